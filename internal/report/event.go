@@ -1,0 +1,57 @@
+package report
+
+// Event is a piece of progress: one of the types in this file, or a Snapshot.
+type Event interface{ event() }
+
+// Sink receives events, possibly from several goroutines at once.
+type Sink func(Event)
+
+// Send passes e on. A nil Sink drops it.
+func (s Sink) Send(e Event) {
+	if s != nil {
+		s(e)
+	}
+}
+
+// State is how far a Task has come.
+type State int
+
+// A Task is Running, any number of times, and then Done or Broken.
+const (
+	Running State = iota
+	Done
+	Broken
+)
+
+// Task reports on a piece of work. Events with one Title are the same work.
+type Task struct {
+	Title  string
+	State  State
+	Detail string
+}
+
+// Level says how much a Message matters.
+type Level int
+
+// Debug messages are shown only with --verbose.
+const (
+	Debug Level = iota
+	Info
+	Warning
+)
+
+// Message is a remark that belongs to no Task.
+type Message struct {
+	Level Level
+	Text  string
+	Hint  string
+}
+
+// Secret announces a value that no output may hold. It is a second line of
+// defence, for servers that quote a credential back in an error.
+type Secret struct{ Value string }
+
+func (Task) event()    {}
+func (Message) event() {}
+func (Secret) event()  {}
+func (Finding) event() {}

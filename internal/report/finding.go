@@ -1,0 +1,22 @@
+package report
+
+// Severity says how sure a Finding is, and how much it matters.
+type Severity string
+
+// The severities are a public contract.
+const (
+	SeverityError   Severity = "error" // it will not come up
+	SeverityWarning Severity = "warning"
+	SeverityNote    Severity = "note"
+)
+
+// Finding is one thing that a rule has to say about a repository.
+type Finding struct {
+	Rule     string   `json:"rule"`
+	Severity Severity `json:"severity"`
+	// File is relative to the repository's root.
+	File    string `json:"file"`
+	Line    int    `json:"line"`
+	Message string `json:"message"`
+	Fix     string `json:"fix,omitempty"`
+}
