@@ -1,0 +1,212 @@
+package tree
+
+import (
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/pilotlight-sh/pilotlight/internal/report"
+)
+
+// The API groups of the kinds that shape a tree.
+const (
+	KustomizeGroup = "kustomize.toolkit.fluxcd.io"
+	SourceGroup    = "source.toolkit.fluxcd.io"
+	HelmGroup      = "helm.toolkit.fluxcd.io"
+	ArtifactGroup  = "source.extensions.fluxcd.io"
+	OperatorGroup  = "fluxcd.controlplane.io"
+)
+
+// Ref names an object.
+type Ref = report.Ref
+
+// Options say which cluster to render, and with what from outside git.
+type Options struct {
+	// Path is the cluster's folder, relative to the repository's root.
+	Path string
+	// URL is the repository's address. It is optional: the address that git
+	// gives the root source counts as this repository too.
+	URL string
+	// Lookup, if set, gives the data of a ConfigMap or Secret that exists
+	// outside git, for substituteFrom and valuesFrom. Git wins over it, unless
+	// git's copy is sealed. It is never called concurrently.
+	Lookup func(Ref) (map[string]string, bool)
+}
+
+// Tree is all that Flux applies to one cluster. Treat it as read-only.
+type Tree struct {
+	// Path is the cleaned cluster path; "." is the repository's root.
+	Path string
+	Root *Kustomization
+	// Kustomizations lists each one once, depth first from the root.
+	Kustomizations []*Kustomization
+	// Instance is nil when git defines no FluxInstance.
+	Instance *Instance
+	// Classic is nil unless the files of `flux bootstrap` are in the tree.
+	Classic *Classic
+}
+
+// Instance is the FluxInstance that git defines.
+type Instance struct {
+	// Unstructured is the effective FluxInstance. For the flux-instance chart,
+	// it is made from the release's values over the chart's defaults.
+	*unstructured.Unstructured
+	// Source is the plain FluxInstance, or the chart's HelmRelease.
+	Source *Object
+}
+
+// Classic describes what `flux bootstrap` committed.
+type Classic struct {
+	// Dir is the folder of the gotk files.
+	Dir string
+	// Version is that of Flux, such as "v2.4.0", or empty if git does not say.
+	Version string
+	// Components are the names of the controllers.
+	Components []string
+	// GitRepository and Kustomization are the sync objects, patches applied.
+	GitRepository, Kustomization *Object
+}
+
+// Kustomization is a Flux Kustomization and what it applies.
+type Kustomization struct {
+	Ref
+	// Path is the cleaned spec.path, relative to the root of its source.
+	Path string
+	// Parent applies Definition. It is nil for the root.
+	Parent *Kustomization
+	// Definition is the Kustomization object. The root's is the one in git, or
+	// else the one that the FluxInstance generates, or else the one that `up`
+	// would create; those two have no Owner and are not among the Objects.
+	Definition *Object
+	Spec       kustomizev1.KustomizationSpec
+	// Source is the object that spec.sourceRef names, or nil if the tree lacks
+	// it. The root's source is always there, made up as its Definition is. For
+	// an ExternalArtifact it is the ArtifactGenerator.
+	Source *Object
+	// Objects are in the order of the build. What a ResourceSet generates
+	// follows it.
+	Objects   []*Object
+	Encrypted []EncryptedFile
+	Problems  []Problem
+	// External is set when the source is missing or is not this repository.
+	// Nothing is rendered then.
+	External bool
+	// Incomplete is set when Flux may apply objects that Objects lacks: it is
+	// External, its build failed, or it has a remote base or a ResourceSet that
+	// cannot be expanded offline.
+	Incomplete bool
+	// Remote is set when it, or an ancestor, applies to another cluster through
+	// spec.kubeConfig. The Tree's methods leave its objects out.
+	Remote bool
+}
+
+// Object is an object as Flux applies it, and where it comes from.
+//
+// Flux's own ownership labels are left out, and a Secret's stringData stays as
+// it was written. A variable whose value is not known stays as "${NAME}".
+type Object struct {
+	*unstructured.Unstructured
+	// File is relative to the repository's root. For the product of a
+	// generator it is the kustomization.yaml.
+	File string
+	// Line is where the object starts in File, from 1, or 0 if unknown.
+	Line  int
+	Owner *Kustomization
+	// Generator is the ResourceSet that creates the object, if one does.
+	Generator *Object
+	// Encrypted says that the object came, at least in part, from ciphertext.
+	Encrypted bool
+	// Sealed says that it is still ciphertext: no key opens it, or Owner has no
+	// spec.decryption.
+	Sealed bool
+}
+
+// Comment is a YAML comment.
+type Comment struct {
+	Line int
+	// Text has neither the "#" nor the space around it.
+	Text string
+}
+
+// EncryptedFile is a sops file that a Kustomization reads.
+type EncryptedFile struct {
+	File string
+	// Recipients are its age recipients.
+	Recipients []string
+	// OtherKeys says that a PGP or KMS key opens it too.
+	OtherKeys bool
+	// Opened says that Options.Keys decrypted it. That is tried only for a
+	// Kustomization with spec.decryption.
+	Opened bool
+}
+
+// Release is what a HelmRelease installs, and where.
+type Release struct {
+	// Object is the HelmRelease.
+	Object *Object
+	// Chart is the chart's name: the last element of an OCI address or a path.
+	Chart string
+	// Version is the version, range or tag that is asked for; empty means the
+	// latest. Digest is set when an OCIRepository pins one.
+	Version, Digest string
+	// SourceRef names the OCIRepository, HelmRepository, GitRepository or
+	// Bucket; or the HelmChart, if chartRef names one that the tree lacks.
+	SourceRef Ref
+	// Source is that object and URL its spec.url, if the tree has it.
+	Source *Object
+	URL    string
+	// Name, TargetNamespace and StorageNamespace have their defaults applied.
+	Name, TargetNamespace, StorageNamespace string
+}
+
+// ProblemKind sorts problems.
+type ProblemKind string
+
+// Problems that stop Flux from applying a Kustomization.
+const (
+	// MissingPath: spec.path, or a file or folder that a kustomization.yaml
+	// lists, is not in the source.
+	MissingPath ProblemKind = "missing-path"
+	// BuildFailed: the build or the substitution fails for another reason.
+	BuildFailed ProblemKind = "build-failed"
+	// DuplicateObject: one build yields the same object twice. Two
+	// Kustomizations that apply the same object are no Problem here.
+	DuplicateObject ProblemKind = "duplicate-object"
+	// UnsetVariable: a variable has neither a value nor a default, and the
+	// controller is strict.
+	UnsetVariable ProblemKind = "unset-variable"
+	// MissingSubstitution: a required substituteFrom entry, Problem.Ref, is
+	// known to neither git nor Options.Lookup.
+	MissingSubstitution ProblemKind = "missing-substitution"
+)
+
+// Problems that Flux gets past, or that only limit what is known offline.
+const (
+	// EmptyVariable: as UnsetVariable, but the controller is not strict (before
+	// Flux 2.9, or by its feature gate) and substitutes an empty string.
+	EmptyVariable ProblemKind = "empty-variable"
+	// UnknownVariable: a variable may be set by a source that cannot be read,
+	// or its value is sealed.
+	UnknownVariable ProblemKind = "unknown-variable"
+	// RemoteBase: a reference to the network was left out of the build.
+	RemoteBase ProblemKind = "remote-base"
+	// NotRendered: a part cannot be rendered offline, such as a ResourceSet
+	// with dynamic inputs or a patch that is sealed.
+	NotRendered ProblemKind = "not-rendered"
+	// TooLarge: one of the package's limits is passed.
+	TooLarge ProblemKind = "too-large"
+)
+
+// Problem is something wrong with a Kustomization, or unknown about it.
+type Problem struct {
+	Kind ProblemKind
+	// File and Line are the place to mend. File is empty when git has no such
+	// place, as for a root that git does not define.
+	File string
+	Line int
+	// Message is one line, and quotes no secret.
+	Message string
+	// Near is, for MissingPath, the path that differs only in case, if any.
+	Near string
+	// Ref is the object that the problem is about, if there is one.
+	Ref Ref
+}
