@@ -1,0 +1,53 @@
+package report
+
+import "time"
+
+// Health is where an Object stands.
+type Health string
+
+// The values appear in JSON output.
+const (
+	Healthy     Health = "ready"
+	Progressing Health = "progressing"
+	Waiting     Health = "waiting" // on another object
+	Failing     Health = "failed"
+	Suspended   Health = "suspended" // listed, but not waited for
+)
+
+// Snapshot is the state of the objects that Flux reconciles, at one moment.
+type Snapshot struct {
+	Ready bool `json:"ready"`
+	// Objects are in tree order: each is followed by its descendants.
+	Objects []Object `json:"objects"`
+	// Causes are the reasons why the cluster is not ready, the weightiest first.
+	Causes []Cause `json:"causes"`
+}
+
+// Object is a source, Kustomization, HelmRelease, ResourceSet or FluxInstance.
+type Object struct {
+	Ref
+	Ready   bool   `json:"ready"`
+	Message string `json:"message"`
+	Health  Health `json:"state"`
+	// Parent is the object that applied this one. It is zero at the top.
+	Parent Ref `json:"parent,omitzero"`
+	// Since is when the object's Ready condition last changed.
+	Since time.Time `json:"since,omitzero"`
+}
+
+// Cause is an object that is not ready through no fault of another.
+type Cause struct {
+	Ref
+	Message string `json:"message"`
+	// Health is Failing, or Progressing if the object merely needs more time.
+	Health Health `json:"state"`
+	// File is where git defines the object, if that is known.
+	File string `json:"file,omitempty"`
+	// Details are lines of evidence, such as the controller's own words.
+	Details []string `json:"details,omitempty"`
+	Hint    string   `json:"hint,omitempty"`
+	// Waiting counts the objects that cannot turn ready before this one.
+	Waiting int `json:"waiting"`
+}
+
+func (Snapshot) event() {}

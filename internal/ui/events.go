@@ -1,0 +1,109 @@
+package ui
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/pilotlight-sh/pilotlight/internal/report"
+)
+
+// task is a report.Task that is still running.
+type task struct {
+	title, detail string
+	started       time.Time
+}
+
+// Event shows progress on stderr. It is a report.Sink.
+func (u *UI) Event(event report.Event) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	switch e := event.(type) {
+	case report.Secret:
+		u.filter.add(e.Value)
+	case report.Task:
+		u.onTask(e)
+	case report.Message:
+		u.onMessage(e)
+	case report.Finding:
+		u.print(u.opts.Stderr, u.findingLines(u.err, e)...)
+	case report.Snapshot:
+		u.snapshot = &e
+		if u.live == nil {
+			u.print(u.opts.Stderr, u.changedLines(e)...)
+		}
+	}
+	if len(u.tasks) > 0 || u.snapshot != nil {
+		u.animate()
+	}
+}
+
+func (u *UI) onTask(e report.Task) {
+	i := slices.IndexFunc(u.tasks, func(t *task) bool { return t.title == e.Title })
+	text := u.filter.line(labelled(e.Title, e.Detail))
+	if e.State == report.Running {
+		if i < 0 {
+			i, u.tasks = len(u.tasks), append(u.tasks, &task{title: e.Title, started: u.now()})
+		}
+		u.tasks[i].detail = e.Detail
+		if u.live == nil && u.journal.isNews(report.Ref{Name: e.Title}, text) {
+			u.print(u.opts.Stderr, u.err.mark(report.Progressing)+" "+text)
+		}
+		return
+	}
+	if i >= 0 {
+		if took := u.now().Sub(u.tasks[i].started); took >= time.Second {
+			text += u.err.paint(faint, " ("+elapsed(took)+")")
+		}
+		u.tasks = slices.Delete(u.tasks, i, i+1)
+		u.journal.forget(report.Ref{Name: e.Title})
+	}
+	health := report.Healthy
+	if e.State == report.Broken {
+		health = report.Failing
+	}
+	u.print(u.opts.Stderr, u.err.mark(health)+" "+text)
+}
+
+func (u *UI) onMessage(e report.Message) {
+	lead := ""
+	switch {
+	case e.Level == report.Debug && !u.opts.Verbose:
+		return
+	case e.Level == report.Debug:
+		lead = u.err.paint(faint, "debug:") + " "
+	case e.Level == report.Warning:
+		lead = u.err.paint(yellow, "warning:") + " "
+	}
+	lines := []string{hang(lead, "  ", u.filter.text(e.Text))}
+	u.print(u.opts.Stderr, append(lines, u.hintLines(u.err, "", e.Hint)...)...)
+}
+
+func (u *UI) findingLines(p palette, f report.Finding) []string {
+	colour := cyan
+	switch f.Severity {
+	case report.SeverityError:
+		colour = red
+	case report.SeverityWarning:
+		colour = yellow
+	}
+	lead := p.paint(colour, string(f.Severity)+":") + " "
+	if place := f.File; place != "" {
+		if f.Line > 0 {
+			place = fmt.Sprintf("%s:%d", place, f.Line)
+		}
+		lead += p.paint(bold, u.filter.line(place)+":") + " "
+	}
+	lines := []string{hang(lead, "  ", u.filter.text(f.Message)) + p.paint(faint, " ["+f.Rule+"]")}
+	if f.Fix != "" {
+		lines = append(lines, hang("  "+p.paint(cyan, "fix:")+" ", "       ", u.filter.text(f.Fix)))
+	}
+	return lines
+}
+
+func (u *UI) hintLines(p palette, indent, hint string) []string {
+	if hint == "" {
+		return nil
+	}
+	return []string{hang(indent+p.paint(cyan, "hint:")+" ", indent+"      ", u.filter.text(hint))}
+}

@@ -1,0 +1,114 @@
+package ui
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"strings"
+
+	"github.com/pilotlight-sh/pilotlight/internal/report"
+)
+
+// Println prints a result to stdout.
+func (u *UI) Println(text string) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.print(u.opts.Stdout, u.filter.text(text))
+}
+
+// Plan prints one line for each change to stdout, and its diff if diffs is set.
+func (u *UI) Plan(changes []report.Change, diffs bool) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	colours := map[report.Verb]style{report.Create: green, report.Update: yellow, report.Delete: red}
+	var lines []string
+	for _, change := range changes {
+		lines = append(lines, u.out.paint(colours[change.Verb], string(change.Verb))+" "+u.filter.line(change.String()))
+		if !diffs {
+			continue
+		}
+		for line := range strings.Lines(u.filter.text(change.Diff)) {
+			lines = append(lines, "    "+u.out.diffLine(strings.TrimSuffix(line, "\n")))
+		}
+	}
+	u.print(u.opts.Stdout, lines...)
+}
+
+func (p palette) diffLine(line string) string {
+	switch {
+	case strings.HasPrefix(line, "+++ "), strings.HasPrefix(line, "--- "):
+		return p.paint(bold, line)
+	case strings.HasPrefix(line, "+"):
+		return p.paint(green, line)
+	case strings.HasPrefix(line, "-"):
+		return p.paint(red, line)
+	case strings.HasPrefix(line, "@@"):
+		return p.paint(cyan, line)
+	default:
+		return line
+	}
+}
+
+// Error ends the live area and prints each problem in err to stderr, with its
+// evidence and its next step.
+func (u *UI) Error(err error) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.closeLive()
+	u.print(u.opts.Stderr, u.errorLines(u.err, u.err.paint(red, "error:")+" ", err)...)
+}
+
+// ErrorText is what Error prints, without colour or the "error:" labels.
+func (u *UI) ErrorText(err error) string {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	return strings.Join(u.errorLines(false, "", err), "\n")
+}
+
+func (u *UI) errorLines(p palette, label string, err error) []string {
+	var lines []string
+	for _, problem := range report.Split(err) {
+		lines = append(lines, hang(label, "  ", u.filter.text(problem.Error())))
+		for _, detail := range problem.Details {
+			lines = append(lines, hang("  ", "  ", u.filter.text(detail)))
+		}
+		lines = append(lines, u.hintLines(p, "", problem.Hint)...)
+	}
+	return lines
+}
+
+// jsonString matches a string in encoded JSON, with the colon that makes it a key.
+var jsonString = regexp.MustCompile(`"(?:[^"\\]|\\.)*":?`)
+
+// JSON prints v to stdout. Secrets are masked in its string values, so that
+// the document stays valid and keeps its keys whatever a secret looks like.
+func (u *UI) JSON(v any) error {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	document, err := encode(v)
+	if err != nil {
+		return fmt.Errorf("cannot encode the result: %w", err)
+	}
+	document = jsonString.ReplaceAllStringFunc(document, func(literal string) string {
+		var value string
+		if json.Unmarshal([]byte(literal), &value) != nil {
+			return literal // a key
+		}
+		literal, _ = encode(u.filter.text(value)) // a string always encodes
+		return literal
+	})
+	if err := u.write(u.opts.Stdout, document+"\n"); err != nil {
+		return fmt.Errorf("cannot write the result: %w", err)
+	}
+	return nil
+}
+
+func encode(v any) (string, error) {
+	var buffer bytes.Buffer
+	encoder := json.NewEncoder(&buffer)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	err := encoder.Encode(v)
+	return strings.TrimSuffix(buffer.String(), "\n"), err
+}

@@ -1,0 +1,217 @@
+package ui
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/charmbracelet/x/ansi"
+
+	"github.com/pilotlight-sh/pilotlight/internal/report"
+)
+
+// byUrgency is the order in which objects claim room on the screen.
+var byUrgency = []report.Health{report.Failing, report.Progressing, report.Waiting, report.Suspended}
+
+// Status prints the root causes and then the whole tree to stdout.
+func (u *UI) Status(s report.Snapshot) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	var lines []string
+	for _, cause := range s.Causes {
+		lines = append(append(lines, u.causeLines(cause)...), "")
+	}
+	width := 0
+	if fd, ok := terminal(u.opts.Stdout); ok {
+		width, _ = sizeOf(fd)
+	}
+	for i, guide := range guides(s.Objects) {
+		o := s.Objects[i]
+		line := u.row(u.out, guide, u.out.mark(o.Health), o.String(), o)
+		if width > 0 { // the causes above hold what matters in full
+			line = fit(line, "", width)
+		}
+		lines = append(lines, line)
+	}
+	if len(s.Objects) > 0 {
+		lines = append(lines, "")
+	}
+	verdict := u.out.paint(green, "ready")
+	if !s.Ready {
+		verdict = u.out.paint(red, "not ready")
+	}
+	u.print(u.opts.Stdout, append(lines, "The cluster is "+verdict+": "+tally(s.Objects)+".")...)
+}
+
+func (u *UI) causeLines(c report.Cause) []string {
+	lines := []string{
+		u.out.mark(c.Health) + " " + u.out.paint(bold, u.filter.line(c.String())) + waiters(c),
+		hang("  ", "  ", u.filter.text(c.Message)),
+	}
+	for _, detail := range c.Details {
+		lines = append(lines, hang("  ", "  ", u.filter.text(detail)))
+	}
+	if c.File != "" {
+		lines = append(lines, "  file: "+u.filter.line(c.File))
+	}
+	return append(lines, u.hintLines(u.out, "  ", c.Hint)...)
+}
+
+func waiters(c report.Cause) string {
+	if c.Waiting == 0 {
+		return ""
+	}
+	return fmt.Sprintf(" (%d waiting on it)", c.Waiting)
+}
+
+func (u *UI) row(p palette, guide, mark, name string, o report.Object) string {
+	line := p.paint(faint, guide) + mark + " " + u.filter.line(name)
+	if text := u.filter.line(remark(o)); text != "" {
+		line += "  " + p.paint(faint, text)
+	}
+	return line
+}
+
+// remark is what is worth saying beside an object's mark.
+func remark(o report.Object) string {
+	if o.Health == report.Healthy {
+		return ""
+	}
+	return o.Message
+}
+
+// foldedTree fits a Snapshot into a window: the count, what has failed, and
+// as much of the tree as there is room for.
+func (u *UI) foldedTree(s report.Snapshot, spin string, width, height int) []string {
+	if len(s.Objects) == 0 {
+		return nil
+	}
+	lines := []string{fit("  "+u.err.paint(bold, tally(s.Objects)), "", width)}
+	for _, cause := range s.Causes {
+		if cause.Health != report.Failing {
+			continue
+		}
+		block := u.causeBlock(cause, width)
+		if len(lines) > 1 && len(lines)+len(block) > height/2 {
+			break
+		}
+		lines = append(lines, block...)
+	}
+	shown, hidden := fold(s.Objects, height-len(lines))
+	for i, guide := range guides(shown) {
+		o, mark, since := shown[i], u.err.mark(shown[i].Health), ""
+		if o.Health == report.Progressing {
+			mark = spin
+		}
+		if o.Health != report.Healthy && o.Health != report.Suspended && !o.Since.IsZero() {
+			since = u.err.paint(faint, elapsed(u.now().Sub(o.Since)))
+		}
+		name := o.Ref
+		if name.Namespace == s.Objects[0].Namespace { // columns are scarce
+			name.Namespace = ""
+		}
+		lines = append(lines, fit(u.row(u.err, "  "+guide, mark, name.String(), o), since, width))
+	}
+	if len(hidden) > 0 {
+		lines = append(lines, fit(u.err.paint(faint, "  not shown: "+counts(hidden, append(byUrgency, report.Healthy))), "", width))
+	}
+	return lines
+}
+
+// causeBlock is a cause's name and up to three lines of its message.
+func (u *UI) causeBlock(c report.Cause, width int) []string {
+	const indent, most = "    ", 3
+	lines := []string{fit("  "+u.err.mark(c.Health)+" "+u.filter.line(c.String())+waiters(c), "", width)}
+	wrapped := ansi.Wrap(u.filter.line(c.Message), max(width-len(indent), 1), "")
+	for _, line := range strings.SplitN(wrapped, "\n", most) {
+		lines = append(lines, fit(indent+u.err.paint(red, strings.ReplaceAll(line, "\n", " ")), "", width))
+	}
+	return lines
+}
+
+// fold picks the objects for a number of lines: all of them if they fit, or
+// else the most urgent with their ancestors, leaving a line to count the rest.
+func fold(objects []report.Object, room int) (shown, hidden []report.Object) {
+	if len(objects) <= room {
+		return objects, nil
+	}
+	parents := make(map[report.Ref]report.Ref, len(objects))
+	for _, o := range objects {
+		parents[o.Ref] = o.Parent
+	}
+	picked := map[report.Ref]bool{}
+	for _, health := range byUrgency {
+		for _, o := range objects {
+			if o.Health != health {
+				continue
+			}
+			var path []report.Ref
+			for ref := o.Ref; ref != (report.Ref{}) && !picked[ref] && len(path) < room; ref = parents[ref] {
+				path = append(path, ref)
+			}
+			if len(picked)+len(path) < room {
+				for _, ref := range path {
+					picked[ref] = true
+				}
+			}
+		}
+	}
+	for _, o := range objects {
+		if picked[o.Ref] {
+			shown = append(shown, o)
+		} else {
+			hidden = append(hidden, o)
+		}
+	}
+	return shown, hidden
+}
+
+// guides returns the branch lines that lead to each of objects, which are in tree order.
+func guides(objects []report.Object) []string {
+	lastChild := map[report.Ref]report.Ref{}
+	for _, o := range objects {
+		lastChild[o.Parent] = o.Ref
+	}
+	result := make([]string, len(objects))
+	below := map[report.Ref]string{}
+	for i, o := range objects {
+		stem, nested := below[o.Parent]
+		switch {
+		case !nested:
+			below[o.Ref] = ""
+		case lastChild[o.Parent] == o.Ref:
+			result[i], below[o.Ref] = stem+"└ ", stem+"  "
+		default:
+			result[i], below[o.Ref] = stem+"├ ", stem+"│ "
+		}
+	}
+	return result
+}
+
+// tally gives, say, "12 of 15 ready, 1 failed, 2 waiting".
+func tally(objects []report.Object) string {
+	text := fmt.Sprintf("%d of %d ready", count(objects, report.Healthy), len(objects))
+	if rest := counts(objects, byUrgency); rest != "" {
+		text += ", " + rest
+	}
+	return text
+}
+
+func counts(objects []report.Object, states []report.Health) string {
+	var parts []string
+	for _, health := range states {
+		if n := count(objects, health); n > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", n, health))
+		}
+	}
+	return strings.Join(parts, ", ")
+}
+
+func count(objects []report.Object, health report.Health) int {
+	n := 0
+	for _, o := range objects {
+		if o.Health == health {
+			n++
+		}
+	}
+	return n
+}
