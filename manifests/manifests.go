@@ -1,0 +1,93 @@
+// Package manifests renders the files that pilotlight commits: plain YAML that
+// a person will edit. It reads no clock, network or cluster, so the same input
+// gives the same bytes. Start at Operator, Instance and NetBird.
+package manifests
+
+import (
+	"bytes"
+	"embed"
+	"fmt"
+	"io/fs"
+	"path"
+	"strings"
+	"text/template"
+
+	yaml "go.yaml.in/yaml/v3"
+)
+
+// File is a file to commit. Path is relative to the repository's root.
+type File struct {
+	Path    string
+	Content []byte
+}
+
+// Chart is a Helm chart in an OCI registry, at one version.
+type Chart struct {
+	URL     string
+	Version string
+}
+
+//go:embed flux-system addons
+var templates embed.FS
+
+// Templates pass every value through these, so that users' text stays text.
+var templateFuncs = template.FuncMap{"yaml": scalar, "nested": nested}
+
+func render(name string, data any) ([]byte, error) {
+	parsed, err := template.New(path.Base(name)).Funcs(templateFuncs).ParseFS(templates, name)
+	if err != nil {
+		return nil, err
+	}
+	var out bytes.Buffer
+	if err := parsed.Execute(&out, data); err != nil {
+		return nil, fmt.Errorf("rendering %s: %w", name, err)
+	}
+	return out.Bytes(), nil
+}
+
+// renderFolder renders each template under folder to the same place under dir.
+func renderFolder(folder, dir string, data any) ([]File, error) {
+	var files []File
+	err := fs.WalkDir(templates, folder, func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		content, err := render(name, data)
+		files = append(files, File{Path: path.Join(dir, strings.TrimPrefix(name, folder)), Content: content})
+		return err
+	})
+	return files, err
+}
+
+// scalar writes text on one line, quoted where YAML would misread it.
+func scalar(text string) (string, error) {
+	var node yaml.Node
+	if err := node.Encode(text); err != nil {
+		return "", err
+	}
+	if strings.ContainsAny(text, "\r\n\u0085\u2028\u2029") {
+		node.Style = yaml.DoubleQuotedStyle
+	}
+	return nested(0, &node)
+}
+
+// nested writes value as a block that is indented by the given spaces.
+func nested(spaces int, value any) (string, error) {
+	var out bytes.Buffer
+	encoder := yaml.NewEncoder(&out)
+	encoder.SetIndent(2)
+	if err := encoder.Encode(value); err != nil {
+		return "", err
+	}
+	var indented strings.Builder
+	for line := range strings.Lines(out.String()) {
+		if line != "\n" {
+			indented.WriteString(strings.Repeat(" ", spaces))
+		}
+		indented.WriteString(line)
+	}
+	return strings.TrimSuffix(indented.String(), "\n"), nil
+}
+
+// EmptyKustomization is a kustomization.yaml that lists nothing yet.
+const EmptyKustomization = "apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization\n"
