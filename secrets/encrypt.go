@@ -1,0 +1,127 @@
+package secrets
+
+import (
+	"crypto/rand"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/getsops/sops/v3"
+	"github.com/getsops/sops/v3/aes"
+	sopsage "github.com/getsops/sops/v3/age"
+
+	"github.com/pilotlight-sh/pilotlight/internal/report"
+)
+
+// sopsVersion is recorded in each file. A test keeps it equal to the version in
+// go.mod: sops's own constant would link its command-line framework.
+const sopsVersion = "3.13.3"
+
+// Encrypt encrypts a file as sops would under rule, whose PathRegex it ignores.
+// Each call gives different bytes, so compare plaintexts to tell a change.
+//
+// A rule with OtherKeys is refused, since the result would lock those keys out.
+func Encrypt(plain []byte, format Format, rule Rule) ([]byte, error) {
+	if err := rule.validate(); err != nil {
+		return nil, err
+	}
+	branches, err := format.loadPlain(plain)
+	if err != nil {
+		return nil, err
+	}
+	if len(branches) == 0 {
+		return nil, report.Errorf(report.Usage, "there is nothing to encrypt").WithHint("give a file with at least one key")
+	}
+	if hasMetadata(branches, format) {
+		return nil, report.Errorf(report.Usage, "the text to encrypt is already encrypted, or has a top-level key \"sops\"").
+			WithHint("decrypt it first, or rename that key")
+	}
+	return seal(sops.Tree{Branches: branches, Metadata: rule.metadata()}, format, rule.Recipients)
+}
+
+// Reencrypt encrypts a sops file afresh, with a new data key, for exactly the
+// given recipients. The same values stay readable as before. A file whose
+// [Envelope] has OtherKeys is refused, since the result would lock those out.
+func (k Keyring) Reencrypt(data []byte, format Format, recipients []string) ([]byte, error) {
+	tree, mac, err := k.open(data, format)
+	if err != nil {
+		return nil, err
+	}
+	if err := verify(tree.Metadata, mac); err != nil {
+		return nil, err
+	}
+	if envelopeOf(tree.Metadata).OtherKeys {
+		return nil, otherKeysError("the file")
+	}
+	return seal(tree, format, recipients)
+}
+
+func otherKeysError(subject string) error {
+	return report.Errorf(report.Refused, "%s uses PGP, a key service or several key groups, and pilotlight encrypts to age recipients only", subject).
+		WithHint("encrypt this file with the sops program, or give it a rule in %s that has only age recipients", ConfigFile)
+}
+
+// seal encrypts a plain tree under a new data key.
+func seal(tree sops.Tree, format Format, recipients []string) ([]byte, error) {
+	group, err := parseRecipients(recipients)
+	if err != nil {
+		return nil, err
+	}
+	dataKey := make([]byte, 32)
+	_, _ = rand.Read(dataKey) // it never fails
+	for _, key := range group {
+		if err := key.Encrypt(dataKey); err != nil {
+			return nil, report.Errorf(report.Usage, "cannot encrypt to %s: %w", listRecipients([]string{key.ToString()}), err).
+				WithHint("if this recipient belongs to an age plugin, install the plugin")
+		}
+	}
+	tree.Metadata.KeyGroups = []sops.KeyGroup{group}
+	tree.Metadata.LastModified = time.Now().UTC()
+	tree.Metadata.Version = sopsVersion
+	encrypted, err := emitEncrypted(tree, format, dataKey)
+	if err != nil {
+		return nil, report.Errorf(report.Usage, "the text has a key or a value that sops cannot encrypt").
+			WithHint("quote keys that look like numbers or booleans, and numbers beyond 64 bits")
+	}
+	return encrypted, nil
+}
+
+func emitEncrypted(tree sops.Tree, format Format, dataKey []byte) (encrypted []byte, err error) {
+	defer recoverAsError(&err)
+	cipher := aes.NewCipher()
+	mac, err := tree.Encrypt(dataKey, cipher)
+	if err != nil {
+		return nil, err
+	}
+	tree.Metadata.MessageAuthenticationCode, err = cipher.Encrypt(mac, dataKey, tree.Metadata.LastModified.Format(time.RFC3339))
+	if err != nil {
+		return nil, err
+	}
+	format.keepTextExact(tree.Branches)
+	return format.store().EmitEncryptedFile(tree)
+}
+
+// parseRecipients names a bad recipient by its position, since it may be a
+// private key.
+func parseRecipients(recipients []string) (sops.KeyGroup, error) {
+	const hint = "a recipient starts with age1; age-keygen -y FILE prints the one of a key file"
+	if len(recipients) == 0 {
+		return nil, report.Errorf(report.Usage, "there is no age recipient to encrypt to").WithHint(hint)
+	}
+	var group sops.KeyGroup
+	var seen []string
+	for i, recipient := range recipients {
+		if hasPrivateKey(recipient) {
+			return nil, report.Errorf(report.Usage, "age recipient %d is a private key, but its public key is needed", i+1).WithHint(hint)
+		}
+		key, err := sopsage.MasterKeyFromRecipient(recipient)
+		if err != nil || strings.Contains(key.Recipient, ",") {
+			return nil, report.Errorf(report.Usage, "age recipient %d is not a valid public key", i+1).WithHint(hint)
+		}
+		if !slices.Contains(seen, key.Recipient) {
+			seen = append(seen, key.Recipient)
+			group = append(group, key)
+		}
+	}
+	return group, nil
+}
