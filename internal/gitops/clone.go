@@ -1,0 +1,148 @@
+package gitops
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"io"
+	"io/fs"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/go-git/go-git/v5/plumbing"
+	"github.com/go-git/go-git/v5/plumbing/format/packfile"
+	"github.com/go-git/go-git/v5/plumbing/format/pktline"
+	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
+	"github.com/go-git/go-git/v5/plumbing/protocol/packp/capability"
+	"github.com/go-git/go-git/v5/storage/memory"
+
+	"github.com/pilotlight-sh/pilotlight/internal/report"
+)
+
+const (
+	branchPrefix  = "refs/heads/"
+	defaultBranch = "main"
+)
+
+// Repository is the head of one branch, held in memory. It is safe for
+// concurrent use.
+type Repository struct {
+	remote *remote
+	branch string
+	head   atomic.Pointer[snapshot]
+}
+
+// Clone fetches the head of a branch, without its history. An empty branch
+// means the remote's default one. An empty remote is no error: its Head is "",
+// and the first Push creates the branch, which is "main" unless one is named.
+func Clone(ctx context.Context, u URL, branch string, auth Auth) (*Repository, error) {
+	branch = strings.TrimPrefix(branch, branchPrefix)
+	if err := checkBranchName(cmp.Or(branch, defaultBranch)); err != nil {
+		return nil, err
+	}
+	remote, err := newRemote(u, auth)
+	if err != nil {
+		return nil, err
+	}
+	r := &Repository{remote: remote}
+	err = remote.converse(ctx, uploadPack, func(s session) (err error) {
+		if r.branch, err = chooseBranch(u, s.refs, branch); err != nil {
+			return err
+		}
+		head, err := s.fetch(ctx, s.refs.References[branchPrefix+r.branch])
+		r.head.Store(head)
+		return err
+	})
+	if err != nil {
+		remote.transport.closeIdle()
+		return nil, err
+	}
+	return r, nil
+}
+
+// Branch returns the branch's short name.
+func (r *Repository) Branch() string { return r.branch }
+
+// Head returns the hash of the branch's last commit, or "" if it has none.
+func (r *Repository) Head() string { return r.head.Load().id() }
+
+// FS returns the files of the present Head; a later Push does not change them.
+// It implements fs.ReadDirFS, fs.ReadFileFS, fs.StatFS and fs.ReadLinkFS, and is
+// safe for concurrent use. A submodule is an empty folder, and a symbolic link
+// that leaves the repository leads nowhere.
+func (r *Repository) FS() fs.FS { return linkFS{r.head.Load()} }
+
+func checkBranchName(name string) error {
+	if name == "HEAD" || plumbing.NewBranchReferenceName(name).Validate() != nil {
+		return report.Errorf(report.Usage, "%q is not a valid name for a branch", name).
+			WithHint("give --branch a name such as main")
+	}
+	return nil
+}
+
+func chooseBranch(u URL, refs *packp.AdvRefs, wanted string) (string, error) {
+	branches := branchNames(refs)
+	if len(branches) == 0 {
+		return cmp.Or(wanted, defaultBranch), nil
+	}
+	if chosen := cmp.Or(wanted, remoteDefault(refs, branches)); slices.Contains(branches, chosen) {
+		return chosen, nil
+	}
+	err := report.Errorf(report.Refused, "%s has no branch %q", u, wanted)
+	if wanted == "" {
+		err = report.Errorf(report.Refused, "%s has several branches and no default one", u)
+	}
+	const shown = 20
+	list := strings.Join(branches[:min(shown, len(branches))], ", ")
+	if len(branches) > shown {
+		list += fmt.Sprintf(" and %d more", len(branches)-shown)
+	}
+	return "", err.WithDetails("branches: " + printable(list)).WithHint("name one of them with --branch")
+}
+
+// remoteDefault returns the branch that the remote's HEAD names, or else the
+// only one that it can mean.
+func remoteDefault(refs *packp.AdvRefs, branches []string) string {
+	for _, link := range refs.Capabilities.Get(capability.SymRef) {
+		if name, ok := strings.CutPrefix(link, "HEAD:"+branchPrefix); ok && slices.Contains(branches, name) {
+			return name
+		}
+	}
+	candidates := slices.DeleteFunc(slices.Clone(branches), func(name string) bool {
+		return refs.Head != nil && *refs.Head != refs.References[branchPrefix+name]
+	})
+	if len(candidates) != 1 {
+		return ""
+	}
+	return candidates[0]
+}
+
+// fetch downloads one commit and its tree. The zero hash is the empty snapshot.
+func (s session) fetch(ctx context.Context, commit plumbing.Hash) (*snapshot, error) {
+	if commit.IsZero() {
+		return &snapshot{}, nil
+	}
+	req := packp.NewUploadPackRequest()
+	req.Wants = []plumbing.Hash{commit}
+	// Azure DevOps insists on multi_ack, which changes nothing for a client
+	// that has no objects yet.
+	req.Capabilities = s.agree(capability.Shallow, capability.Sideband64k, capability.OFSDelta,
+		capability.NoProgress, capability.MultiACKDetailed)
+	if req.Capabilities.Supports(capability.Shallow) {
+		req.Depth = packp.DepthCommits(1)
+	}
+	done := func(w io.Writer) error { return pktline.NewEncoder(w).EncodeString("done\n") }
+	if err := s.request(ctx, req.UploadRequest.Encode, done); err != nil {
+		return nil, err
+	}
+	answer := packp.NewUploadPackResponse(req)
+	if err := answer.Decode(io.NopCloser(s)); err != nil {
+		return nil, err
+	}
+	storage := memory.NewStorage()
+	if err := packfile.UpdateObjectStorage(storage, demultiplex(answer, req.Capabilities, io.Discard)); err != nil {
+		return nil, err
+	}
+	return newSnapshot(storage.Objects, commit)
+}
