@@ -1,0 +1,110 @@
+package kube
+
+import (
+	"context"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/watch"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/pilotlight-sh/pilotlight/internal/report"
+)
+
+// CRDVersion is the apiVersion of a CustomResourceDefinition.
+const CRDVersion = "apiextensions.k8s.io/v1"
+
+// Await calls done with the object as it is, and again after each change,
+// until done returns true or an error. While the object or its kind is absent,
+// done gets nil. If ctx ends first, the error wraps ctx's.
+func (c *Client) Await(ctx context.Context, apiVersion string, ref report.Ref, done func(*unstructured.Unstructured) (bool, error)) error {
+	for pause := discoveryPoll; ; pause = min(2*pause, 500*time.Millisecond) {
+		if finished, err := c.follow(ctx, apiVersion, ref, done); finished || err != nil {
+			return err
+		}
+		if err := sleep(ctx, pause); err != nil {
+			return failure("finish waiting for", ref, err)
+		}
+	}
+}
+
+// follow is one list and one watch. It returns false when the watch is cut or
+// the kind is not served.
+func (c *Client) follow(ctx context.Context, apiVersion string, ref report.Ref, done func(*unstructured.Unstructured) (bool, error)) (bool, error) {
+	only := []client.ListOption{client.InNamespace(ref.Namespace), client.MatchingFields{"metadata.name": ref.Name}}
+	list := emptyList(apiVersion, ref.Kind)
+	if err := c.api.List(ctx, list, only...); absent(err) {
+		return done(nil)
+	} else if err != nil {
+		return false, failure("finish waiting for", ref, err)
+	}
+	var current *unstructured.Unstructured
+	if len(list.Items) > 0 {
+		current = &list.Items[0]
+	}
+	if finished, err := done(current); finished || err != nil {
+		return finished, err
+	}
+
+	since := &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: list.GetResourceVersion()}}
+	changes, err := c.api.Watch(ctx, emptyList(apiVersion, ref.Kind), append(only, since)...)
+	if err != nil {
+		return false, nil // the next list reports a fault that lasts
+	}
+	defer changes.Stop()
+	for change := range changes.ResultChan() {
+		switch change.Type {
+		case watch.Added, watch.Modified:
+			current, _ = change.Object.(*unstructured.Unstructured)
+		case watch.Deleted:
+			current = nil
+		default:
+			return false, nil
+		}
+		if finished, err := done(current); finished || err != nil {
+			return finished, err
+		}
+	}
+	return false, nil
+}
+
+// AwaitCRD returns once objects of the named CRD's kind can be written.
+func (c *Client) AwaitCRD(ctx context.Context, name string) error {
+	ref := report.Ref{Kind: "CustomResourceDefinition", Name: name}
+	var apiVersion, kind string
+	err := c.Await(ctx, CRDVersion, ref, func(crd *unstructured.Unstructured) (bool, error) {
+		if established, _ := Condition(crd, "Established"); established.Status != metav1.ConditionTrue {
+			return false, nil
+		}
+		apiVersion, kind = KindOf(crd)
+		return crd.GetDeletionTimestamp() == nil, nil
+	})
+	if err != nil || apiVersion == "" {
+		return err
+	}
+	for {
+		if served, err := c.Serves(apiVersion, kind); served || err != nil {
+			return err
+		}
+		if err := sleep(ctx, discoveryPoll); err != nil {
+			return failure("finish waiting for", ref, err)
+		}
+	}
+}
+
+// KindOf returns the kind that a CRD defines, at its storage version or else
+// another that is served. The apiVersion is empty if none is.
+func KindOf(crd *unstructured.Unstructured) (apiVersion, kind string) {
+	group, _, _ := unstructured.NestedString(crd.Object, "spec", "group")
+	kind, _, _ = unstructured.NestedString(crd.Object, "spec", "names", "kind")
+	field, _, _ := unstructured.NestedFieldNoCopy(crd.Object, "spec", "versions")
+	versions, _ := field.([]any)
+	for _, each := range versions {
+		version, _ := each.(map[string]any)
+		if name, _ := version["name"].(string); version["served"] == true && (apiVersion == "" || version["storage"] == true) {
+			apiVersion = group + "/" + name
+		}
+	}
+	return apiVersion, kind
+}

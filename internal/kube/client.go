@@ -1,0 +1,127 @@
+// Package kube talks to the cluster: it reads objects, writes them by
+// server-side apply and waits for them, through a transport that outlasts a
+// slow or restarting API server. Its entry point is Connect.
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"sync"
+
+	"github.com/Masterminds/semver/v3"
+	"github.com/go-logr/logr"
+	"k8s.io/apimachinery/pkg/version"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/rest"
+	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/pilotlight-sh/pilotlight/internal/report"
+)
+
+// FieldManager owns the fields that pilotlight writes. kustomize-controller
+// absorbs managers whose name starts with "kubectl", so a field that is later
+// removed from git leaves the cluster too.
+const FieldManager = "kubectl-pilotlight"
+
+// Config says which cluster to connect to.
+type Config struct {
+	// Kubeconfig is a file. If empty, KUBECONFIG, ~/.kube/config and k3s's own
+	// file are tried in that order.
+	Kubeconfig string
+	// Context defaults to the kubeconfig's current context.
+	Context string
+	// UserAgent defaults to "pilotlight".
+	UserAgent string
+	Events    report.Sink
+}
+
+// Client is a connection to one cluster. It is safe for concurrent use.
+type Client struct {
+	context string
+	config  *rest.Config
+	version *semver.Version
+	api     client.WithWatch
+	events  report.Sink
+}
+
+// silenceLibraries keeps the client libraries' process-wide loggers off the terminal.
+var silenceLibraries = sync.OnceFunc(func() {
+	klog.SetLogger(logr.Discard())
+	ctrllog.SetLogger(logr.Discard())
+})
+
+// Connect finds the kubeconfig and asks the server for its version. A server
+// that cannot be reached fails at once; one that has answered is from then on
+// given time to come back. The Client outlives ctx.
+func Connect(ctx context.Context, cfg Config) (*Client, error) {
+	silenceLibraries()
+	config, name, err := loadKubeconfig(cfg, k3sKubeconfig)
+	if err != nil {
+		return nil, err
+	}
+	config.UserAgent = cfg.UserAgent
+	if config.UserAgent == "" {
+		config.UserAgent = "pilotlight"
+	}
+	config.QPS = -1 // the server's own flow control is enough
+	config.WarningHandlerWithContext = debugWarnings(cfg.Events)
+	config.Wrap(newRetrier(cfg.Events).wrap)
+
+	c := &Client{context: name, config: config, events: cfg.Events}
+	httpClient, err := rest.HTTPClientFor(config)
+	if err != nil {
+		return nil, report.Errorf(report.Usage, "cannot use the credentials of context %q: %w", name, err).
+			WithHint("%s", copyKubeconfigHint)
+	}
+	if c.version, err = serverVersion(ctx, config, httpClient); err != nil {
+		return nil, c.explainFirstContact(ctx, err)
+	}
+	if c.api, err = client.NewWithWatch(config, client.Options{HTTPClient: httpClient}); err != nil {
+		return nil, fmt.Errorf("cannot make a client for %s: %w", c.Server(), err)
+	}
+	return c, nil
+}
+
+func serverVersion(ctx context.Context, config *rest.Config, httpClient *http.Client) (*semver.Version, error) {
+	server, err := discovery.NewDiscoveryClientForConfigAndClient(config, httpClient)
+	if err != nil {
+		return nil, err
+	}
+	body, err := server.RESTClient().Get().AbsPath("/version").MaxRetries(0).DoRaw(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var info version.Info
+	if err := json.Unmarshal(body, &info); err != nil {
+		return nil, errNotKubernetes
+	}
+	full, err := semver.NewVersion(info.GitVersion)
+	if err != nil {
+		return nil, errNotKubernetes
+	}
+	return semver.New(full.Major(), full.Minor(), full.Patch(), "", ""), nil
+}
+
+// Context is the name of the kubeconfig context in use.
+func (c *Client) Context() string { return c.context }
+
+// Server is the API server's address.
+func (c *Client) Server() string { return c.config.Host }
+
+// Version is the server's Kubernetes version without a distribution's suffix,
+// which a version range would take for a pre-release.
+func (c *Client) Version() *semver.Version { return c.version }
+
+// RESTConfig returns a copy of the configuration, retrying transport included.
+func (c *Client) RESTConfig() *rest.Config { return rest.CopyConfig(c.config) }
+
+// debugWarnings turns the API server's warnings into Debug messages.
+type debugWarnings report.Sink
+
+func (w debugWarnings) HandleWarningHeaderWithContext(_ context.Context, _ int, _, text string) {
+	report.Sink(w).Send(report.Message{Level: report.Debug, Text: "the API server warns: " + text})
+}

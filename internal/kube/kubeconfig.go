@@ -1,0 +1,128 @@
+package kube
+
+import (
+	"errors"
+	"io/fs"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/pilotlight-sh/pilotlight/internal/report"
+)
+
+const (
+	k3sKubeconfig      = "/etc/rancher/k3s/k3s.yaml"
+	copyKubeconfigHint = "copy " + k3sKubeconfig + " from the server again and set its address in it: every new k3s installation has new certificates"
+)
+
+// loadKubeconfig returns the settings and the name of the chosen context.
+// Unlike kubectl, it never falls back to localhost:8080.
+func loadKubeconfig(cfg Config, k3sFile string) (*rest.Config, string, error) {
+	files, err := findKubeconfig(cfg, k3sFile)
+	if err != nil {
+		return nil, "", err
+	}
+	where := strings.Join(files, ", ")
+	rules := &clientcmd.ClientConfigLoadingRules{Precedence: files}
+	merged, err := rules.Load()
+	if err != nil {
+		// The parser's own words may quote a key or a token.
+		return nil, "", report.Errorf(report.Usage, "%s is not a valid kubeconfig", where).
+			WithHint("copy %s from the server again, whole and unchanged but for its address", k3sKubeconfig)
+	}
+
+	name := cfg.Context
+	if name == "" {
+		name = merged.CurrentContext
+	}
+	if merged.Contexts[name] == nil {
+		return nil, "", unknownContext(where, name, slices.Sorted(maps.Keys(merged.Contexts)))
+	}
+	config, err := clientcmd.NewNonInteractiveClientConfig(*merged, name, &clientcmd.ConfigOverrides{}, rules).ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		err = errors.New("it names no server")
+	}
+	if err != nil {
+		return nil, "", report.Errorf(report.Usage, "cannot use context %q of %s: %w", name, where, err).
+			WithHint("mend the kubeconfig, or choose another context with --context")
+	}
+	return config, name, nil
+}
+
+func unknownContext(where, name string, known []string) error {
+	if len(known) == 0 {
+		return report.Errorf(report.Usage, "%s has no contexts", where).
+			WithHint("pass a copy of the server's %s with --kubeconfig", k3sKubeconfig)
+	}
+	problem := report.Errorf(report.Usage, "%s has no context %q", where, name)
+	if name == "" {
+		problem = report.Errorf(report.Usage, "%s has no current context", where)
+	}
+	return problem.WithDetails("contexts: " + strings.Join(known, ", ")).WithHint("choose one with --context")
+}
+
+// findKubeconfig returns the readable files of the first source that is set.
+// A flag or variable that names no file is an error: falling through to the
+// next source could reach another cluster.
+func findKubeconfig(cfg Config, k3sFile string) ([]string, error) {
+	if cfg.Kubeconfig != "" {
+		return namedFiles("--kubeconfig", cfg.Kubeconfig)
+	}
+	if list := os.Getenv(clientcmd.RecommendedConfigPathEnvVar); list != "" {
+		return namedFiles(clientcmd.RecommendedConfigPathEnvVar, filepath.SplitList(list)...)
+	}
+	if home, err := os.UserHomeDir(); err == nil {
+		if files, err := readable(filepath.Join(home, ".kube", "config")); err != nil || len(files) > 0 {
+			return files, err
+		}
+	}
+	files, err := readable(k3sFile)
+	if err != nil {
+		return nil, err
+	}
+	if len(files) == 0 {
+		return nil, report.Errorf(report.Usage, "found no kubeconfig").
+			WithDetails("looked at: --kubeconfig, KUBECONFIG, ~/.kube/config, "+k3sFile).
+			WithHint("run pilotlight on the k3s server, or pass a copy of its %s with --kubeconfig", k3sKubeconfig)
+	}
+	cfg.Events.Send(report.Message{Level: report.Info, Text: "using k3s's kubeconfig " + k3sFile})
+	return files, nil
+}
+
+func namedFiles(source string, paths ...string) ([]string, error) {
+	files, err := readable(paths...)
+	if err == nil && len(files) == 0 {
+		return nil, report.Errorf(report.Usage, "the kubeconfig %s does not exist", strings.Join(paths, ", ")).
+			WithHint("correct %s, or leave it out to use ~/.kube/config or k3s's own file", source)
+	}
+	return files, err
+}
+
+// readable drops the paths that do not exist, and fails on one that exists
+// but cannot be read.
+func readable(paths ...string) ([]string, error) {
+	var files []string
+	for _, path := range paths {
+		switch _, err := os.ReadFile(path); {
+		case err == nil:
+			files = append(files, path)
+		case !errors.Is(err, fs.ErrNotExist):
+			return nil, unreadable(path, err)
+		}
+	}
+	return files, nil
+}
+
+func unreadable(path string, err error) error {
+	if errors.Is(err, fs.ErrPermission) {
+		return report.Errorf(report.Usage, "this user may not read the kubeconfig %s", path).
+			WithHint(`run pilotlight with sudo, or use a private copy: mkdir -p ~/.kube && sudo install -m 600 -o "$USER" %s ~/.kube/config`, path)
+	}
+	return report.Errorf(report.Usage, "cannot read the kubeconfig: %w", err).
+		WithHint("pass the path of a kubeconfig file with --kubeconfig")
+}

@@ -1,0 +1,67 @@
+package kube
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/pilotlight-sh/pilotlight/internal/report"
+)
+
+// RefOf names obj.
+func RefOf(obj *unstructured.Unstructured) report.Ref {
+	return report.Ref{Kind: obj.GetKind(), Namespace: obj.GetNamespace(), Name: obj.GetName()}
+}
+
+// ManagedByFlux says whether a Kustomization or a HelmRelease has labelled obj as its own.
+func ManagedByFlux(obj metav1.Object) bool {
+	labels := obj.GetLabels()
+	return labels["kustomize.toolkit.fluxcd.io/name"] != "" || labels["helm.toolkit.fluxcd.io/name"] != ""
+}
+
+// Condition returns the status condition of that type. A nil obj has none.
+func Condition(obj *unstructured.Unstructured, conditionType string) (metav1.Condition, bool) {
+	if obj == nil {
+		return metav1.Condition{}, false
+	}
+	field, _, _ := unstructured.NestedFieldNoCopy(obj.Object, "status", "conditions")
+	conditions, _ := field.([]any)
+	for _, each := range conditions {
+		if fields, _ := each.(map[string]any); fields["type"] == conditionType {
+			var condition metav1.Condition
+			err := runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &condition)
+			return condition, err == nil
+		}
+	}
+	return metav1.Condition{}, false
+}
+
+// IsReady says whether obj is Ready, and not merely was before its last change.
+func IsReady(obj *unstructured.Unstructured) bool {
+	ready, ok := Condition(obj, "Ready")
+	if !ok || ready.Status != metav1.ConditionTrue {
+		return false
+	}
+	if ready.ObservedGeneration != 0 {
+		return ready.ObservedGeneration == obj.GetGeneration()
+	}
+	observed, tracked, _ := unstructured.NestedInt64(obj.Object, "status", "observedGeneration")
+	return !tracked || observed == obj.GetGeneration()
+}
+
+// stub is an object that has only its identity.
+func stub(apiVersion string, ref report.Ref) *unstructured.Unstructured {
+	obj := &unstructured.Unstructured{}
+	obj.SetAPIVersion(apiVersion)
+	obj.SetKind(ref.Kind)
+	obj.SetNamespace(ref.Namespace)
+	obj.SetName(ref.Name)
+	return obj
+}
+
+func emptyList(apiVersion, kind string) *unstructured.UnstructuredList {
+	list := &unstructured.UnstructuredList{}
+	list.SetAPIVersion(apiVersion)
+	list.SetKind(kind + "List")
+	return list
+}

@@ -1,0 +1,95 @@
+package kube
+
+import (
+	"context"
+
+	authorizationv1 "k8s.io/api/authorization/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/pilotlight-sh/pilotlight/internal/report"
+)
+
+const adminHint = "use the kubeconfig that k3s wrote, " + k3sKubeconfig + ", or another whose user is bound to cluster-admin"
+
+// absent says whether err means that there is no such object or kind.
+func absent(err error) bool { return apierrors.IsNotFound(err) || meta.IsNoMatchError(err) }
+
+// Get returns nil, and no error, when the object or its kind is absent.
+func (c *Client) Get(ctx context.Context, apiVersion string, ref report.Ref) (*unstructured.Unstructured, error) {
+	obj := stub(apiVersion, ref)
+	switch err := c.api.Get(ctx, client.ObjectKeyFromObject(obj), obj); {
+	case absent(err):
+		return nil, nil
+	case err != nil:
+		return nil, failure("read", ref, err)
+	}
+	return obj, nil
+}
+
+// List returns the objects in a namespace, or in all of them if it is empty.
+// A kind that is not served has none.
+func (c *Client) List(ctx context.Context, apiVersion, kind, namespace string) ([]unstructured.Unstructured, error) {
+	list := emptyList(apiVersion, kind)
+	switch err := c.api.List(ctx, list, client.InNamespace(namespace)); {
+	case absent(err):
+		return nil, nil
+	case err != nil:
+		return nil, failure("list", kind+" objects", err)
+	}
+	return list.Items, nil
+}
+
+// Serves says whether the cluster knows a kind. A "no" is never cached.
+func (c *Client) Serves(apiVersion, kind string) (bool, error) {
+	mapping, err := c.mapping(apiVersion, kind)
+	return mapping != nil, err
+}
+
+// ClusterScoped says whether a kind is served and has no namespaces.
+func (c *Client) ClusterScoped(apiVersion, kind string) (bool, error) {
+	mapping, err := c.mapping(apiVersion, kind)
+	return mapping != nil && mapping.Scope.Name() == meta.RESTScopeNameRoot, err
+}
+
+func (c *Client) mapping(apiVersion, kind string) (*meta.RESTMapping, error) {
+	gvk := schema.FromAPIVersionAndKind(apiVersion, kind)
+	mapping, err := c.api.RESTMapper().RESTMapping(gvk.GroupKind(), gvk.Version)
+	if err != nil && !absent(err) {
+		return nil, failure("look up the kind", kind, err)
+	}
+	return mapping, nil
+}
+
+// Secret returns nil, and no error, when the Secret is absent.
+func (c *Client) Secret(ctx context.Context, namespace, name string) (*corev1.Secret, error) {
+	secret := &corev1.Secret{}
+	switch err := c.api.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, secret); {
+	case absent(err):
+		return nil, nil
+	case err != nil:
+		return nil, failure("read", report.Ref{Kind: "Secret", Namespace: namespace, Name: name}, err)
+	}
+	return secret, nil
+}
+
+// RequireAdmin refuses a user who may not do everything. Flux is bound to
+// cluster-admin, and nobody can grant more than they hold.
+func (c *Client) RequireAdmin(ctx context.Context) error {
+	review := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{
+		ResourceAttributes: &authorizationv1.ResourceAttributes{Verb: "*", Group: "*", Resource: "*"},
+	}}
+	// A review stores nothing, but only as a dry run does the audit log say so.
+	if err := c.api.Create(ctx, review, client.DryRunAll); err != nil && !apierrors.IsForbidden(err) {
+		return failure("check the permissions of context", c.context, err)
+	}
+	if !review.Status.Allowed {
+		return report.Errorf(report.Refused, "the user of context %q is not a cluster administrator", c.context).
+			WithHint("%s", adminHint)
+	}
+	return nil
+}
