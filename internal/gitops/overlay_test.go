@@ -92,7 +92,7 @@ func TestOverlayAgreesWithTheCommit(t *testing.T) {
 		if diff := cmp.Diff(contents(linkFS{next}), contents(Overlay(linkFS{head}, edits))); diff != "" {
 			t.Fatalf("after %v:\n%s", edits, diff)
 		}
-		if head, applied = next, applied+1; applied%20 == 0 {
+		if head, applied = next, applied+1; applied%6 == 0 {
 			head = &snapshot{}
 		}
 	}
