@@ -1,0 +1,44 @@
+# No -trimpath, so that build, vet and test share one build cache.
+export CGO_ENABLED := 0
+
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+LDFLAGS = -s -w -X main.version=$(VERSION)
+# Labs at once in each package. One takes about a core while it starts.
+PARALLEL ?= 3
+TEST = go test -tags lab -count 1 -parallel $(PARALLEL)
+
+.PHONY: build install lab bin/lab demo test soak bench lint
+
+build:
+	go build -ldflags '$(LDFLAGS)' -o bin/pilotlight ./cmd/pilotlight
+
+install:
+	go install -ldflags '$(LDFLAGS)' ./cmd/pilotlight
+
+lab:
+	@scripts/lab-programs.sh
+
+# The lab finds the checkout by the path of its own source.
+bin/lab:
+	go build -trimpath=false -ldflags '-s -w' -o $@ ./internal/lab/cmd/lab
+
+demo:
+	scripts/lab.sh exec -- scripts/demo.sh
+
+test: lab
+	$(TEST) -timeout 45m ./...
+
+soak: lab
+	SOAK=1 $(TEST) -timeout 12h ./...
+
+# One package at a time, so that no benchmark is timed beside another.
+bench: lab
+	go test -tags lab -p 1 -timeout 3h -run '^$$' -bench . -benchtime 1x \
+		$$(grep -rl --include '*_test.go' '^func Benchmark' . | xargs dirname | sort -u)
+
+lint:
+	@files=$$(gofmt -l .) && [ -z "$$files" ] || { echo "gofmt: not formatted: $$files"; exit 1; }
+	go vet -tags lab ./...
+	golangci-lint run
+	shellcheck .ci/run scripts/*.sh internal/lab/tools/build.sh
+	actionlint

@@ -1,0 +1,132 @@
+package lab
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/pilotlight-sh/pilotlight/internal/lab/process"
+)
+
+var stopSignals = []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP}
+
+// Exec runs a command in a fresh lab, stops the lab and returns the command's exit status.
+func Exec(command []string) (status int, err error) {
+	if _, missing := os.Stat(filepath.Join(Root(), "cmd", "pilotlight")); missing == nil {
+		if err := buildPilotlight(); err != nil {
+			return 0, err
+		}
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), stopSignals...)
+	defer stop()
+
+	r := &rig{}
+	defer func() { err = errors.Join(err, r.close()) }()
+	if err := r.open(ctx); err != nil {
+		return 0, err
+	}
+	if keepFolder() {
+		fmt.Fprintln(os.Stderr, "lab: the lab's folder is", r.Dir)
+	}
+	if err := r.serveWipes(); err != nil {
+		return 0, err
+	}
+	return r.run(command)
+}
+
+func (r *rig) run(command []string) (int, error) {
+	// env looks the command up in the lab's PATH, and exits 127 if it is not there.
+	cmd := exec.Command("env", append([]string{"--"}, command...)...)
+	cmd.Env = append(withoutRealSettings(os.Environ()), r.variables()...)
+	cmd.Stdin, cmd.Stdout, cmd.Stderr = os.Stdin, os.Stdout, os.Stderr
+	if group, err := unix.IoctlGetInt(0, unix.TIOCGPGRP); err == nil && group == syscall.Getpgrp() {
+		// The command gets a process group of its own, so it must be lent the terminal.
+		cmd.SysProcAttr = &syscall.SysProcAttr{Foreground: true}
+		defer func() {
+			signal.Ignore(syscall.SIGTTOU)
+			_ = unix.IoctlSetPointerInt(0, unix.TIOCSPGRP, group)
+		}()
+	}
+
+	signals := make(chan os.Signal, 1)
+	signal.Notify(signals, stopSignals...)
+	running, err := process.Start(cmd)
+	if err != nil {
+		return 0, err
+	}
+	defer running.Kill()
+	if err := r.sweeper.Add(running); err != nil {
+		return 0, err
+	}
+	for {
+		select {
+		case sig := <-signals:
+			running.Signal(sig.(syscall.Signal))
+		case <-running.Done():
+			return running.ExitCode(), nil
+		}
+	}
+}
+
+const (
+	wipeSocket = "wipe.sock"
+	wiped      = "wiped"
+)
+
+// serveWipes wipes the cluster once for each connection, and answers with the outcome.
+func (r *rig) serveWipes() error {
+	listener, err := net.Listen("unix", r.path(wipeSocket))
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	done := make(chan struct{})
+	r.closers = append(r.closers, func() {
+		cancel()
+		_ = listener.Close()
+		<-done
+	})
+	go func() {
+		defer close(done)
+		for {
+			conn, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			outcome := wiped
+			if err := r.cluster.wipe(ctx); err != nil {
+				outcome = err.Error()
+			}
+			_, _ = io.WriteString(conn, outcome)
+			_ = conn.Close()
+		}
+	}()
+	return nil
+}
+
+// Wipe has the lab that this process runs in replace its cluster with an empty one.
+func Wipe() error {
+	dir := os.Getenv("LAB_DIR")
+	if dir == "" {
+		return errors.New("wipe works only inside `scripts/lab.sh exec`")
+	}
+	conn, err := net.Dial("unix", filepath.Join(dir, wipeSocket))
+	if err != nil {
+		return fmt.Errorf("the lab in %s is not running: %w", dir, err)
+	}
+	defer func() { _ = conn.Close() }()
+	outcome, err := io.ReadAll(conn)
+	if err == nil && string(outcome) != wiped {
+		return fmt.Errorf("the wipe did not finish: %s", outcome)
+	}
+	return err
+}
