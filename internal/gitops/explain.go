@@ -157,7 +157,7 @@ func (r *remote) explainNetwork(host string, err error) *report.Error {
 		return report.Errorf(report.Failed, "cannot reach %s: %v", host, operation.Err).WithHint("%s", reachHint)
 	}
 	return report.Errorf(report.Failed, "cannot talk git to %s: %s", host, cause).
-		WithHint("check the scheme and the port in --url, and run the command again")
+		WithHint("check the scheme and the port in --url, and the proxy variables if any is set")
 }
 
 func (r *remote) redact(text string) string {

@@ -11,10 +11,13 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/url"
 	"strconv"
 	"strings"
 	"sync"
 	"time"
+
+	"golang.org/x/net/http/httpproxy"
 
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
@@ -44,10 +47,11 @@ func newHTTPTransport(u URL, auth Auth) (*httpTransport, error) {
 		roots.AppendCertsFromPEM(cleanText(auth.CA))
 		config.RootCAs = roots
 	}
+	proxyFor := httpproxy.FromEnvironment().ProxyFunc()
 	return &httpTransport{url: u, auth: auth, client: &http.Client{
 		CheckRedirect: checkRedirect,
 		Transport: &http.Transport{
-			Proxy:               http.ProxyFromEnvironment,
+			Proxy:               func(req *http.Request) (*url.URL, error) { return proxyFor(req.URL) },
 			DialContext:         dialWatched,
 			TLSClientConfig:     config,
 			TLSHandshakeTimeout: connectTimeout,

@@ -91,7 +91,7 @@ func (u *URL) splitUser(info *url.Userinfo) {
 	if token == "x-oauth-basic" || token == "" && tokenShape.MatchString(user) {
 		user, token = "", user
 	}
-	if u.IsSSH() {
+	if u.IsSSH() && !tokenShape.MatchString(user) {
 		u.sshUser, user = user, ""
 	}
 	if user != "" || token != "" {

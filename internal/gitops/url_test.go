@@ -20,6 +20,7 @@ var goodURLs = []struct{ raw, want, host, path, user, token string }{
 	{"git@[fd00::1]:fleet", "ssh://git@[fd00::1]/fleet", "[fd00::1]", "fleet", "", ""},
 	{"ssh://git@git.example.com:2222/home/fleet.git", "ssh://git@git.example.com:2222/home/fleet.git", "git.example.com:2222", "home/fleet", "", ""},
 	{"ssh://git:hunter2@nas/fleet", "ssh://git@nas/fleet", "nas", "fleet", "", "hunter2"},
+	{"ssh://ghp_hunter2:x@nas/fleet", "ssh://nas/fleet", "nas", "fleet", "ghp_hunter2", "x"},
 	{"https://me:hunter2%2F@nas/fleet", "https://nas/fleet", "nas", "fleet", "me", "hunter2/"},
 	{"https://ghp_hunter2@github.com/a/b", "https://github.com/a/b", "github.com", "a/b", "", "ghp_hunter2"},
 	{"https://hunter2:x-oauth-basic@github.com/a/b", "https://github.com/a/b", "github.com", "a/b", "", "hunter2"},

@@ -1,0 +1,67 @@
+package gitops
+
+import (
+	"bytes"
+	"io"
+	"testing"
+
+	"github.com/ProtonMail/go-crypto/openpgp"
+	"github.com/ProtonMail/go-crypto/openpgp/armor"
+	"github.com/ProtonMail/go-crypto/openpgp/packet"
+	"golang.org/x/crypto/ssh"
+
+	"github.com/pilotlight-sh/pilotlight/internal/report"
+)
+
+// newOpenPGPKey returns a key's public half, and its private one under a
+// passphrase, both binary and armored.
+func newOpenPGPKey(passphrase string) (public, private, armored []byte) {
+	config := &packet.Config{Algorithm: packet.PubKeyAlgoEdDSA}
+	entity := must(openpgp.NewEntity("Test Author", "", "author@example.com", config))
+	var publicOut, privateOut, armoredOut bytes.Buffer
+	check(entity.Serialize(&publicOut))
+	check(entity.EncryptPrivateKeys([]byte(passphrase), config))
+	encoder := must(armor.Encode(&armoredOut, openpgp.PrivateKeyType, nil))
+	check(entity.SerializePrivateWithoutSigning(io.MultiWriter(&privateOut, encoder), config))
+	check(encoder.Close())
+	return publicOut.Bytes(), privateOut.Bytes(), armoredOut.Bytes()
+}
+
+func TestGitVerifiesSignedCommits(t *testing.T) {
+	t.Parallel()
+	h, key := httpsHost(t), newSSHKey()
+	public, private, armored := newOpenPGPKey("sesame")
+	keyring := t.TempDir()
+	run(t, string(public), "gpg", "--homedir", keyring, "--no-autostart", "--import")
+	signers := writeFile(t, "allowed_signers", []byte(key.line("author@example.com")))
+
+	r := h.clone(t)
+	for name, file := range map[string][]byte{"binary": private, "armored": fromWindows(armored), "ssh": key.locked(t, "sesame")} {
+		c := change(write(name, "x"))
+		c.Signer = must(NewSigner(file, "sesame"))
+		sha := mustPush(t, r, c)
+		run(t, "", "env", "GNUPGHOME="+keyring, "git", "-C", h.Dir, "-c", "gpg.ssh.allowedSignersFile="+signers, "verify-commit", sha)
+	}
+}
+
+func TestNewSignerRefuses(t *testing.T) {
+	public, private, _ := newOpenPGPKey("sesame")
+	other, _, _ := newOpenPGPKey("sesame")
+	for _, tt := range []struct {
+		key        []byte
+		passphrase string
+		kind       error
+		words      string
+	}{
+		{private, "", ErrPassphrase, "protected by a passphrase"},
+		{private, "wrong", ErrPassphrase, "does not open"},
+		{public, "", nil, "is a public key"},
+		{append(other, private...), "sesame", nil, "holds 2 keys"},
+		{ssh.MarshalAuthorizedKey(newSSHKey().public), "", nil, "is a public key"},
+		{[]byte("not a key"), "", nil, "not a private key"},
+		{nil, "", nil, "not a private key"},
+	} {
+		_, err := NewSigner(tt.key, tt.passphrase)
+		wantError(t, err, report.Usage, tt.kind, tt.words)
+	}
+}
