@@ -182,6 +182,6 @@ func (c appClient) explain(err error) error {
 			WithHint(timeSyncHint)
 	}
 	return errorOf(ErrAuth, report.Refused, "%s rejected GitHub App %s", c.api, c.ID).
-		WithDetails(quoteRemote(status.message, c.jwt)...).
+		WithDetails(quoteRemote(status.message)...).
 		WithHint("check that --github-app-private-key-file is a current key of this App, and that the installation is not suspended")
 }

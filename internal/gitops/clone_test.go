@@ -1,9 +1,11 @@
 package gitops
 
 import (
+	"fmt"
 	"io/fs"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -75,6 +77,16 @@ func TestCloneChoosesTheBranch(t *testing.T) {
 
 		h.Git(t, "symbolic-ref", "HEAD", "refs/heads/team/dev")
 		expect("", "team/dev", head)
+	})
+}
+
+func TestCloneOfASHA256Repository(t *testing.T) {
+	overBoth(t, func(t *testing.T, h host) {
+		check(os.RemoveAll(h.Dir))
+		run(t, "", "git", "init", "--bare", "--object-format=sha256", h.Dir)
+		h.Commit(t, "Start", gitserver.Files{"a": "a"})
+		_, err := Clone(t.Context(), h.url, "", h.auth)
+		wantError(t, err, report.Refused, nil, "SHA-256")
 	})
 }
 
@@ -160,5 +172,23 @@ func TestCloneOutlastsARoughHost(t *testing.T) {
 	h.url = must(ParseURL("https://" + h.url.Host() + "/old/name"))
 	if diff := cmp.Diff(want, contents(h.clone(t).FS())); diff != "" || posts.Load() != 3 {
 		t.Errorf("after %d attempts:\n%s", posts.Load(), diff)
+	}
+}
+
+// BenchmarkClone clones and reads a repository of 1,000 manifests.
+func BenchmarkClone(b *testing.B) {
+	server := gitserver.Start(b)
+	repo, files := server.NewRepo(b, "home/fleet"), gitserver.Files{}
+	for i := range 1000 {
+		files[fmt.Sprintf("apps/%d/%d.yaml", i/5, i)] = strings.Repeat(fmt.Sprintf("key: value-%d\n", i), 100)
+	}
+	repo.Commit(b, "Start", files)
+	auth := Auth{Token: server.Token, CA: server.CA, PrivateKey: must(server.NewKey(gitserver.ReadOnly)), KnownHosts: server.KnownHosts()}
+	for name, address := range map[string]string{"https": repo.URL, "ssh": repo.SSHURL} {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				contents(must(Clone(b.Context(), must(ParseURL(address)), "", auth)).FS())
+			}
+		})
 	}
 }

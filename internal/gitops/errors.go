@@ -56,11 +56,11 @@ func (e *hostError) Error() string { return "the host gave up" }
 
 const maxQuotedLines = 20
 
-// quoteRemote makes a host's message fit to print: short, with none of the
-// secrets and nothing that a terminal would obey.
-func quoteRemote(message string, secrets ...string) []string {
+// quoteRemote makes a host's message fit to print: short, and with nothing that
+// a terminal would obey.
+func quoteRemote(message string) []string {
 	var lines []string
-	for line := range strings.Lines(redact(message, secrets...)) {
+	for line := range strings.Lines(message) {
 		// A progress meter redraws its line after a carriage return.
 		line = strings.TrimSpace(line)
 		line = line[strings.LastIndexByte(line, '\r')+1:]

@@ -1,6 +1,7 @@
 package gitops
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -12,6 +13,7 @@ import (
 	"time"
 
 	"github.com/go-git/go-git/v5/plumbing/format/pktline"
+	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
 
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
@@ -48,6 +50,10 @@ func (r *remote) explain(ctx context.Context, err error, svc service) error {
 	}
 	if failure, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return explainCertificate(host, failure)
+	}
+	if data, ok := errors.AsType[*packp.ErrUnexpectedData](err); ok && bytes.Contains(data.Data, []byte("object-format=sha256")) {
+		return report.Errorf(report.Refused, "%s uses SHA-256 object names, which neither pilotlight nor Flux can read", r.url).
+			WithHint("create the repository with the object format SHA-1")
 	}
 	switch {
 	case err == nil:

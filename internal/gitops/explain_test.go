@@ -65,11 +65,11 @@ func TestCertificateFaults(t *testing.T) {
 func TestHTTPFaults(t *testing.T) {
 	t.Parallel()
 	answer := func(status int, header ...string) http.HandlerFunc {
-		return func(w http.ResponseWriter, _ *http.Request) {
+		return func(w http.ResponseWriter, r *http.Request) {
 			if len(header) > 0 {
 				w.Header().Set(header[0], header[1])
 			}
-			http.Error(w, "no \x1b[2Jluck with hunter2", status)
+			http.Error(w, "no \x1b[2Jluck with hunter2, "+r.Header.Get("Authorization"), status)
 		}
 	}
 	for name, tt := range map[string]struct {
@@ -79,7 +79,7 @@ func TestHTTPFaults(t *testing.T) {
 		kind     error
 		words    string
 	}{
-		"forbidden":    {answer(403), 1, report.Refused, ErrAuth, "remote: no  [2Jluck with ***"},
+		"forbidden":    {answer(403), 1, report.Refused, ErrAuth, "remote: no  [2Jluck with ***, Basic ***"},
 		"not found":    {answer(404), 1, report.Refused, ErrNotFound, "was not found"},
 		"a web page":   {answer(200), 1, report.Refused, nil, "does not answer as a git repository"},
 		"moved away":   {answer(301, "Location", "https://127.0.0.1:1/new/info/refs?key=hunter2"), 1, report.Refused, nil, "redirects to https://127.0.0.1:1/new\n"},

@@ -208,5 +208,9 @@ func send(client *http.Client, req *http.Request) (*http.Response, error) {
 	} else if strings.HasPrefix(resp.Header.Get("Content-Type"), "text/plain") {
 		status.message = string(body)
 	}
+	// A host may repeat the credential that it did not like, in either form.
+	_, password, _ := req.BasicAuth()
+	_, encoded, _ := strings.Cut(req.Header.Get("Authorization"), " ")
+	status.message = redact(status.message, encoded, password)
 	return nil, status
 }

@@ -8,7 +8,6 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync/atomic"
 	"testing"
 
@@ -210,7 +209,7 @@ func TestPushStopsWhenCancelled(t *testing.T) {
 			release <- must(os.OpenFile(pipe, os.O_WRONLY, 0))
 			cancel()
 		}()
-		_, err := r.Push(ctx, change(write("a", strings.Repeat("a", 100))))
+		_, err := r.Push(ctx, change(write("a", "a")))
 		wantError(t, err, report.Failed, context.Canceled, "interrupted")
 		check((<-release).Close())
 	})

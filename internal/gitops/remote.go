@@ -19,6 +19,8 @@ const (
 	connectTimeout = 20 * time.Second
 	// Git sends a keep-alive every five seconds while it packs or runs a hook.
 	silenceTimeout = time.Minute
+	// maxMessage bounds how much is kept of what a host says when it refuses.
+	maxMessage = 8 << 10
 )
 
 // service is one of the two programs that a git host runs for a client.

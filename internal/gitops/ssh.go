@@ -20,9 +20,6 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
-// maxMessage bounds how much is kept of what a host says when it refuses.
-const maxMessage = 8 << 10
-
 // sshTransport runs git's services over SSH. go-git's own takes no context for
 // the handshake, reads ~/.ssh/config, which Flux cannot, and keeps only one
 // line of the host's explanation.
