@@ -28,14 +28,9 @@ func TestFluxRuns(t *testing.T) {
 		"--from-file=identity="+l.Getenv("LAB_GIT_SSH_KEY_FILE"), "--from-file=known_hosts="+l.Getenv("LAB_GIT_KNOWN_HOSTS_FILE"))
 	l.Kubectl("create", "secret", "generic", "netbird-mgmt-api-key", "--from-literal=NB_API_KEY="+l.NetBird.Token)
 	l.Apply(gitRepository("https", l.Repo.URL) + gitRepository("no-ca", l.Repo.URL) + gitRepository("ssh", l.Repo.SSHURL) +
-		helmRelease("app", "1.x", "{crd: {create: true}}") +
-		helmRelease("netbird-operator", "0.8.0", "{webhook: {enableCertManager: false, failurePolicy: Ignore}}") +
-		helmRelease("kubernetes-operator", "0.3.1", "{}") + `
----
-apiVersion: source.toolkit.fluxcd.io/v1
-kind: HelmRepository
-metadata: {name: lab, namespace: default}
-spec: {type: oci, url: "oci://` + l.Registry.Addr + `/charts"}
+		helmRelease("default", "app", "1.x", "{crd: {create: true}}") +
+		helmRelease("default", "netbird-operator", "0.8.0", "{webhook: {enableCertManager: false, failurePolicy: Ignore}}") +
+		helmRelease("default", "kubernetes-operator", "0.3.1", "{}") + helmRepository("default", l) + `
 ---
 apiVersion: kustomize.toolkit.fluxcd.io/v1
 kind: Kustomization
@@ -51,7 +46,14 @@ spec: {interval: 1h, prune: true, sourceRef: {kind: GitRepository, name: https}}
 	await(l, "True", "helmrelease/kubernetes-operator", ready("status"))
 	l.Kubectl("get", "crd", "widgets.example.com", "networkrouters.netbird.io")
 
-	t.Log("a controller that is replaced works again")
+	// The charts take over what the CLI installed, which replaces the operator's pod.
+	l.Apply(helmRepository("flux-system", l) + helmRelease("flux-system", "flux-operator", "0.59.0", "{}"))
+	await(l, "True", "-n flux-system helmrelease/flux-operator", ready("status"))
+	l.Apply(helmRelease("flux-system", "flux-instance", "0.59.0",
+		fmt.Sprintf("{healthcheck: {enabled: true}, instance: {distribution: {artifact: %q}}}", l.PeerArtifact)))
+	await(l, "True", "-n flux-system helmrelease/flux-instance", ready("status"))
+
+	// A controller that is replaced works again.
 	l.Kubectl("-n", "flux-system", "delete", "pod", "-l", "app=source-controller")
 	head := l.Repo.Commit(t, "Add a note", gitserver.Files{"note.txt": "note"})
 	l.Kubectl("-n", "flux-system", "annotate", "gitrepository/https", "reconcile.fluxcd.io/requestedAt=now")
@@ -128,17 +130,27 @@ spec: {interval: 1h, url: %[2]q, ref: {branch: main}, secretRef: {name: %[1]s}}
 `, name, url)
 }
 
-func helmRelease(chart, version, values string) string {
+func helmRepository(namespace string, l *lab.Lab) string {
+	return fmt.Sprintf(`
+---
+apiVersion: source.toolkit.fluxcd.io/v1
+kind: HelmRepository
+metadata: {name: lab, namespace: %s}
+spec: {type: oci, url: "oci://%s/charts"}
+`, namespace, l.Registry.Addr)
+}
+
+func helmRelease(namespace, chart, version, values string) string {
 	return fmt.Sprintf(`
 ---
 apiVersion: helm.toolkit.fluxcd.io/v2
 kind: HelmRelease
-metadata: {name: %[1]s, namespace: default}
+metadata: {name: %[1]s, namespace: %[4]s}
 spec:
   interval: 1h
   chart: {spec: {chart: %[1]s, version: %[2]q, sourceRef: {kind: HelmRepository, name: lab}}}
   values: %[3]s
-`, chart, version, values)
+`, chart, version, values, namespace)
 }
 
 func pod(name, container, spec string) string {
@@ -151,4 +163,17 @@ spec:
   containers: [{name: main, %s}]
   %s
 `, name, container, spec)
+}
+
+// TestClassicFluxRuns starts the controllers from their plain manifests, as flux bootstrap commits them.
+func TestClassicFluxRuns(t *testing.T) {
+	t.Parallel()
+	l := lab.Start(t)
+	l.Apply(l.ClassicFlux("v2.9.5"))
+	l.Repo.SetPublic(true)
+	head := l.Repo.Commit(t, "Add a note", gitserver.Files{"note.txt": "note"})
+	l.Kubectl("-n", "flux-system", "wait", "--for=condition=Available", "--timeout=5m", "deployment", "--all")
+	l.Kubectl("-n", "flux-system", "create", "secret", "generic", "public", "--from-file=ca.crt="+l.Git.CAFile)
+	l.Apply(gitRepository("public", l.Repo.URL))
+	await(l, head, "-n flux-system gitrepository/public", "{.status.artifact.revision}")
 }

@@ -1,0 +1,66 @@
+version: "2"
+
+run:
+  build-tags: [lab]
+  tests: true
+
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
+
+linters:
+  default: standard
+  enable: [bodyclose, depguard, errorlint, forbidigo, misspell, nolintlint, revive, unconvert, unparam]
+
+  settings:
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+
+    forbidigo:
+      forbid:
+        - pattern: ^(fmt\.Print(f|ln)?|print(ln)?|log\.(Print|Fatal|Panic)(f|ln)?|os\.Std(out|err))$
+          msg: only internal/ui prints
+
+    depguard:
+      rules:
+        report-is-a-leaf:
+          files: ["**/internal/report/*.go", "!$test"]
+          list-mode: strict
+          allow: [$gostd]
+        no-cluster-no-network:
+          files: ["${base-path}/manifests/*.go", "${base-path}/secrets/*.go", "!$test"]
+          deny:
+            - {pkg: net$, desc: manifests and secrets know no network}
+            - {pkg: net/http, desc: manifests and secrets know no network}
+            - {pkg: github.com/pilotlight-sh/pilotlight/internal/gitops, desc: manifests and secrets know no network}
+            - {pkg: github.com/pilotlight-sh/pilotlight/internal/githost, desc: manifests and secrets know no network}
+            - {pkg: github.com/pilotlight-sh/pilotlight/internal/netbird, desc: manifests and secrets know no network}
+            - {pkg: k8s.io/client-go, desc: manifests and secrets know no cluster}
+            - {pkg: sigs.k8s.io/controller-runtime, desc: manifests and secrets know no cluster}
+            - {pkg: github.com/pilotlight-sh/pilotlight/internal/helm, desc: manifests and secrets know no cluster}
+            - {pkg: github.com/pilotlight-sh/pilotlight/internal/kube, desc: manifests and secrets know no cluster}
+            - {pkg: github.com/pilotlight-sh/pilotlight/internal/ready, desc: manifests and secrets know no cluster}
+        helm:
+          files: [$all, "!**/internal/helm/**", "!**/internal/lab/**"]
+          deny:
+            - {pkg: helm.sh/helm, desc: only internal/helm imports Helm}
+        git-transport:
+          files: [$all, "!**/internal/gitops/**"]
+          deny:
+            - {pkg: github.com/go-git/go-git/v5$, desc: only internal/gitops talks to a git host}
+            - {pkg: github.com/go-git/go-git/v5/plumbing/transport, desc: only internal/gitops talks to a git host}
+        lab-is-for-tests:
+          files: [$all, "!$test", "!**/internal/lab/**", "!**/internal/e2e/**"]
+          deny:
+            - {pkg: github.com/pilotlight-sh/pilotlight/internal/lab, desc: the product knows nothing of the lab}
+        no-agpl:
+          files: [$all]
+          deny:
+            - {pkg: github.com/controlplaneio-fluxcd, desc: "the Flux Operator is AGPL: use unstructured objects"}
+
+  exclusions:
+    rules:
+      # main hands the standard streams to internal/ui.
+      - linters: [forbidigo]
+        path: ^(internal/(ui|lab)/|cmd/pilotlight/main\.go$)
