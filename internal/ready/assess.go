@@ -1,0 +1,186 @@
+package ready
+
+import (
+	"fmt"
+
+	"github.com/pilotlight-sh/pilotlight/internal/report"
+)
+
+// standing is where one object stands, and what would move it on.
+type standing struct {
+	health  report.Health
+	message string
+	// blockers are set if it is Waiting, and failure if it is Failing.
+	blockers []report.Ref
+	failure  *failure
+	// request is worth making whatever else is going on.
+	request *request
+	// retry is worth making once nothing else moves, and has to fail before
+	// the failure is final.
+	retry *request
+}
+
+func progressing(format string, args ...any) standing {
+	return standing{health: report.Progressing, message: fmt.Sprintf(format, args...)}
+}
+
+func waiting(blockers ...report.Ref) standing {
+	message := "waits for " + blockers[0].String()
+	if len(blockers) > 1 {
+		message += fmt.Sprintf(" and %d more", len(blockers)-1)
+	}
+	return standing{health: report.Waiting, message: message, blockers: blockers}
+}
+
+func failing(f *failure) standing {
+	return standing{health: report.Failing, message: f.message, failure: f}
+}
+
+func (s standing) asking(r *request) standing {
+	s.request = r
+	return s
+}
+
+// assess finds the first thing that keeps an object from being ready.
+func (j *judgement) assess(ref report.Ref) standing {
+	o := j.cluster.get(ref)
+	switch {
+	case o == nil:
+		return j.assessAbsent(ref)
+	case ref.Kind == kindDeployment:
+		return j.assessController(o)
+	case o.suspended && j.holdsHeadBack(o):
+		return failing(&failure{message: "it is suspended, so commit " + brief(j.opts.Revision) + " cannot be applied", hint: resume(ref)})
+	case o.suspended:
+		return standing{health: report.Suspended, message: "suspended"}
+	case j.healthy(ref):
+		return standing{health: report.Healthy, message: o.message}
+	}
+	for _, step := range []func(*object) (standing, bool){
+		j.awaitController, j.awaitSync, j.awaitSource, j.awaitDependencies, j.awaitChecks, j.awaitPods,
+	} {
+		if s, found := step(o); found {
+			return s
+		}
+	}
+	switch o.state {
+	case unseen:
+		return progressing("not yet seen by %s", kindOf(ref.Kind).controller)
+	case working:
+		return progressing("%s", o.message)
+	case succeeded:
+		return j.assessOutdated(o)
+	default:
+		return j.assessFailed(o)
+	}
+}
+
+// healthy reports whether an object is Ready for what it should be running.
+func (j *judgement) healthy(ref report.Ref) bool {
+	o := j.cluster.get(ref)
+	if o == nil || o.state != succeeded || j.behindHead(o) || j.unseenChild(o) != none || j.blockedPods(o) != nil {
+		return false
+	}
+	if o.source == none {
+		return true
+	}
+	source := j.cluster.get(o.source)
+	return source != nil && !j.behindHead(source) && !j.behindSource(o)
+}
+
+// behindHead reports whether a source of the branch has another commit than the head.
+func (j *judgement) behindHead(o *object) bool {
+	if j.opts.Revision == "" || o.ref.Kind != kindGit || j.rootSource == nil || o.origin != j.rootSource.origin {
+		return false
+	}
+	return (o == j.rootSource || !o.suspended) && digest(o.revision) != j.opts.Revision
+}
+
+func (j *judgement) behindSource(o *object) bool {
+	source := j.cluster.get(o.source)
+	if source == nil || source.revision == "" || sameRevision(o.built, source.revision) {
+		return false
+	}
+	// Only a Kustomization is sure to name its revision as the source does.
+	return o.ref.Kind == kindKustomization || o.built != "" && !j.history.answered(j.catchUp(o), o)
+}
+
+func (j *judgement) holdsHeadBack(o *object) bool {
+	if o.ref == j.root && j.rootSource != nil && j.rootSource.ref.Kind == kindGit {
+		return j.opts.Revision != "" && digest(o.built) != j.opts.Revision
+	}
+	return j.behindHead(o)
+}
+
+// unseenChild returns an entry of o's inventory that has yet to show up, so
+// that a tree is never ready merely because its branches have not been seen.
+func (j *judgement) unseenChild(o *object) report.Ref {
+	for _, ref := range o.inventory {
+		matters := isFlux(ref.Kind) && j.opts.Scope == Tree || o.ref.Kind == kindInstance
+		// A Helm release may keep what it no longer has, and does not put it back.
+		if matters && o.ref.Kind != kindRelease && j.cluster.lacks(ref) && !j.history.answered(reapply(o.ref), o) {
+			return ref
+		}
+	}
+	return none
+}
+
+func (j *judgement) assessAbsent(ref report.Ref) standing {
+	for _, maker := range []report.Ref{j.instance, j.root} {
+		if maker == ref {
+			break
+		}
+		if o := j.cluster.get(maker); maker != none && !j.healthy(maker) && (o == nil || !o.suspended) {
+			return waiting(maker)
+		}
+	}
+	return failing(&failure{message: "it does not exist", patience: briefly, absence: true,
+		hint: "check that git defines it, and run `pilotlight up`"})
+}
+
+func (j *judgement) assessController(o *object) standing {
+	trouble := j.troubleOf(o)
+	if trouble == nil {
+		return progressing("%s", o.message)
+	}
+	s := failing(trouble)
+	if instance := j.cluster.get(o.owner); o.owner.Kind == kindInstance && instance != nil && instance.state == succeeded {
+		s.request = reapply(o.owner) // the operator undoes a change made by hand
+	}
+	return s
+}
+
+// assessOutdated is for an object whose status tells of an earlier state of affairs.
+func (j *judgement) assessOutdated(o *object) standing {
+	if j.behindHead(o) {
+		message := fmt.Sprintf("it has commit %s, but the branch's head is %s", brief(o.revision), brief(j.opts.Revision))
+		if r := j.fetch(o); !j.history.answered(r, o) {
+			return progressing("%s", message).asking(r)
+		}
+		j.fetched = o.revision
+		return failing(&failure{message: message, patience: aWhile, hint: "check that it follows the repository and branch that were pushed to"})
+	}
+	if child := j.unseenChild(o); child != none {
+		return progressing("%s has not appeared", child).asking(reapply(o.ref))
+	}
+	s := progressing("revision %s is not applied yet", brief(j.cluster.get(o.source).revision))
+	if o.ref.Kind != kindKustomization { // kustomize-controller never misses a new revision
+		s.request = j.catchUp(o)
+	}
+	return s
+}
+
+func (j *judgement) assessFailed(o *object) standing {
+	f := failureOf(o)
+	s := failing(f)
+	s.request = j.remedy(o, f)
+	// A release that ran out of retries is worth a reset only if time may have helped.
+	if o.state == failed || o.ref.Kind == kindRelease && (f.patience > 0 || f.absence) {
+		s.retry = &request{target: o.ref, cause: "retry"}
+	}
+	return s
+}
+
+func resume(ref report.Ref) string {
+	return fmt.Sprintf("remove spec.suspend from %s, in git if it is set there", ref)
+}

@@ -1,0 +1,161 @@
+package ready
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/pilotlight-sh/pilotlight/internal/report"
+)
+
+// Each await method looks at one thing that an object needs, and reports
+// whether that is what holds the object up.
+
+// awaitController blames a controller that cannot run, or has not started.
+func (j *judgement) awaitController(o *object) (standing, bool) {
+	controller := j.cluster.get(report.Ref{Kind: kindDeployment, Namespace: j.namespace, Name: kindOf(o.ref.Kind).controller})
+	if controller == nil || controller.state == succeeded || o.state != unseen && j.troubleOf(controller) == nil {
+		return standing{}, false
+	}
+	return waiting(controller.ref), true
+}
+
+// awaitSync follows the operator's health check of what it has applied.
+func (j *judgement) awaitSync(o *object) (standing, bool) {
+	if o.ref != j.instance || o.state != working && (o.state != failed || !strings.Contains(o.message, "waiting for")) {
+		return standing{}, false
+	}
+	var blockers []report.Ref
+	for _, part := range j.owned[o.ref] {
+		if (part.ref.Kind == kindDeployment || isFlux(part.ref.Kind)) && part.state != succeeded && !part.suspended {
+			blockers = append(blockers, part.ref)
+		}
+	}
+	switch {
+	case len(blockers) > 0:
+		return waiting(blockers...), true
+	case j.healthy(o.sync):
+		return progressing("%s", o.message).asking(j.hurry(o)), true
+	}
+	return standing{}, false
+}
+
+func (j *judgement) awaitSource(o *object) (standing, bool) {
+	if o.source == none {
+		return standing{}, false
+	}
+	source := j.cluster.get(o.source)
+	switch {
+	case source == nil && (o.ownsChart || o.state < succeeded):
+		return standing{}, false
+	case source == nil:
+		return failing(j.cluster.missing("its source reference", o.source)), true
+	case source.suspended && source.revision == "" && source.state != succeeded:
+		return failing(&failure{message: fmt.Sprintf("its source %s is suspended", o.source), hint: resume(o.source)}), true
+	case j.behindHead(source), !source.suspended && !j.healthy(o.source) && (o.state != working || source.revision == ""):
+		return waiting(o.source), true
+	case o.state == failed && lackedSource(o) && !j.history.answered(j.catchUp(o), o):
+		return progressing("its source has turned ready").asking(j.catchUp(o)), true
+	case o.state == stalled && o.ref.Kind == kindRelease && j.behindSource(o):
+		return j.assessOutdated(o), true
+	}
+	return standing{}, false
+}
+
+// lackedSource reports whether o has failed only for want of its source's artifact.
+func lackedSource(o *object) bool {
+	switch o.reason {
+	case "SourceNotReady", "NoSourceArtifact", "SourceUnavailable":
+		return true
+	case "ArtifactFailed":
+		return strings.Contains(o.message, "not found") && !strings.Contains(o.message, "path not found")
+	}
+	return false
+}
+
+func (j *judgement) awaitDependencies(o *object) (standing, bool) {
+	if o.state != failed || o.reason != "DependencyNotReady" {
+		return standing{}, false
+	}
+	var blockers []report.Ref
+	for _, ref := range o.dependsOn {
+		switch dependency := j.cluster.get(ref); {
+		case dependency == nil:
+			return failing(j.cluster.missing("its dependsOn", ref)), true
+		case j.healthy(ref):
+		case dependency.suspended:
+			return failing(&failure{message: fmt.Sprintf("its dependency %s is suspended and not up to date", ref), hint: resume(ref)}), true
+		default:
+			blockers = append(blockers, ref)
+		}
+	}
+	if len(blockers) > 0 {
+		return waiting(blockers...), true
+	}
+	if r := j.unblock(o); !j.history.answered(r, o) {
+		return progressing("its dependencies have turned ready").asking(r), true
+	}
+	return failing(&failure{message: o.message, patience: aWhile, absence: true, hint: "check the entry under spec.dependsOn"}), true
+}
+
+// awaitChecks looks at what a Kustomization's health checks look at.
+func (j *judgement) awaitChecks(o *object) (standing, bool) {
+	if !o.checking {
+		return standing{}, false
+	}
+	var absent report.Ref
+	var blockers []report.Ref
+	for _, ref := range o.checks {
+		switch {
+		case j.cluster.lacks(ref) && ref.Kind != kindJob && !slices.Contains(o.inventory, ref): // a Job may be cleaned up
+			absent = cmp.Or(absent, ref)
+		case ref != o.ref && j.unsettled(ref):
+			blockers = append(blockers, ref)
+		}
+	}
+	if absent != none && len(blockers) == 0 { // one of its releases may yet make the object
+		blockers = slices.DeleteFunc(j.applied(o), func(ref report.Ref) bool {
+			return !j.unsettled(ref) || slices.Contains(j.cluster.get(ref).dependsOn, o.ref)
+		})
+	}
+	switch {
+	case len(blockers) > 0:
+		return waiting(blockers...), true
+	case absent != none:
+		return failing(j.cluster.missing("its health check", absent)), true
+	}
+	return standing{}, false
+}
+
+// unsettled reports whether ref is a Flux object that is still waited for.
+func (j *judgement) unsettled(ref report.Ref) bool {
+	o := j.cluster.get(ref)
+	return o != nil && isFlux(ref.Kind) && !o.suspended && !j.healthy(ref)
+}
+
+func (j *judgement) awaitPods(o *object) (standing, bool) {
+	if trouble := j.blockedPods(o); trouble != nil {
+		return failing(trouble), true
+	}
+	if o.state == succeeded {
+		return standing{}, false
+	}
+	var slow *object
+	for _, workload := range j.workloads(o) {
+		if trouble := j.troubleOf(workload); trouble != nil {
+			evidence := *trouble
+			if o.state >= failed {
+				evidence.details = []string{o.message}
+			}
+			return failing(&evidence), true
+		}
+		if workload.state != succeeded {
+			slow = cmp.Or(slow, workload)
+		}
+	}
+	if slow != nil && o.state == working {
+		return progressing("%s: %s", slow.ref, slow.message), true
+	}
+	return standing{}, false
+}

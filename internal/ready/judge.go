@@ -1,0 +1,138 @@
+package ready
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/pilotlight-sh/pilotlight/internal/report"
+)
+
+// verdict is what follows from one state of the cluster.
+type verdict struct {
+	snapshot report.Snapshot
+	requests []request
+	// hopeless says that waiting longer will not help.
+	hopeless bool
+	// fetched is a revision that the source has freshly fetched in place of the head.
+	fetched string
+}
+
+// judgement is the working state of one call of judge.
+type judgement struct {
+	verdict
+	cluster cluster
+	opts    Options
+	history *history // read only
+	now     time.Time
+
+	// owned lists objects by their owner.
+	owned          map[report.Ref][]*object
+	instance, root report.Ref
+	rootSource     *object
+	namespace      string // of the controllers
+	nodes          map[report.Ref]*node
+	order          []*node
+}
+
+// judge changes none of its arguments, and does no I/O.
+func judge(c cluster, opts Options, h *history, now time.Time) verdict {
+	j := &judgement{cluster: c, opts: opts, history: h, now: now,
+		owned: map[report.Ref][]*object{}, nodes: map[report.Ref]*node{}}
+	for _, k := range kinds {
+		for _, o := range c[k.name] {
+			if o.owner != none {
+				j.owned[o.owner] = append(j.owned[o.owner], o)
+			}
+		}
+	}
+	for _, objects := range j.owned {
+		slices.SortFunc(objects, func(a, b *object) int { return compareRefs(a.ref, b.ref) })
+	}
+	j.findRoots()
+	j.growTree()
+	j.breakCycles()
+	j.decide()
+	j.describe()
+	return j.verdict
+}
+
+// decide gathers the requests, and gives up once nothing moves and every
+// failure is final.
+func (j *judgement) decide() {
+	var failures []*node
+	for _, n := range j.order {
+		if n.request != nil {
+			j.requests = append(j.requests, *n.request)
+		}
+		if n.health == report.Failing {
+			failures = append(failures, n)
+		}
+	}
+	if j.instanceIsBroken() {
+		j.hopeless = true
+		return
+	}
+	if len(failures) == 0 || slices.ContainsFunc(j.order, j.moving) {
+		return
+	}
+	j.hopeless = !slices.ContainsFunc(j.order, func(n *node) bool { return n.health == report.Progressing })
+	for _, n := range failures {
+		final, retry := j.final(n)
+		if retry != nil {
+			j.requests = append(j.requests, *retry)
+		}
+		j.hopeless = j.hopeless && final
+	}
+}
+
+// moving reports whether n is making progress, as opposed to trying again.
+func (j *judgement) moving(n *node) bool {
+	_, failedBefore := j.history.failing[n.ref]
+	return n.health == report.Progressing && !failedBefore
+}
+
+// instanceIsBroken holds unless a commit that is on its way may mend the instance.
+func (j *judgement) instanceIsBroken() bool {
+	instance := j.cluster.get(j.instance)
+	if instance == nil || instance.state != stalled || instance.suspended {
+		return false
+	}
+	return j.cluster.get(j.root) == nil || instance.owner == none
+}
+
+// final reports whether n's failure is here to stay, or else which request
+// would show that.
+func (j *judgement) final(n *node) (bool, *request) {
+	o, still := j.cluster.get(n.ref), j.history.still(n.ref, j.now)
+	if still < settle || o != nil && j.history.pending(o) {
+		return false, nil
+	}
+	if n.request != nil && !j.history.answered(n.request, j.cluster.get(n.request.target)) {
+		return false, nil
+	}
+	if _, predicted := j.predicted(n.ref); predicted {
+		return true, nil
+	}
+	patienceOver := n.failure.patience == 0 || still >= n.failure.patience && !j.podsStarting()
+	if n.retry == nil {
+		return patienceOver, nil
+	}
+	// Whatever has turned ready since the last try may be what was lacking.
+	retry := *n.retry
+	retry.occasion = fmt.Sprint(len(j.history.arrived))
+	if patienceOver && n.failure.patience > 0 && o.state != stalled {
+		retry.cause = "last try"
+	}
+	if !j.history.answered(&retry, o) {
+		return false, &retry
+	}
+	return patienceOver, nil
+}
+
+func (j *judgement) predicted(ref report.Ref) (string, bool) {
+	if j.opts.Predicted == nil {
+		return "", false
+	}
+	return j.opts.Predicted(ref)
+}

@@ -1,0 +1,101 @@
+// Package ready tells whether a cluster runs what git says, hurries it there,
+// and names the root cause when it does not arrive. Start with Wait, or with
+// Observe and Follow, which write nothing.
+//
+// A mirror keeps a small copy of the objects that matter, by watches. The
+// function judge turns that copy into a verdict: the Snapshot, the reconcile
+// requests that would help, and whether there is still hope. It does no I/O.
+package ready
+
+import (
+	"context"
+	"time"
+
+	"k8s.io/client-go/rest"
+
+	"github.com/pilotlight-sh/pilotlight/internal/report"
+)
+
+// Scope says how much of the cluster has to be ready.
+type Scope int
+
+const (
+	// Tree is everything that the root Kustomization leads to.
+	Tree Scope = iota
+	// Flux is the controllers, the root Kustomization and its source.
+	Flux
+)
+
+// Options say what to wait for. The zero value is the whole tree of any Flux
+// cluster, at whatever revision its sources have.
+type Options struct {
+	// Root is the root Kustomization. If it is zero, the FluxInstance's sync
+	// is taken, else flux-system/flux-system, else every top-level object.
+	Root report.Ref
+	// Revision is the commit at the branch's head, or "" for any.
+	Revision string
+	// Head asks the remote for its present head. It is called when the source
+	// has fetched another commit than Revision, as after someone else's push.
+	Head  func(context.Context) (string, error)
+	Scope Scope
+	// Instance waits for a FluxInstance even if none exists yet.
+	Instance bool
+	// Also are waited for in either Scope.
+	Also []report.Ref
+	// Touched are Secrets that were just written. An object that uses one and
+	// has failed is asked to try again.
+	Touched []report.Ref
+	// Locate gives the file in git that defines an object, or "".
+	Locate func(report.Ref) (file string)
+	// Predicted tells why an object is known to be unable to come up.
+	Predicted func(report.Ref) (reason string, ok bool)
+	// Events receives Snapshots, a few a second at most.
+	Events report.Sink
+}
+
+// Wait returns nil once the cluster is ready. At ctx's deadline, or earlier if
+// nothing can mend by itself any more, it returns one report.NotReady error for
+// each root cause. Its only writes are requests to reconcile.
+func Wait(ctx context.Context, cfg *rest.Config, opts Options) (report.Snapshot, error) {
+	api, err := connect(cfg)
+	if err != nil {
+		return nothing(), err
+	}
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	return newWaiter(api, opts).wait(ctx)
+}
+
+// Observe takes one look. A cluster that is not ready is no error, but one
+// without Flux is.
+func Observe(ctx context.Context, cfg *rest.Config, opts Options) (report.Snapshot, error) {
+	api, err := connect(cfg)
+	if err != nil {
+		return nothing(), err
+	}
+	c, err := api.read(ctx, kinds)
+	if err != nil {
+		return nothing(), err
+	}
+	if !c.hasFlux() {
+		return nothing(), report.Errorf(report.NotReady, "there is no Flux in this cluster").
+			WithHint("run `pilotlight up` to install it, or pick another cluster with --context")
+	}
+	return judge(c, opts, newHistory(), time.Now()).snapshot, nil
+}
+
+// Follow sends Snapshots to opts.Events until ctx ends, and returns ctx.Err().
+func Follow(ctx context.Context, cfg *rest.Config, opts Options) error {
+	api, err := connect(cfg)
+	if err != nil {
+		return err
+	}
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	return newWaiter(api, opts).follow(ctx)
+}
+
+// nothing is the Snapshot of a cluster that has not been seen.
+func nothing() report.Snapshot {
+	return report.Snapshot{Objects: []report.Object{}, Causes: []report.Cause{}}
+}

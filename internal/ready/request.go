@@ -1,0 +1,75 @@
+package ready
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/pilotlight-sh/pilotlight/internal/report"
+)
+
+const (
+	// settle gives controllers and watches the time to notice a change by themselves.
+	settle = time.Second
+	// mostRequests bounds the requests to one object for one cause, should the
+	// cause recur, as when a dependency turns ready a second time.
+	mostRequests = 3
+)
+
+// request asks a controller to reconcile an object now. Equal requests are sent once.
+type request struct {
+	target report.Ref
+	// cause is why, and occasion tells one occurrence of the cause from the next.
+	cause, occasion string
+	// delay is how long the request has to stay worthwhile before it is sent.
+	delay time.Duration
+}
+
+func (j *judgement) fetch(source *object) *request {
+	return &request{target: source.ref, cause: "new commit", occasion: j.opts.Revision + source.revision}
+}
+
+// catchUp is a safety net: controllers watch their sources, but can miss the
+// moment at which one turns ready without a new revision.
+func (j *judgement) catchUp(o *object) *request {
+	return &request{target: o.ref, cause: "source ready", occasion: j.cluster.get(o.source).revision, delay: settle}
+}
+
+// unblock saves the half minute after which a controller looks at dependencies again.
+func (j *judgement) unblock(o *object) *request {
+	r := &request{target: o.ref, cause: "dependencies ready"}
+	for _, ref := range o.dependsOn {
+		dependency := j.cluster.get(ref)
+		if j.history.pending(dependency) { // it is about to turn unready for a moment
+			r.delay = settle
+		}
+		r.occasion += fmt.Sprint(dependency.since.Unix(), dependency.built, dependency.handled)
+	}
+	return r
+}
+
+func reapply(ref report.Ref) *request {
+	return &request{target: ref, cause: "drift", delay: settle}
+}
+
+// hurry cuts short the operator's health check, all of which would now pass.
+func (j *judgement) hurry(instance *object) *request {
+	if j.history.firstSeen(instance.ref).state == succeeded {
+		return nil
+	}
+	return &request{target: instance.ref, cause: "health checks pass"}
+}
+
+// remedy returns a request if what made o fail has been put right since.
+func (j *judgement) remedy(o *object, f *failure) *request {
+	noKind := kindNotFound.FindStringSubmatch(f.message)
+	switch {
+	case slices.ContainsFunc(o.secrets, func(ref report.Ref) bool { return slices.Contains(j.opts.Touched, ref) }) && j.history.failedBefore(o.ref):
+		return &request{target: o.ref, cause: "input written"}
+	case j.cluster.get(f.needs) != nil:
+		return &request{target: o.ref, cause: "input exists", occasion: f.needs.String()}
+	case noKind != nil && j.cluster.defines(noKind[2], noKind[1]):
+		return &request{target: o.ref, cause: "CRD exists", occasion: noKind[0], delay: settle}
+	}
+	return nil
+}

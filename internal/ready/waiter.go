@@ -1,0 +1,202 @@
+package ready
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/pilotlight-sh/pilotlight/internal/report"
+)
+
+const (
+	// tick is how often time alone, with no change in the cluster, is judged.
+	tick = 250 * time.Millisecond
+	// restPerObject is the pause, for each object, in which changes gather to be judged together.
+	restPerObject = 250 * time.Microsecond
+	// outage is how long the API server may be away before that is worth a word.
+	outage = 3 * time.Second
+	// parallelRequests spares a small API server when many objects are unblocked at once.
+	parallelRequests = 4
+)
+
+// waiter feeds judge from a mirror, and acts on its verdicts.
+type waiter struct {
+	api     *api
+	mirror  *mirror
+	opts    Options
+	history *history
+	// watched grows to include the evidence once the cluster is found not ready.
+	watched []*kind
+	slots   *semaphore.Weighted
+
+	latest, sent report.Snapshot
+	sentAt       time.Time
+	// lost is why the mirror is out of touch, and since when.
+	lost   error
+	lostAt time.Time
+	warned bool
+	// asked is the fetched revision about which Head last answered, or failed to at askedAt.
+	asked   string
+	askedAt time.Time
+}
+
+func newWaiter(api *api, opts Options) *waiter {
+	return &waiter{api: api, mirror: newMirror(api), opts: opts, history: newHistory(), watched: verdictKinds,
+		slots: semaphore.NewWeighted(parallelRequests), latest: nothing()}
+}
+
+func (w *waiter) wait(ctx context.Context) (report.Snapshot, error) {
+	defer func() { w.publish(0) }()
+	for {
+		c, err := w.next(ctx)
+		if err != nil {
+			return w.latest, w.explain(err)
+		}
+		now := time.Now()
+		v := judge(c, w.opts, w.history, now)
+		if v.snapshot.Ready && !w.confirm(ctx) {
+			continue
+		}
+		if v.fetched != "" && w.refreshHead(ctx, v.fetched) {
+			continue
+		}
+		w.latest = v.snapshot
+		switch {
+		case v.snapshot.Ready:
+			return w.latest, nil
+		case v.hopeless:
+			return w.latest, notReady(w.latest.Causes)
+		}
+		w.watched = kinds
+		for _, r := range w.history.record(c, v, now) {
+			go w.send(ctx, r, r.target.Kind == kindRelease && c.get(r.target).state == stalled)
+		}
+		w.publish(tick)
+	}
+}
+
+func (w *waiter) follow(ctx context.Context) error {
+	w.watched = kinds
+	for {
+		c, err := w.next(ctx)
+		if err != nil {
+			return err
+		}
+		w.latest = judge(c, w.opts, w.history, time.Now()).snapshot
+		w.latest.Ready = w.latest.Ready && c.hasFlux()
+		w.publish(tick)
+	}
+}
+
+// next waits for a change or a tick, and returns a complete copy of the cluster.
+func (w *waiter) next(ctx context.Context) (cluster, error) {
+	started := len(w.history.first) > 0 || !w.sentAt.IsZero()
+	sleep(ctx, time.Duration(len(w.latest.Objects))*restPerObject)
+	for first := len(w.mirror.feeds) == 0; ; first = false {
+		if !first {
+			select {
+			case <-ctx.Done():
+			case <-w.mirror.changed:
+			case <-time.After(tick):
+			}
+		}
+		c, err := w.mirror.view(ctx, w.watched)
+		switch {
+		case ctx.Err() != nil:
+			return nil, ctx.Err()
+		case c != nil:
+			w.lost, w.warned = nil, false
+			return c, nil
+		case denied(err) && !started: // later it is more likely an API server that is starting up
+			return nil, unreadable(report.Failed, err)
+		case err != nil:
+			w.noteOutage(err)
+		}
+	}
+}
+
+func (w *waiter) noteOutage(err error) {
+	if w.lost == nil {
+		w.lostAt = time.Now()
+	}
+	w.lost = err
+	if !w.warned && time.Since(w.lostAt) > outage {
+		w.warned = true
+		w.opts.Events.Send(report.Message{Level: report.Warning, Text: fmt.Sprintf("the API server does not answer, trying on: %v", err)})
+	}
+}
+
+// confirm reads the cluster afresh. Watches of different kinds are not in step:
+// a HelmRelease may still look Ready when its parent has already changed it.
+func (w *waiter) confirm(ctx context.Context) bool {
+	c, err := w.api.read(ctx, verdictKinds)
+	return err == nil && judge(c, w.opts, w.history, time.Now()).snapshot.Ready
+}
+
+// refreshHead reports whether the branch has moved on since the head was read.
+func (w *waiter) refreshHead(ctx context.Context, fetched string) bool {
+	if w.opts.Head == nil || w.asked == fetched || time.Since(w.askedAt) < outage {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	head, err := w.opts.Head(ctx)
+	if err != nil {
+		w.askedAt = time.Now()
+		w.opts.Events.Send(report.Message{Level: report.Debug, Text: fmt.Sprintf("cannot read the branch's head: %v", err)})
+		return false
+	}
+	w.asked = fetched
+	if head == "" || head == w.opts.Revision {
+		return false
+	}
+	w.opts.Revision = head
+	w.opts.Events.Send(report.Message{Level: report.Info, Text: "the branch has moved on to commit " + brief(head)})
+	return true
+}
+
+// send delivers one request, through an outage if need be.
+func (w *waiter) send(ctx context.Context, r request, reset bool) {
+	if w.slots.Acquire(ctx, 1) != nil {
+		return
+	}
+	defer w.slots.Release(1)
+	w.opts.Events.Send(report.Message{Level: report.Debug, Text: fmt.Sprintf("asking %s to reconcile: %s", r.target, r.cause)})
+	for {
+		err := w.api.annotate(ctx, w.mirror.resource(r.target.Kind), r.target, reset)
+		if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) {
+			w.opts.Events.Send(report.Message{Level: report.Warning, Text: fmt.Sprintf("cannot ask %s to reconcile, so it takes its own time: %v", r.target, err)})
+			return
+		}
+		if err == nil || apierrors.IsNotFound(err) || !sleep(ctx, longestPause) {
+			return
+		}
+	}
+}
+
+// publish sends the latest Snapshot if it is new, and the last is old enough.
+func (w *waiter) publish(gap time.Duration) {
+	if time.Since(w.sentAt) >= gap && !reflect.DeepEqual(w.latest, w.sent) {
+		w.sent, w.sentAt = w.latest, time.Now()
+		w.opts.Events.Send(w.latest)
+	}
+}
+
+// explain puts the causes in the place of a deadline that has passed.
+func (w *waiter) explain(err error) error {
+	switch {
+	case !errors.Is(err, context.DeadlineExceeded):
+		return err
+	case w.lost != nil:
+		return errors.Join(unreadable(report.NotReady, w.lost), notReady(w.latest.Causes))
+	case len(w.latest.Causes) == 0:
+		return report.Errorf(report.NotReady, "the time ran out before the cluster's state was read").
+			WithHint("run again, with a longer --timeout; `pilotlight status` shows where the cluster stands")
+	}
+	return notReady(w.latest.Causes)
+}
