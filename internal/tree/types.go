@@ -5,6 +5,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/pilotlight-sh/pilotlight/internal/report"
+	"github.com/pilotlight-sh/pilotlight/secrets"
 )
 
 // The API groups of the kinds that shape a tree.
@@ -19,6 +20,12 @@ const (
 // Ref names an object.
 type Ref = report.Ref
 
+// Decrypter opens sops files as Flux does, with no check of their MAC.
+// [secrets.Keyring] is one. It must be safe for concurrent use.
+type Decrypter interface {
+	DecryptUnverified(data []byte, format secrets.Format) ([]byte, error)
+}
+
 // Options say which cluster to render, and with what from outside git.
 type Options struct {
 	// Path is the cluster's folder, relative to the repository's root.
@@ -26,6 +33,8 @@ type Options struct {
 	// URL is the repository's address. It is optional: the address that git
 	// gives the root source counts as this repository too.
 	URL string
+	// Keys may be nil. What they do not open stays sealed.
+	Keys Decrypter
 	// Lookup, if set, gives the data of a ConfigMap or Secret that exists
 	// outside git, for substituteFrom and valuesFrom. Git wins over it, unless
 	// git's copy is sealed. It is never called concurrently.
@@ -43,6 +52,12 @@ type Tree struct {
 	Instance *Instance
 	// Classic is nil unless the files of `flux bootstrap` are in the tree.
 	Classic *Classic
+
+	repo       *repository
+	lookup     func(Ref) (map[string]string, bool)
+	objects    []*Object
+	byID       map[objectID]*Object
+	controller controllerFlags
 }
 
 // Instance is the FluxInstance that git defines.
@@ -52,6 +67,8 @@ type Instance struct {
 	*unstructured.Unstructured
 	// Source is the plain FluxInstance, or the chart's HelmRelease.
 	Source *Object
+	// Err says why some of the release's values are missing, if they are.
+	Err error
 }
 
 // Classic describes what `flux bootstrap` committed.
@@ -91,12 +108,14 @@ type Kustomization struct {
 	// Nothing is rendered then.
 	External bool
 	// Incomplete is set when Flux may apply objects that Objects lacks: it is
-	// External, its build failed, or it has a remote base or a ResourceSet that
-	// cannot be expanded offline.
+	// External, or a Problem left something out. The rest is rendered where that
+	// is possible, although Flux applies nothing of a build that fails.
 	Incomplete bool
-	// Remote is set when it, or an ancestor, applies to another cluster through
-	// spec.kubeConfig. The Tree's methods leave its objects out.
+	// Remote is set when it applies to another cluster, through spec.kubeConfig.
+	// Its objects are rendered, but are no part of the Tree.
 	Remote bool
+
+	children []*Kustomization
 }
 
 // Object is an object as Flux applies it, and where it comes from.
@@ -118,6 +137,8 @@ type Object struct {
 	// Sealed says that it is still ciphertext: no key opens it, or Owner has no
 	// spec.decryption.
 	Sealed bool
+
+	origin *origin
 }
 
 // Comment is a YAML comment.
@@ -134,8 +155,8 @@ type EncryptedFile struct {
 	Recipients []string
 	// OtherKeys says that a PGP or KMS key opens it too.
 	OtherKeys bool
-	// Opened says that Options.Keys decrypted it. That is tried only for a
-	// Kustomization with spec.decryption.
+	// Opened says that Options.Keys decrypt it, whether or not the
+	// Kustomization asks for that.
 	Opened bool
 }
 
@@ -175,7 +196,7 @@ const (
 	// controller is strict.
 	UnsetVariable ProblemKind = "unset-variable"
 	// MissingSubstitution: a required substituteFrom entry, Problem.Ref, is
-	// known to neither git nor Options.Lookup.
+	// known to neither git nor Options.Lookup. A controller may yet create it.
 	MissingSubstitution ProblemKind = "missing-substitution"
 )
 

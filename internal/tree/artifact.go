@@ -1,0 +1,149 @@
+package tree
+
+import (
+	"cmp"
+	"path"
+	"slices"
+	"strings"
+)
+
+// artifact is the files that a source hands to kustomize-controller.
+type artifact struct {
+	repo *repository
+	// files gives the name in the repository of each file.
+	files map[string]string
+	// dirs gives the paths of each folder's entries.
+	dirs map[string][]string
+	// opaque are paths whose content comes from elsewhere.
+	opaque []string
+	// generated is set when paths are not those of the repository.
+	generated bool
+}
+
+// gitSpec is the part of a GitRepository's spec that decides what it holds.
+type gitSpec struct {
+	URL               string
+	Ref               struct{ Branch, Tag, SemVer, Name, Commit string }
+	Ignore            string
+	SparseCheckout    []string
+	RecurseSubmodules bool
+	Include           []struct {
+		Repository struct{ Name string }
+		ToPath     string
+	}
+}
+
+func newArtifact(repo *repository) *artifact {
+	return &artifact{repo: repo, files: map[string]string{}, dirs: map[string][]string{".": nil}}
+}
+
+// archive selects the files as source-controller does.
+func (r *repository) archive(spec gitSpec) *artifact {
+	matcher := r.matcher(spec.Ignore)
+	keep := func(name string, isDir bool) bool {
+		checkedOut := len(spec.SparseCheckout) == 0 ||
+			slices.ContainsFunc(spec.SparseCheckout, func(dir string) bool { return within(name, cleanPath(dir)) })
+		return checkedOut && !matcher.Match(strings.Split(name, "/"), isDir)
+	}
+
+	a := newArtifact(r)
+	for _, dir := range r.dirs {
+		if keep(dir, true) {
+			a.addDir(dir)
+		}
+	}
+	for name := range r.files {
+		if keep(name, false) {
+			a.addFile(name, name)
+		}
+	}
+	a.opaque = slices.Clone(r.unreadable)
+	for _, include := range spec.Include {
+		a.opaque = append(a.opaque, cleanPath(cmp.Or(include.ToPath, include.Repository.Name)))
+	}
+	if spec.RecurseSubmodules {
+		a.opaque = append(a.opaque, r.submodules()...)
+	}
+	return a
+}
+
+func (a *artifact) isFile(name string) bool { return a.files[name] != "" }
+
+func (a *artifact) isDir(name string) bool {
+	_, found := a.dirs[name]
+	return found
+}
+
+func (a *artifact) exists(name string) bool { return a.isFile(name) || a.isDir(name) }
+
+func (a *artifact) isOpaque(name string) bool {
+	return slices.ContainsFunc(a.opaque, func(dir string) bool { return within(name, dir) })
+}
+
+// list gives a folder's entries in the order in which Flux scans them.
+func (a *artifact) list(dir string) []string {
+	return slices.Sorted(slices.Values(a.dirs[dir]))
+}
+
+func (a *artifact) addDir(name string) {
+	if !a.exists(name) {
+		a.link(name)
+		a.dirs[name] = nil
+	}
+}
+
+func (a *artifact) addFile(name, inRepository string) {
+	if !a.exists(name) {
+		a.link(name)
+	}
+	if !a.isDir(name) {
+		a.files[name] = inRepository
+	}
+}
+
+func (a *artifact) link(name string) {
+	parent := path.Dir(name)
+	a.addDir(parent)
+	a.dirs[parent] = append(a.dirs[parent], name)
+}
+
+// missing says why the artifact lacks a path.
+func (a *artifact) missing(name string) *fault {
+	near := a.near(name)
+	switch {
+	case a.isOpaque(name):
+		return faultf(NotRendered, "%s does not come from this repository as it is, so it is left out", name)
+	case strings.Contains(name, "${"):
+		return faultf(NotRendered, "%s depends on a variable whose value is not known", name)
+	case near != "":
+		f := faultf(MissingPath, "%s does not exist, but %s does, and case counts", name, near)
+		f.Near = near
+		return f
+	case a.generated:
+		return faultf(MissingPath, "%s is not among what the ArtifactGenerator copies", name)
+	case slices.ContainsFunc(a.repo.links, func(link string) bool { return within(name, link) }):
+		return faultf(MissingPath, "%s is reached through a symbolic link, which Flux leaves out of the source", name)
+	case a.repo.files[name] || slices.Contains(a.repo.dirs, name):
+		return faultf(MissingPath, "%s is left out of the source by its ignore rules or its sparse checkout", name)
+	}
+	return faultf(MissingPath, "%s does not exist", name)
+}
+
+// near finds the path that differs from name only in case.
+func (a *artifact) near(name string) string {
+	found := "."
+	for element := range strings.SplitSeq(name, "/") {
+		want := path.Join(found, element)
+		if a.exists(want) {
+			found = want
+			continue
+		}
+		entries := a.list(found)
+		i := slices.IndexFunc(entries, func(entry string) bool { return strings.EqualFold(entry, want) })
+		if i < 0 {
+			return ""
+		}
+		found = entries[i]
+	}
+	return found
+}

@@ -1,0 +1,121 @@
+package tree
+
+import (
+	"cmp"
+	"path"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/Masterminds/semver/v3"
+)
+
+const (
+	kustomizeController = "kustomize-controller"
+	versionLabel        = "app.kubernetes.io/version"
+)
+
+func (t *Tree) findClassic() *Classic {
+	sync := t.selfSync()
+	if sync == nil {
+		return nil
+	}
+	c := &Classic{Kustomization: sync, GitRepository: t.find(SourceGroup, newKustomization(sync).SourceRef())}
+	if path.Base(sync.File) == syncFile {
+		c.Dir = path.Dir(sync.File)
+	}
+	for _, o := range t.OfKind("apps", "Deployment") {
+		if path.Base(o.File) == componentsFile || isController(o) {
+			c.Components = append(c.Components, o.GetName())
+			c.Dir = cmp.Or(c.Dir, path.Dir(o.File))
+			c.Version = cmp.Or(c.Version, o.GetLabels()[versionLabel])
+		}
+	}
+	if c.Dir == "" || c.GitRepository == nil || c.GitRepository.GetKind() != "GitRepository" {
+		return nil
+	}
+	return c
+}
+
+// isController reports whether a Deployment is one of Flux's own.
+func isController(o *Object) bool {
+	name := o.GetName()
+	return o.GetLabels()["app.kubernetes.io/part-of"] == "flux" && (strings.HasSuffix(name, "-controller") || name == "source-watcher")
+}
+
+// controllerFlags are the settings of kustomize-controller that change a render.
+type controllerFlags struct {
+	// strict makes an unset variable an error.
+	strict bool
+	// ageSecret holds the keys for Kustomizations that name none.
+	ageSecret Ref
+}
+
+var (
+	ageSecretFlag = regexp.MustCompile(`--sops-age-secret[= ]([a-z0-9][a-z0-9.-]*)`)
+	strictGate    = regexp.MustCompile(`StrictPostBuildSubstitutions=(\w+)`)
+)
+
+func (t *Tree) findControllerFlags() controllerFlags {
+	version, namespace, arguments := t.controllerDefinition()
+	flags := controllerFlags{strict: strictByDefault(version)}
+	for _, match := range ageSecretFlag.FindAllStringSubmatch(arguments, -1) {
+		flags.ageSecret = Ref{Kind: "Secret", Namespace: cmp.Or(namespace, fluxNamespace), Name: match[1]}
+	}
+	for _, match := range strictGate.FindAllStringSubmatch(arguments, -1) {
+		flags.strict, _ = strconv.ParseBool(match[1])
+	}
+	return flags
+}
+
+// controllerDefinition returns the version of Flux, and text that holds the
+// arguments of kustomize-controller. For an instance that is its patches, as
+// only the operator has the Deployment that they apply to.
+func (t *Tree) controllerDefinition() (version, namespace, arguments string) {
+	if t.Instance != nil {
+		spec := t.Instance.spec()
+		for _, patch := range spec.Kustomize.Patches {
+			if selects(patch, "apps", Ref{Kind: "Deployment", Name: kustomizeController}) {
+				for line := range strings.Lines(patch.Patch) {
+					code, _, _ := cutComment(line)
+					arguments += code + "\n"
+				}
+			}
+		}
+		return spec.Distribution.Version, t.Instance.GetNamespace(), arguments
+	}
+
+	deployments := t.OfKind("apps", "Deployment")
+	i := slices.IndexFunc(deployments, func(o *Object) bool { return o.GetName() == kustomizeController })
+	if i < 0 {
+		return "", "", ""
+	}
+	type deploymentSpec struct {
+		Template struct {
+			Spec struct{ Containers []struct{ Args []string } }
+		}
+	}
+	for _, container := range specOf[deploymentSpec](deployments[i]).Template.Spec.Containers {
+		arguments += strings.Join(container.Args, " ") + "\n"
+	}
+	return deployments[i].GetLabels()[versionLabel], deployments[i].GetNamespace(), arguments
+}
+
+// strictByDefault reports whether a version, or the newest in a range, is Flux
+// 2.9 or later. An unknown one is taken to be recent.
+func strictByDefault(version string) bool {
+	wanted, err := semver.NewConstraint(version)
+	if err != nil {
+		return true
+	}
+	if exact, err := semver.StrictNewVersion(strings.TrimPrefix(version, "v")); err == nil {
+		return !exact.LessThan(semver.New(2, 9, 0, "0", ""))
+	}
+	for minor := uint64(9); minor < 30; minor++ {
+		if wanted.Check(semver.New(2, minor, 0, "", "")) || wanted.Check(semver.New(2, minor, 99, "", "")) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,165 @@
+package tree
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"sigs.k8s.io/kustomize/kyaml/yaml"
+)
+
+// origin is the place in git that an object comes from.
+type origin struct {
+	file string
+	line int
+	// text is the YAML document around line, and textLine its first line.
+	text     string
+	textLine int
+
+	// patch is set when the place only changes objects that others define.
+	patch             bool
+	encrypted, sealed bool
+}
+
+// document is one YAML document, or one item of a List.
+type document struct {
+	node *yaml.RNode
+	*origin
+}
+
+// separator is what kustomize splits a file at, before any parsing.
+var separator = regexp.MustCompile(`\n---(.*)\n`)
+
+// parseDocuments reads a YAML file as kustomize does, but keeps positions and
+// looks at the aliases before it expands them.
+func parseDocuments(file string, data []byte) ([]document, *fault) {
+	var documents []document
+	rest := strings.ReplaceAll(string(data), "\r\n", "\n")
+	growth := maxAliasGrowth
+	for line := 1; rest != ""; {
+		text, lines := rest, 0
+		if at := separator.FindStringSubmatchIndex(rest); at == nil {
+			rest = ""
+		} else {
+			text, lines = rest[:at[0]+1], strings.Count(rest[:at[1]], "\n")
+			if trailer := strings.TrimSpace(rest[at[2]:at[3]]); trailer != "" && trailer[0] != '#' {
+				return nil, faultf(BuildFailed, "only a comment may follow --- on its line").at(file, line+lines-1)
+			}
+			rest = rest[at[1]:]
+		}
+		node, f := parseNode(text, &growth)
+		if f != nil {
+			return nil, f.at(file, line+max(f.Line, 1)-1)
+		}
+		if !node.IsNilOrEmpty() {
+			documents = append(documents, document{node, &origin{file: file, line: line + node.YNode().Line - 1, text: text, textLine: line}})
+		}
+		line += lines
+	}
+	return documents, nil
+}
+
+var errorLine = regexp.MustCompile(`^yaml: line (\d+):`)
+
+// parseNode parses one document. Its aliases may add up to growth nodes.
+func parseNode(text string, growth *int) (*yaml.RNode, *fault) {
+	var root yaml.Node
+	err := yaml.NewDecoder(strings.NewReader(text)).Decode(&root)
+	if errors.Is(err, io.EOF) {
+		return nil, nil
+	}
+	if err == nil {
+		if f := measure(&root, 0, false, growth); f != nil {
+			return nil, f
+		}
+		node := yaml.NewRNode(root.Content[0])
+		if err = expandAliases(node); err == nil {
+			return node, nil
+		}
+	}
+	f := faultf(BuildFailed, "not valid YAML: %s", cause(err))
+	if match := errorLine.FindStringSubmatch(err.Error()); match != nil {
+		f.Line, _ = strconv.Atoi(match[1])
+	}
+	return nil, f
+}
+
+func expandAliases(node *yaml.RNode) (err error) {
+	defer recoverAsError(&err)
+	return node.DeAnchor()
+}
+
+// measure walks a document as if its aliases were expanded, within the limits.
+// An alias that contains itself passes the limit of depth.
+func measure(node *yaml.Node, depth int, aliased bool, growth *int) *fault {
+	if aliased {
+		// Long texts count for more, or a few aliases could repeat megabytes.
+		*growth -= 1 + len(node.Value)/128
+	}
+	switch {
+	case depth > maxDepth:
+		return faultf(TooLarge, "the YAML is nested more than %d levels deep", maxDepth)
+	case *growth < 0:
+		return faultf(TooLarge, "the YAML's aliases expand to more than %d values", maxAliasGrowth)
+	case node.Alias != nil:
+		return measure(node.Alias, depth+1, true, growth)
+	}
+	for _, child := range node.Content {
+		if f := measure(child, depth+1, aliased, growth); f != nil {
+			return f
+		}
+	}
+	return nil
+}
+
+// exceedsLimits vets YAML that kustomize will parse, and complain of, itself.
+func exceedsLimits(file string, data []byte) *fault {
+	if _, f := parseDocuments(file, data); f != nil && f.Kind == TooLarge {
+		return f
+	}
+	return nil
+}
+
+// parseManifests reads a file of Kubernetes objects. The items of a List come
+// after the other objects, as in kustomize.
+func parseManifests(file string, data []byte) ([]document, *fault) {
+	queue, f := parseDocuments(file, data)
+	var objects []document
+	for ; len(queue) > 0; queue = queue[1:] {
+		doc := queue[0]
+		if doc.node.IsNilOrEmpty() {
+			continue
+		}
+		if err := validate(doc.node); err != nil {
+			return nil, faultf(BuildFailed, "not a Kubernetes object: %v", err).at(file, doc.line)
+		}
+		items := doc.node.Field("items")
+		if items == nil || !strings.HasSuffix(doc.node.GetKind(), "List") {
+			objects = append(objects, doc)
+			continue
+		}
+		if items.Value.YNode().Kind != yaml.SequenceNode && !items.Value.IsTaggedNull() {
+			return nil, faultf(BuildFailed, "the items of a List are not a list").at(file, doc.line)
+		}
+		for _, item := range items.Value.Content() {
+			place := *doc.origin
+			place.line = doc.textLine + item.Line - 1
+			queue = append(queue, document{yaml.NewRNode(item), &place})
+		}
+	}
+	return objects, f
+}
+
+func validate(node *yaml.RNode) (err error) {
+	defer recoverAsError(&err)
+	if node.YNode().Kind != yaml.MappingNode {
+		return errors.New("it has no keys and values")
+	}
+	if _, err := node.GetValidatedMetadata(); err != nil {
+		return fmt.Errorf("it is %s", strings.TrimSuffix(cause(err), " in object"))
+	}
+	return nil
+}
