@@ -1,0 +1,70 @@
+package check
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/pilotlight-sh/pilotlight/internal/report"
+	"github.com/pilotlight-sh/pilotlight/internal/tree"
+)
+
+const variableFix = "set it under postBuild, give it a default as in ${NAME:=value}, or write $${NAME} if it is not meant for Flux"
+
+// problemRules turns what the renderer met into findings. MissingSubstitution
+// is left to missing-secret, which knows more ways for a Secret to appear.
+var problemRules = map[tree.ProblemKind]struct {
+	rule     string
+	severity report.Severity
+	fix      string
+}{
+	tree.MissingPath:     {RuleMissingPath, failure, "correct the path, or commit what it names; git holds no empty folder"},
+	tree.BuildFailed:     {RuleBuildFailed, failure, "correct the file; until then Flux applies nothing of this Kustomization"},
+	tree.DuplicateObject: {RuleDuplicateObject, failure, "remove one of the two, or rename it"},
+	tree.UnsetVariable:   {RuleUnsetVariable, failure, variableFix},
+	tree.EmptyVariable:   {RuleUnsetVariable, warning, variableFix},
+	tree.UnknownVariable: {RuleNotChecked, note, ""},
+	tree.RemoteBase:      {RuleNotChecked, note, "commit a copy, and a rebuild no longer depends on that address"},
+	tree.NotRendered:     {RuleNotChecked, note, ""},
+	tree.TooLarge:        {RuleNotChecked, warning, "split it, or keep it out of the source with .sourceignore"},
+}
+
+func checkBuilds(c *cluster) {
+	for _, a := range c.appliers {
+		k := a.kustomization
+		if k == nil {
+			continue
+		}
+		for _, problem := range k.Problems {
+			c.reportProblem(a, problem)
+		}
+		if k.External && k.Source != nil && !slices.ContainsFunc(k.Problems, func(p tree.Problem) bool { return p.Kind == tree.NotRendered }) {
+			c.report(draft{
+				rule: RuleNotChecked, severity: note, at: a.Object, topic: sourceOf(k).String(),
+				message: fmt.Sprintf("%s reads %s, which is not this branch of this repository", a, sourceOf(k)),
+			})
+		}
+	}
+}
+
+func (c *cluster) reportProblem(a *applier, problem tree.Problem) {
+	as, ok := problemRules[problem.Kind]
+	if !ok {
+		return
+	}
+	d := draft{
+		rule: as.rule, severity: as.severity, fix: as.fix, message: fmt.Sprintf("%s: %s", a, problem.Message),
+		at: a.Object, file: problem.File, line: problem.Line,
+	}
+	if d.severity == failure {
+		d.stops = a.start
+	}
+	if problem.Kind == tree.UnknownVariable {
+		d.topic = string(problem.Kind)
+	}
+	if problem.Near != "" {
+		d.fix = "write " + problem.Near + "; upper and lower case differ in the cluster"
+	}
+	d.file = cmp.Or(d.file, a.File, c.tree.Path)
+	c.report(d)
+}

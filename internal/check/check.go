@@ -1,0 +1,145 @@
+// Package check says whether a rendered tree comes up on an empty cluster.
+//
+// It simulates the cold start as a graph of steps, each with what it needs and
+// the steps that provide that. Flux retries for ever, so a step fails for good
+// only if a need has no provider, or has none that can come first. Such a need
+// is an error, unless something that cannot be read offline may meet it. Each
+// rule has a file. Start with Run.
+package check
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/Masterminds/semver/v3"
+
+	"github.com/pilotlight-sh/pilotlight/internal/report"
+	"github.com/pilotlight-sh/pilotlight/internal/tree"
+)
+
+// The names of the rules are a public contract.
+const (
+	RuleMissingPath         = "missing-path"
+	RuleBuildFailed         = "build-failed"
+	RuleDuplicateObject     = "duplicate-object"
+	RuleUnsetVariable       = "unset-variable"
+	RuleNotChecked          = "not-checked"
+	RuleMissingSource       = "missing-source"
+	RuleMissingDependency   = "missing-dependency"
+	RuleDependencyCycle     = "dependency-cycle"
+	RuleMissingHealthTarget = "missing-health-target"
+	RuleSuspended           = "suspended"
+	RuleRemovedAPI          = "removed-api"
+	RuleMissingNamespace    = "missing-namespace"
+	RuleCRDOrder            = "crd-order"
+	RuleMissingCRD          = "missing-crd"
+	RuleMissingSecret       = "missing-secret"
+	RuleNoDecryption        = "no-decryption"
+	RuleWrongKey            = "wrong-key"
+	RulePlaintextSecret     = "plaintext-secret"
+	RuleUnpinnedChart       = "unpinned-chart"
+	RuleUnpinnedFlux        = "unpinned-flux"
+	RuleNetBirdURL          = "netbird-url"
+)
+
+// Options say what is known about the cluster and the keys.
+type Options struct {
+	// Kubernetes is the cluster's version. If nil, AssumedKubernetes is taken.
+	Kubernetes *semver.Version
+	// Flux is the version to check against. If nil, it is the one that the
+	// tree pins, or else the one that `up` installs.
+	Flux *semver.Version
+	// HaveKey says that the tree was rendered with this cluster's age key, so
+	// that a file which stayed shut is an error.
+	HaveKey bool
+	// Exists, if set, tells what the cluster has or is about to get, beyond
+	// what `up` always provides. It is asked only on the verge of a finding.
+	Exists func(report.Ref) bool
+	// Serves, if set, tells the kinds that the cluster already serves. It has
+	// no say in which APIs a version of Flux has.
+	Serves func(apiVersion, kind string) bool
+	// Recipients, if set, gives the age recipients that .sops.yaml asks for a file.
+	Recipients func(file string) []string
+	// NetBirdURL is the management server that the NetBird key is for, if known.
+	NetBirdURL string
+}
+
+// Finding is a report.Finding and its consequences.
+type Finding struct {
+	report.Finding
+	// Subject is the Kustomization or HelmRelease that fails because of it, if any.
+	Subject report.Ref `json:"-"`
+	// BlocksRoot marks an error that keeps the root Kustomization from applying.
+	BlocksRoot bool `json:"-"`
+	// FluxAPI marks a removed-api finding that is about Flux, not Kubernetes.
+	FluxAPI bool `json:"-"`
+}
+
+// Result is all that is learnt about one cluster.
+type Result struct {
+	// Findings are sorted by severity, file and line.
+	Findings []Finding
+	// Outside is what a rebuild needs and git does not hold.
+	Outside []report.Requirement
+	// Kustomizations, the root among them, and HelmReleases are counts.
+	Kustomizations, HelmReleases int
+	// Flux and Kubernetes are the minor versions checked against, such as "2.9".
+	Flux, Kubernetes string
+}
+
+// rules either report at once or add needs for the simulation to judge.
+var rules = []func(*cluster){
+	checkBuilds,
+	checkDuplicates,
+	checkSuspended,
+	checkSources,
+	checkDependencies,
+	checkHealthTargets,
+	checkRemovedAPIs,
+	checkKinds,
+	checkNamespaces,
+	checkSecrets,
+	checkDecryption,
+	checkKeys,
+	checkPlaintext,
+	checkChartPins,
+	checkFluxPin,
+	checkNetBird,
+}
+
+// Run returns the findings of Examine. A waived finding is a note.
+func Run(t *tree.Tree, opts Options) []Finding { return Examine(t, opts).Findings }
+
+// Examine applies every rule to t. The same input gives the same result.
+func Examine(t *tree.Tree, opts Options) Result {
+	c := newCluster(t, opts)
+	for _, rule := range rules {
+		rule(c)
+	}
+	c.simulate()
+
+	result := Result{
+		Findings:       c.conclude(),
+		Outside:        c.requirements(),
+		Kustomizations: len(t.Kustomizations),
+		Flux:           c.flux.String(),
+		Kubernetes:     c.kubernetes.String(),
+	}
+	for _, r := range c.releases {
+		if r.is(helmRelease) {
+			result.HelmReleases++
+		}
+	}
+	return result
+}
+
+func sortFindings(findings []Finding) {
+	order := []report.Severity{report.SeverityError, report.SeverityWarning, report.SeverityNote}
+	slices.SortStableFunc(findings, func(a, b Finding) int {
+		return cmp.Or(
+			cmp.Compare(slices.Index(order, a.Severity), slices.Index(order, b.Severity)),
+			cmp.Compare(a.File, b.File),
+			cmp.Compare(a.Line, b.Line),
+		)
+	})
+}

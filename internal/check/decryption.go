@@ -1,0 +1,68 @@
+package check
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/pilotlight-sh/pilotlight/internal/tree"
+)
+
+const decryptionFix = "add decryption: {provider: sops, secretRef: {name: sops-age}} to its spec; a parent's is not inherited"
+
+// checkDecryption finds ciphertext in a Kustomization that does not decrypt.
+func checkDecryption(c *cluster) {
+	for _, a := range c.appliers {
+		k := a.kustomization
+		if k != nil && k.Spec.Decryption != nil {
+			c.checkKeySecret(a)
+		}
+		if k == nil || k.Spec.Decryption != nil || k.Remote {
+			continue
+		}
+		fix := decryptionFix
+		if a == c.root && c.tree.Instance != nil {
+			fix = "patch decryption onto the root Kustomization, under kustomize.patches of the FluxInstance"
+		}
+		judged := map[string]bool{}
+		for _, o := range a.objects {
+			if o.body().get("sops") == nil {
+				continue
+			}
+			judged[o.File] = true
+			// Another operator decrypts these.
+			if o.id.Kind == "SopsSecret" || o.marked("kustomize.toolkit.fluxcd.io/decrypt", "disabled") {
+				continue
+			}
+			d := draft{
+				rule: RuleNoDecryption, severity: warning, at: o.Object, fix: fix,
+				message: fmt.Sprintf("%s is encrypted, but %s has no spec.decryption", o, a),
+			}
+			// A custom kind may allow a field of that name.
+			if builtInKinds()[o.id.kind] || isFlux(o.id.Group) {
+				d.severity, d.stops = failure, a.applied
+			}
+			c.report(d)
+		}
+		for _, file := range k.Encrypted {
+			if !judged[file.File] {
+				c.report(draft{
+					rule: RuleNoDecryption, severity: warning, at: a.Object, file: file.File, line: 1, fix: fix,
+					message: fmt.Sprintf("%s reads this encrypted file but has no spec.decryption, so it passes the ciphertext on", a),
+				})
+			}
+		}
+	}
+}
+
+// checkKeySecret finds a Kustomization that decrypts with no key at all.
+func (c *cluster) checkKeySecret(a *applier) {
+	k := a.kustomization
+	if _, ok := c.tree.KeySecret(k); ok || !slices.ContainsFunc(k.Encrypted, func(file tree.EncryptedFile) bool { return !file.OtherKeys }) {
+		return
+	}
+	c.report(draft{
+		rule: RuleNoDecryption, severity: warning, at: a.Object, line: a.LineOf("spec", "decryption"), topic: "no secretRef",
+		message: fmt.Sprintf("%s decrypts with no secretRef, and git gives kustomize-controller no --sops-age-secret", a),
+		fix:     "add secretRef: {name: sops-age} to spec.decryption",
+	})
+}

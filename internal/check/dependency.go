@@ -1,0 +1,55 @@
+package check
+
+import (
+	"cmp"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// checkDependencies adds the order that dependsOn asks for.
+func checkDependencies(c *cluster) {
+	for _, o := range c.objects {
+		if !o.is(kustomization) && !o.is(helmRelease) && !o.is(resourceSet) {
+			continue
+		}
+		for _, ref := range o.spec().items("dependsOn") {
+			c.addDependency(o, ref)
+		}
+	}
+}
+
+func (c *cluster) addDependency(o *object, ref fields) {
+	target := id{o.id.kind, cmp.Or(ref.text("namespace"), o.id.namespace), ref.text("name")}
+	// An expression may ask for less than readiness.
+	needsReady := ref.text("readyExpr") == ""
+	if o.is(resourceSet) {
+		k := schema.FromAPIVersionAndKind(ref.text("apiVersion"), ref.text("kind")).GroupKind()
+		target = c.idOf(k, ref.text("namespace"), ref.text("name"))
+		needsReady = needsReady && ref.get("ready") == true
+	}
+	if target.vague() || c.given[target] || o.id.namespace == "" {
+		return
+	}
+	f := &fault{
+		rule: RuleMissingDependency, loopRule: RuleDependencyCycle, field: "dependsOn", claim: fmt.Sprintf("%s depends on %s", o, target),
+		fix:     "correct dependsOn, or commit what it names; without a namespace, it means the object's own",
+		loopFix: "remove one dependsOn from the loop; or, if a parent waits for its child, its wait: true",
+	}
+	n := c.needObject(o, target, f)
+	if n == nil {
+		return
+	}
+	dependency := c.find(target)
+	switch {
+	case !needsReady:
+		n.from = c.creators(target)
+	case dependency != nil && dependency.suspended() && isFlux(target.Group) && !o.dormant() && !n.present():
+		c.report(draft{
+			rule: RuleMissingDependency, severity: failure, stops: o.start, at: o.Object, line: lineOf(o.Object, target.name, "dependsOn"),
+			message: f.claim + ", which is suspended in git, and so never turns Ready on a new cluster",
+			fix:     "remove spec.suspend there, or the dependency here",
+		})
+	}
+	o.start.need(n)
+}

@@ -1,0 +1,68 @@
+package check
+
+import (
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/pilotlight-sh/pilotlight/internal/tree"
+	"github.com/pilotlight-sh/pilotlight/manifests"
+)
+
+// fluxKinds gives each of Flux's kinds its controller, its current version,
+// and the minor version of Flux 2 that brought that.
+var fluxKinds = map[string]struct {
+	controller, apiVersion string
+	since                  uint64
+}{
+	"GitRepository":         {"source-controller", tree.SourceGroup + "/v1", 0},
+	"HelmRepository":        {"source-controller", tree.SourceGroup + "/v1", 3},
+	"HelmChart":             {"source-controller", tree.SourceGroup + "/v1", 3},
+	"Bucket":                {"source-controller", tree.SourceGroup + "/v1", 4},
+	"OCIRepository":         {"source-controller", tree.SourceGroup + "/v1", 6},
+	"ExternalArtifact":      {"source-controller", tree.SourceGroup + "/v1", 7},
+	"ArtifactGenerator":     {"source-watcher", tree.ArtifactGroup + "/v1beta1", 7},
+	"Kustomization":         {"kustomize-controller", tree.KustomizeGroup + "/v1", 0},
+	"HelmRelease":           {"helm-controller", tree.HelmGroup + "/v2", 3},
+	"Alert":                 {"notification-controller", "notification.toolkit.fluxcd.io/v1beta3", 2},
+	"Provider":              {"notification-controller", "notification.toolkit.fluxcd.io/v1beta3", 2},
+	"Receiver":              {"notification-controller", "notification.toolkit.fluxcd.io/v1", 0},
+	"ImagePolicy":           {"image-reflector-controller", "image.toolkit.fluxcd.io/v1", 7},
+	"ImageRepository":       {"image-reflector-controller", "image.toolkit.fluxcd.io/v1", 7},
+	"ImageUpdateAutomation": {"image-automation-controller", "image.toolkit.fluxcd.io/v1", 7},
+}
+
+// checkFluxKind holds a kind against the version and the components of Flux.
+func (f *crdFinder) checkFluxKind(o *object, gvk schema.GroupVersionKind) {
+	about, known := fluxKinds[gvk.Kind]
+	if !known {
+		return
+	}
+	if slices.ContainsFunc(f.inGit[o.id.kind], func(definition *object) bool { return servesVersion(definition, gvk.Version) }) {
+		return
+	}
+	components, pinned := f.components()
+	switch {
+	case o.GetAPIVersion() != about.apiVersion:
+		certain := f.flux.minor <= newestFlux.minor
+		f.reportUnserved(o, certain, "Flux has no such API", "write it as "+about.apiVersion)
+	case f.flux.minor < about.since:
+		f.reportUnserved(o, true, fmt.Sprintf("that came with Flux 2.%d, and this cluster gets %s", about.since, f.flux), "upgrade Flux")
+	case !slices.Contains(components, about.controller):
+		f.reportUnserved(o, pinned, "this cluster's Flux has no "+about.controller, "add "+about.controller+" to Flux's components")
+	}
+}
+
+// components are Flux's controllers, and whether git decides them.
+func (c *cluster) components() (names []string, pinned bool) {
+	if instance := c.tree.Instance; instance != nil {
+		names, pinned = fields(instance.Object).texts("spec", "components"), true
+	} else if classic := c.tree.Classic; classic != nil {
+		names, pinned = classic.Components, len(classic.Components) > 0
+	}
+	if len(names) == 0 {
+		names = manifests.DefaultComponents()
+	}
+	return names, pinned
+}

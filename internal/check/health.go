@@ -1,0 +1,114 @@
+package check
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/pilotlight-sh/pilotlight/internal/tree"
+)
+
+const healthLoopFix = "check the health of something that can come first"
+
+// checkHealthTargets adds what an applier waits for before it turns Ready.
+func checkHealthTargets(c *cluster) {
+	for _, a := range c.appliers {
+		if k := a.kustomization; k != nil && k.Remote {
+			continue
+		}
+		// With wait, Flux ignores healthChecks.
+		if a.spec().get("wait") == true {
+			c.waitForAll(a)
+			continue
+		}
+		for _, ref := range a.spec().items("healthChecks") {
+			c.addHealthCheck(a, ref)
+		}
+	}
+}
+
+func (c *cluster) waitForAll(a *applier) {
+	for _, o := range a.objects {
+		if first := c.find(o.id); first.ready != nil && a.awaits(o.id) {
+			a.ready.need(&need{from: []*step{first.ready}, present: c.exists(o.id), fault: &fault{
+				rule: RuleDependencyCycle, at: a.object, field: "wait", target: o.id, waits: true,
+				claim: fmt.Sprintf("%s waits for %s", a, o), loopFix: healthLoopFix,
+			}})
+		}
+	}
+}
+
+// awaits is false for the applier itself, which Flux skips, and for a kind
+// whose health the applier defines in its own way.
+func (a *applier) awaits(target id) bool {
+	if target.Kind == kustomization.Kind && target.name == a.id.name && target.namespace == a.id.namespace {
+		return false
+	}
+	return !slices.ContainsFunc(a.spec().items("healthCheckExprs"), func(expr fields) bool {
+		return cmp.Or(expr.text("kind"), target.Kind) == target.Kind
+	})
+}
+
+func (c *cluster) addHealthCheck(a *applier, ref fields) {
+	k := schema.FromAPIVersionAndKind(cmp.Or(ref.text("apiVersion"), "apps/v1"), ref.text("kind")).GroupKind()
+	target := c.idOf(k, ref.text("namespace"), ref.text("name"))
+	if target.vague() || c.given[target] {
+		return
+	}
+	claim := fmt.Sprintf("%s checks the health of %s", a, target)
+	if namespaced, _ := c.scope(k); namespaced && target.namespace == "" {
+		c.report(draft{
+			rule: RuleMissingHealthTarget, severity: failure, stops: a.ready, at: a.Object, line: lineOf(a.Object, target.name, "healthChecks"),
+			message: claim + " without a namespace, and a health check has no default for it",
+			fix:     "add the namespace to the health check",
+		})
+		return
+	}
+	n := c.needObject(a.object, target, &fault{
+		rule: RuleMissingHealthTarget, loopRule: RuleDependencyCycle, claim: claim, field: "healthChecks",
+		fix: "correct the health check, or replace it with wait: true", loopFix: healthLoopFix,
+	})
+	if n == nil {
+		return
+	}
+	if !a.awaits(target) {
+		n.from = c.creators(target)
+	}
+	a.ready.need(n)
+}
+
+// needObject is o's need for an object of any kind to be healthy. It is nil
+// for one that git lacks but a chart, an operator or the cluster has in all
+// likelihood.
+func (c *cluster) needObject(o *object, target id, f *fault) *need {
+	n := c.needFlux(o, target, f)
+	if len(n.from) > 0 || target.Group == tree.KustomizeGroup || target.Group == tree.HelmGroup {
+		return n
+	}
+	switch target.namespace {
+	case "", "kube-system", c.root.id.namespace:
+		if _, known := c.scope(target.kind); target.namespace != "" || !known || len(c.releases) > 0 {
+			return nil
+		}
+	}
+	if isFlux(target.Group) && target.Kind != "HelmChart" && target.kind != externalArtifact {
+		return n
+	}
+	for _, r := range c.releases {
+		if r.target == target.namespace || r.id.namespace == target.namespace {
+			return nil
+		}
+	}
+	// An operator names what it makes after its own object.
+	for _, other := range c.objects {
+		if other.id.namespace == target.namespace && other.id.kind != target.kind && likeness(other.id.name, target.name) > 0 && makesObjects(other) {
+			return nil
+		}
+	}
+	if len(c.releases) > 0 {
+		n.doubt = "a chart may create it outside its own namespace"
+	}
+	return n
+}

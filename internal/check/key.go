@@ -1,0 +1,89 @@
+package check
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/pilotlight-sh/pilotlight/internal/tree"
+)
+
+const reencryptFix = "encrypt it to the cluster's key: `pilotlight secrets rotate` with both keys, or `sops updatekeys`"
+
+// locked is a sops file that a Kustomization decrypts with the cluster's key.
+type locked struct {
+	tree.EncryptedFile
+	by *applier
+}
+
+// lockedFiles leaves out the files of a Kustomization whose key is in git, as
+// a tenant's may be.
+func (c *cluster) lockedFiles() []locked {
+	var files []locked
+	for _, a := range c.appliers {
+		k := a.kustomization
+		if k == nil || k.Spec.Decryption == nil {
+			continue
+		}
+		if ref, ok := c.tree.KeySecret(k); ok {
+			if key := c.find(id{secret, ref.Namespace, ref.Name}); key != nil && key.by != a && a != c.root {
+				continue
+			}
+		}
+		for _, file := range k.Encrypted {
+			files = append(files, locked{file, a})
+		}
+	}
+	return files
+}
+
+// commonest is the recipient of the most files: in all likelihood, the cluster's.
+func commonest(files []locked) string {
+	best, counts := "", map[string]int{}
+	for _, file := range files {
+		for _, recipient := range file.Recipients {
+			if counts[recipient]++; counts[recipient] > counts[best] {
+				best = recipient
+			}
+		}
+	}
+	return best
+}
+
+func checkKeys(c *cluster) {
+	files := c.lockedFiles()
+	usual := commonest(files)
+	for _, file := range files {
+		d := draft{rule: RuleWrongKey, severity: warning, at: file.by.Object, file: file.File, line: 1, fix: reencryptFix}
+		recipients := list(file.Recipients)
+		switch wanted := c.wanted(file.File); {
+		case file.Opened:
+			continue
+		case file.OtherKeys && (c.opts.HaveKey || len(file.Recipients) == 0):
+			d.topic = "other keys"
+			d.message = fmt.Sprintf("%s needs a PGP or KMS key for this file, and a rebuild restores only age keys", file.by)
+			d.fix = "provide that key to the new cluster by hand, or add the cluster's age key to the file's recipients"
+		case len(file.Recipients) == 0:
+			d.severity, d.stops = failure, file.by.start
+			d.message = fmt.Sprintf("%s cannot decrypt this file: its sops metadata names no key", file.by)
+			d.fix = "restore the file from git's history"
+		case c.opts.HaveKey:
+			d.severity, d.stops = failure, file.by.start
+			d.message = fmt.Sprintf("%s cannot decrypt this file with the age key; it is encrypted to %s", file.by, recipients)
+			d.fix = "pass that key with --age-key-file, or " + reencryptFix
+		case !slices.Contains(file.Recipients, usual):
+			d.message = fmt.Sprintf("this file is encrypted to %s, but others of this cluster to %s, so no single key opens them all", recipients, usual)
+		case len(wanted) > 0 && !slices.ContainsFunc(wanted, func(r string) bool { return slices.Contains(file.Recipients, r) }):
+			d.message = fmt.Sprintf("this file is encrypted to %s, but its rule in .sops.yaml names %s", recipients, list(wanted))
+		default:
+			continue
+		}
+		c.report(d)
+	}
+}
+
+func (c *cluster) wanted(file string) []string {
+	if c.opts.Recipients == nil {
+		return nil
+	}
+	return c.opts.Recipients(file)
+}

@@ -1,0 +1,182 @@
+package check
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+)
+
+// makers knows what creates Secrets and ConfigMaps once it runs.
+type makers struct {
+	*cluster
+	// made holds the objects that are known by name. One with no namespace is
+	// made in many.
+	made map[id][]*step
+	// neighbours are, by namespace, the objects that may make others. Those
+	// under "" reach every namespace.
+	neighbours map[string][]*object
+	releases   map[string][]*release
+	copiers    []*step
+	byName     map[id][]*object
+}
+
+func (c *cluster) findMakers() *makers {
+	m := &makers{
+		cluster: c, made: map[id][]*step{}, neighbours: map[string][]*object{},
+		releases: map[string][]*release{}, byName: map[id][]*object{},
+	}
+	for _, o := range c.objects {
+		for _, product := range products(o) {
+			m.made[product] = append(m.made[product], o.created)
+			m.noteOriginal(product, o)
+		}
+		if o.is(secret) || o.is(configMap) {
+			m.noteOriginal(o.id, o)
+		}
+		if makesObjects(o) || mayCreate(o, "secrets") || mayCreate(o, "configmaps") {
+			home := o.id.namespace
+			if strings.HasPrefix(o.id.Kind, "Cluster") && o.id.Kind != "Cluster" {
+				home = ""
+			}
+			m.neighbours[home] = append(m.neighbours[home], o)
+		}
+	}
+	for _, r := range c.releases {
+		m.releases[r.target] = append(m.releases[r.target], r)
+		if r.facts.copiesSecrets {
+			m.copiers = append(m.copiers, r.start)
+		}
+	}
+	return m
+}
+
+// noteOriginal records what a copier may take into other namespaces.
+func (m *makers) noteOriginal(original id, o *object) {
+	original.namespace = ""
+	m.byName[original] = append(m.byName[original], o)
+}
+
+// products are the Secrets and ConfigMaps that o's controller creates for it.
+func products(o *object) []id {
+	spec, own := o.spec(), o.id.name
+	secrets := func(namespace string, names ...string) (ids []id) {
+		for _, name := range names {
+			ids = append(ids, id{secret, namespace, name})
+		}
+		return ids
+	}
+	switch home := o.id.namespace; o.id.Kind {
+	case "Certificate":
+		return secrets(home, spec.text("secretName"))
+	case "ExternalSecret":
+		made := secrets(home, cmp.Or(spec.text("target", "name"), own))
+		made[0].Kind = cmp.Or(spec.text("target", "manifest", "kind"), secret.Kind)
+		return made
+	case "ClusterExternalSecret":
+		return secrets("", cmp.Or(spec.text("externalSecretSpec", "target", "name"), spec.text("externalSecretName"), own))
+	case "SealedSecret", "OnePasswordItem", "VaultSecret":
+		return secrets(home, own)
+	case "VaultStaticSecret", "VaultDynamicSecret":
+		return secrets(home, spec.text("destination", "name"))
+	case "SopsSecret":
+		return secrets(home, textsAt(spec.items("secretTemplates"), "name")...)
+	case "SecretProviderClass":
+		return secrets(home, textsAt(spec.items("secretObjects"), "secretName")...)
+	case "ObjectBucketClaim":
+		return append(secrets(home, own), id{configMap, home, own})
+	case "Bundle":
+		return append(secrets("", own), id{configMap, "", own})
+	case "Cluster":
+		if strings.HasPrefix(o.id.Group, "postgresql.") {
+			return secrets(home, own+"-app", own+"-superuser", own+"-ca", own+"-server", own+"-replication")
+		}
+	case "SetupKey":
+		return secrets(home, "setup-key-"+own)
+	case "Ingress", "Gateway":
+		annotations := o.body().sub("metadata", "annotations")
+		if annotations["cert-manager.io/cluster-issuer"] == nil && annotations["cert-manager.io/issuer"] == nil && annotations["kubernetes.io/tls-acme"] == nil {
+			return nil
+		}
+		names := textsAt(spec.items("tls"), "secretName")
+		for _, listener := range spec.items("listeners") {
+			names = append(names, textsAt(listener.items("tls", "certificateRefs"), "name")...)
+		}
+		return secrets(home, names...)
+	}
+	return nil
+}
+
+func textsAt(items []fields, key string) []string {
+	var texts []string
+	for _, item := range items {
+		texts = append(texts, item.text(key))
+	}
+	return texts
+}
+
+// makesObjects says that o is a custom object of which it is not known what
+// its operator creates.
+func makesObjects(o *object) bool {
+	inert := []string{"cert-manager.io", "bitnami.com", "traefik.io", "metallb.io", "apiextensions.k8s.io", k3sChart.Group}
+	inertKinds := []string{"ExternalSecret", "SecretStore", "ClusterSecretStore", "HTTPRoute", "ServiceMonitor", "PodMonitor", "PrometheusRule"}
+	return o.created != nil && !builtInKinds()[o.id.kind] && !isFlux(o.id.Group) &&
+		!slices.Contains(inert, o.id.Group) && !slices.Contains(inertKinds, o.id.Kind)
+}
+
+// mayCreate says that o gives a program in the cluster the right to create
+// such resources. Flux's own rights do not count.
+func mayCreate(o *object, resource string) bool {
+	if o.id.Group != "rbac.authorization.k8s.io" || o.body().text("metadata", "labels", "app.kubernetes.io/part-of") == "flux" {
+		return false
+	}
+	if o.id.Kind == "ClusterRoleBinding" && o.body().text("roleRef", "name") == "cluster-admin" {
+		return slices.Contains(textsAt(o.body().items("subjects"), "kind"), "ServiceAccount")
+	}
+	has := func(items []string, item string) bool {
+		return slices.Contains(items, item) || slices.Contains(items, "*")
+	}
+	return slices.ContainsFunc(o.body().items("rules"), func(rule fields) bool {
+		return has(rule.texts("resources"), resource) && has(rule.texts("verbs"), "create")
+	})
+}
+
+// of returns the steps that create what u names, and those that may.
+func (m *makers) of(u use) (from, perhaps []*step) {
+	target := u.target
+	anywhere := id{kind: target.kind, name: target.name}
+	from = slices.Concat(m.creators(target), m.made[target], m.made[anywhere])
+	perhaps = m.suspects(target.kind, len(from) > 0, target.name)
+	if len(from) > 0 {
+		return from, perhaps
+	}
+	for _, original := range m.byName[anywhere] {
+		if reflected(original) {
+			from = append(from, original.created)
+		}
+		perhaps = append(perhaps, m.copiers...)
+	}
+	for _, r := range m.releases[target.namespace] {
+		named := strings.HasPrefix(target.name, r.name) || strings.Contains(target.name, r.chart)
+		if r.object != u.by && (named || r.local || !r.known && (u.pod || r.values.partial || r.values.mention(target.name))) {
+			perhaps = append(perhaps, r.start)
+		}
+	}
+	for _, o := range slices.Concat(m.neighbours[target.namespace], m.neighbours[""]) {
+		related := o.mentions(target.name) || o.id.namespace != "" && strings.Contains(target.name, o.id.name)
+		// A role is only a right; it takes a pod to use it, and it is for pods that it is used.
+		if makesObjects(o) && related || !makesObjects(o) && (u.pod || o.id.namespace != "") {
+			perhaps = append(perhaps, o.created)
+		}
+	}
+	return from, perhaps
+}
+
+// reflected says that o asks for its Secret to be copied to other namespaces.
+func reflected(o *object) bool {
+	copied := false
+	walk("", map[string]any(o.body()), func(key string, _ any) {
+		copied = copied || key == "reflector.v1.k8s.emberstack.com/reflection-auto-enabled" ||
+			strings.HasPrefix(key, "replicator.v1.mittwald.de/replicate-to")
+	})
+	return copied
+}

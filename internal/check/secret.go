@@ -1,0 +1,228 @@
+package check
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/pilotlight-sh/pilotlight/internal/report"
+)
+
+// use is an object's reference to a Secret or a ConfigMap.
+type use struct {
+	by     *object
+	step   *step
+	target id
+	// verb joins the two in a sentence.
+	verb string
+	// doubt, if set, says why by may do without.
+	doubt string
+	// pod marks a use by a pod, which any neighbour may serve at run time.
+	pod bool
+}
+
+func checkSecrets(c *cluster) {
+	makers := c.findMakers()
+	var uses []use
+	for _, o := range c.objects {
+		switch _, workload := podTemplates[o.id.kind]; {
+		case workload:
+			uses = append(uses, c.podUses(o)...)
+		case isFlux(o.id.Group):
+			uses = append(uses, c.fluxUses(o)...)
+		case slices.Contains([]string{"Issuer", "ClusterIssuer", "SecretStore", "ClusterSecretStore"}, o.id.Kind):
+			uses = append(uses, c.credentialUses(o)...)
+		}
+	}
+	for _, r := range c.releases {
+		uses = append(uses, c.chartUses(r)...)
+	}
+
+	type pair struct {
+		by     *object
+		target id
+	}
+	seen := map[pair]bool{}
+	for _, u := range uses {
+		target := u.target
+		if seen[pair{u.by, target}] || target.name == "" || target.namespace == "" || target.vague() || c.given[target] || builtInData(target) {
+			continue
+		}
+		seen[pair{u.by, target}] = true
+		from, perhaps := makers.of(u)
+		u.step.need(&need{from: from, perhaps: perhaps, doubt: u.doubt, present: c.exists(target), fault: &fault{
+			rule: RuleMissingSecret, at: u.by, field: fieldNaming(u.by, target.name), target: target,
+			claim: fmt.Sprintf("%s %s %s", u.by, u.verb, target), fix: commitFix(target.ref()),
+			loopFix: "create it in a Kustomization that is applied first: a parent, or a dependency",
+		}})
+	}
+}
+
+// fieldNaming finds the field of o's spec that holds the name, if one does.
+func fieldNaming(o *object, name string) string {
+	for _, field := range []string{"postBuild", "valuesFrom", "values", "secretRef", "template", "jobTemplate", "provider", "acme"} {
+		if _, found := pathTo(o.spec()[field], name); found {
+			return field
+		}
+	}
+	return ""
+}
+
+func commitFix(target report.Ref) string {
+	if target.Kind == secret.Kind {
+		return "commit it encrypted, with `pilotlight secrets set`"
+	}
+	return "commit it, or correct the reference"
+}
+
+// builtInData is what Kubernetes or k3s creates.
+func builtInData(target id) bool {
+	return target.name == "kube-root-ca.crt" || target.namespace == "kube-system" &&
+		slices.Contains([]string{"coredns", "extension-apiserver-authentication", "local-path-config", "k3s-serving"}, target.name)
+}
+
+// fluxUses are what a controller reads before it does anything for o.
+func (c *cluster) fluxUses(o *object) []use {
+	var uses []use
+	add := func(kindName string, ref fields, verb string) {
+		if ref.get("optional") != true {
+			uses = append(uses, use{by: o, step: o.start, target: id{kind{Kind: kindName}, o.id.namespace, ref.text("name")}, verb: verb})
+		}
+	}
+	spec := o.spec()
+	if o.is(kustomization) {
+		for _, ref := range spec.items("postBuild", "substituteFrom") {
+			add(ref.text("kind"), ref, "substitutes from")
+		}
+	}
+	for _, ref := range spec.items("valuesFrom") {
+		add(ref.text("kind"), ref, "takes values from")
+	}
+	add(secret.Kind, spec.sub("kubeConfig", "secretRef"), "reaches its cluster with")
+	add(configMap.Kind, spec.sub("kubeConfig", "configMapRef"), "reaches its cluster with")
+	for _, field := range []string{"secretRef", "certSecretRef", "proxySecretRef"} {
+		add(secret.Kind, spec.sub(field), "reads")
+	}
+	add(secret.Kind, spec.sub("verify", "secretRef"), "verifies with")
+
+	for i := range uses {
+		switch {
+		case o.id.Kind == "Provider":
+			uses[i].doubt = "only its notifications fail"
+		case o.id.Kind == "HelmRepository" && spec.text("type") == "oci":
+			uses[i].doubt = "only the charts that are pulled from it fail"
+		case c.given[o.id]:
+			uses[i].step = c.aside(o) // `up` seeds what the root source needs
+		}
+	}
+	return uses
+}
+
+// podUses are what the kubelet wants before it starts a workload's pods.
+func (c *cluster) podUses(o *object) []use {
+	spec, pod := o.spec(), o.body().sub(podTemplates[o.id.kind]...)
+	if o.suspended() || fmt.Sprint(spec.get("replicas")) == "0" {
+		return nil
+	}
+	s, doubt := o.ready, ""
+	switch {
+	case o.id.Kind == "CronJob":
+		s, doubt = c.aside(o), "its jobs fail when they are due"
+	case o.id.Kind == "DaemonSet" && (pod.get("nodeSelector") != nil || pod.get("affinity") != nil):
+		doubt = "unless no node is chosen for it"
+	}
+	var uses []use
+	add := func(k kind, ref fields) {
+		if ref.get("optional") != true {
+			target := id{k, o.id.namespace, cmp.Or(ref.text("secretName"), ref.text("name"))}
+			uses = append(uses, use{by: o, step: s, target: target, verb: "reads", doubt: doubt, pod: true})
+		}
+	}
+	mounted := map[string]bool{}
+	for _, container := range slices.Concat(pod.items("initContainers"), pod.items("containers")) {
+		for _, env := range container.items("env") {
+			add(secret, env.sub("valueFrom", "secretKeyRef"))
+			add(configMap, env.sub("valueFrom", "configMapKeyRef"))
+		}
+		for _, env := range container.items("envFrom") {
+			add(secret, env.sub("secretRef"))
+			add(configMap, env.sub("configMapRef"))
+		}
+		for _, mount := range container.items("volumeMounts") {
+			mounted[mount.text("name")] = true
+		}
+	}
+	for _, volume := range pod.items("volumes") {
+		start := len(uses)
+		for _, source := range append(volume.items("projected", "sources"), volume) {
+			add(secret, source.sub("secret"))
+			add(configMap, source.sub("configMap"))
+		}
+		for i := start; i < len(uses) && !mounted[volume.text("name")]; i++ {
+			uses[i].doubt = "no container mounts it, so the kubelet skips it"
+		}
+	}
+	for _, ref := range pod.items("imagePullSecrets") {
+		target := id{secret, o.id.namespace, ref.text("name")}
+		uses = append(uses, use{by: o, step: c.aside(o), target: target, verb: "pulls with", doubt: "a public image does without", pod: true})
+	}
+	return uses
+}
+
+// credentialUses are what an issuer or a secret store logs in with. These are
+// the Secrets that are most often made by hand.
+func (c *cluster) credentialUses(o *object) []use {
+	home := o.id.namespace
+	if o.id.Kind == "ClusterIssuer" {
+		if i := slices.IndexFunc(c.releases, func(r *release) bool { return r.chart == "cert-manager" }); i >= 0 {
+			custom, _ := c.releases[i].values.get("clusterResourceNamespace").(string)
+			home = cmp.Or(custom, c.releases[i].target)
+		}
+	}
+	var uses []use
+	walk("", o.body().get("spec"), func(key string, value any) {
+		ref, _ := value.(map[string]any)
+		// cert-manager creates the key of an ACME account.
+		if ref := fields(ref); ref.text("name") != "" && ref.text("key") != "" && ref.text("type") != configMap.Kind && key != "privateKeySecretRef" {
+			target := id{secret, cmp.Or(ref.text("namespace"), home), ref.text("name")}
+			uses = append(uses, use{by: o, step: c.aside(o), target: target, verb: "logs in with", doubt: "it is applied all the same, but cannot work"})
+		}
+	})
+	return uses
+}
+
+// chartUses are the Secrets that a release's values name.
+func (c *cluster) chartUses(r *release) []use {
+	if r.remote() {
+		return nil
+	}
+	var uses []use
+	if r.facts.secretValue != "" {
+		name, set := r.values.get(r.facts.secretValue).(string)
+		u := use{by: r.object, step: r.ready, target: id{secret, r.target, cmp.Or(name, r.facts.secretDefault)}, verb: "runs pods that read"}
+		if r.spec().get("install", "disableWait") == true {
+			u.step = c.aside(r.object)
+		}
+		if !set && r.values.partial {
+			u.doubt = "unless values that cannot be read name another"
+		}
+		uses = append(uses, u)
+	}
+	// Values from a Secret are not to be quoted.
+	walk("", r.spec().get("values"), func(key string, value any) {
+		name, _ := value.(string)
+		if ref, _ := value.(map[string]any); (key == "secretKeyRef" || key == "secretRef") && ref["optional"] != true {
+			name = fields(ref).text("name")
+		} else if key != "existingSecret" && key != "existingSecretName" {
+			return
+		}
+		if name != "" && !strings.Contains(name, "{{") && !r.Encrypted {
+			uses = append(uses, use{
+				by: r.object, step: c.aside(r.object), target: id{secret, r.target, name},
+				verb: "has values that name", doubt: "unless the chart creates it, or does not use it",
+			})
+		}
+	})
+	return uses
+}

@@ -1,0 +1,88 @@
+package check
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/pilotlight-sh/pilotlight/internal/tree"
+)
+
+func isSource(k kind) bool { return k.Group == tree.SourceGroup }
+
+func sourceOf(k *tree.Kustomization) id {
+	ref := k.Spec.SourceRef
+	return id{kind{Group: tree.SourceGroup, Kind: ref.Kind}, cmp.Or(ref.Namespace, k.Namespace), ref.Name}
+}
+
+// sourceRefs are the sources that o reads, and the field that names them.
+func sourceRefs(o *object) (field string, refs []fields) {
+	switch spec := o.spec(); {
+	case o.is(kustomization), o.is(kind{Group: tree.SourceGroup, Kind: "HelmChart"}):
+		return "sourceRef", []fields{spec.sub("sourceRef")}
+	case o.is(helmRelease) && spec.get("chartRef") != nil:
+		return "chartRef", []fields{spec.sub("chartRef")}
+	case o.is(helmRelease):
+		return "chart", []fields{spec.sub("chart", "spec", "sourceRef")}
+	case o.is(artifactGenerator):
+		return "sources", spec.items("sources")
+	}
+	return "", nil
+}
+
+func checkSources(c *cluster) {
+	generated := map[id][]*step{}
+	var patterned []*step
+	for _, o := range c.byKind[artifactGenerator] {
+		for _, artifact := range o.spec().items("artifacts") {
+			name := id{externalArtifact, o.id.namespace, artifact.text("name")}
+			generated[name] = append(generated[name], o.ready)
+		}
+		if o.spec().text("pathPattern") != "" {
+			patterned = append(patterned, o.ready)
+		}
+	}
+	for _, o := range c.objects {
+		field, refs := sourceRefs(o)
+		for _, ref := range refs {
+			source := id{kind{Group: tree.SourceGroup, Kind: ref.text("kind")}, cmp.Or(ref.text("namespace"), o.id.namespace), ref.text("name")}
+			if source.name == "" || source.namespace == "" || source.vague() || c.given[source] || o.by == nil {
+				continue
+			}
+			n := c.needFlux(o, source, &fault{
+				rule: RuleMissingSource, field: field, claim: fmt.Sprintf("%s reads %s", o, source),
+				fix:     "commit the source, or correct the reference; without a namespace, it means the object's own",
+				loopFix: "move the source into a Kustomization that is applied first",
+			})
+			if source.kind == externalArtifact && len(n.from) == 0 {
+				if n.from = generated[source]; len(n.from) == 0 {
+					n.from = patterned
+				}
+			}
+			o.start.need(n)
+		}
+	}
+}
+
+// needFlux is o's need for another of Flux's objects to be Ready.
+func (c *cluster) needFlux(o *object, target id, f *fault) *need {
+	f.at, f.target, f.waits = o, target, true
+	n := &need{from: c.healthy(target), present: c.exists(target), fault: f}
+	if len(n.from) == 0 {
+		n.perhaps = slices.Concat(c.suspects(target.kind, false), c.fluxCharts(target))
+	}
+	return n
+}
+
+// fluxCharts are the unknown charts that may hold one of Flux's own objects:
+// those about Flux, those with the kind in their values, and those in git.
+func (c *cluster) fluxCharts(target id) []*step {
+	var steps []*step
+	for _, r := range c.releases {
+		if !r.known && (r.local || strings.Contains(r.chart, "flux") || r.values.mention(target.Kind)) {
+			steps = append(steps, r.start)
+		}
+	}
+	return steps
+}

@@ -1,0 +1,89 @@
+package check_test
+
+import (
+	"path"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/pilotlight-sh/pilotlight/internal/check"
+	"github.com/pilotlight-sh/pilotlight/internal/check/twins"
+	"github.com/pilotlight-sh/pilotlight/manifests"
+)
+
+// The lab runs the same twins through the real controllers.
+func TestTwins(t *testing.T) {
+	proven := map[string]bool{}
+	for _, twin := range must(twins.All(home, clusterKey().Recipients()[0])) {
+		proven[twin.Rule] = true
+		t.Run(twin.Name, func(t *testing.T) {
+			findings := check.Run(installed().with(twin.Files).render(true), check.Options{HaveKey: true})
+			if !twin.Broken {
+				expect(t, findings)
+				return
+			}
+			findings = slices.DeleteFunc(findings, func(f check.Finding) bool { return f.Rule == check.RuleSuspended })
+			expect(t, findings, "error "+twin.Rule+": "+twin.Finding)
+			for _, f := range findings {
+				if want := path.Join(twin.Dir(), twin.File); f.File != want || f.Line == 0 || f.Fix == "" || f.BlocksRoot {
+					t.Errorf("got %+v, want a fix and a line of %s", f, want)
+				}
+				if subject := strings.ToLower(f.Subject.Kind) + "/" + f.Subject.Namespace + "/" + f.Subject.Name; f.Rule != check.RuleDependencyCycle && subject != twin.Object {
+					t.Errorf("the subject is %s, want %s", subject, twin.Object)
+				}
+			}
+		})
+	}
+	for _, rule := range []string{
+		check.RuleMissingPath, check.RuleBuildFailed, check.RuleDuplicateObject, check.RuleUnsetVariable, check.RuleMissingSource,
+		check.RuleMissingDependency, check.RuleDependencyCycle, check.RuleMissingHealthTarget, check.RuleRemovedAPI,
+		check.RuleMissingNamespace, check.RuleCRDOrder, check.RuleMissingCRD, check.RuleMissingSecret, check.RuleNoDecryption, check.RuleWrongKey,
+	} {
+		if !proven[rule] {
+			t.Errorf("%s has no twins", rule)
+		}
+	}
+}
+
+func TestOneFaultHidesNoOther(t *testing.T) {
+	repository, broken := installed(), 0
+	all := must(twins.All(home, clusterKey().Recipients()[0]))
+	for _, twin := range all {
+		repository = repository.with(twin.Files)
+	}
+	findings := check.Run(repository.render(true), check.Options{HaveKey: true})
+	for _, twin := range all {
+		found := slices.ContainsFunc(findings, func(f check.Finding) bool { return strings.HasPrefix(f.File, twin.Dir()+"/") && f.Rule == twin.Rule })
+		if found != twin.Broken {
+			t.Errorf("%s: found %s: %t", twin.Name, twin.Rule, found)
+		}
+		if found {
+			broken++
+		}
+	}
+	if again := check.Run(repository.render(true), check.Options{HaveKey: true}); broken == 0 || !slices.Equal(findings, again) {
+		t.Errorf("%d faults found, and a second run differs:\n%v\n%v", broken, findings, again)
+	}
+}
+
+func TestOwnFilesGiveNoFinding(t *testing.T) {
+	for _, addon := range []manifests.NetBird{
+		{},
+		{ManagementURL: "https://netbird.example.com"},
+		{Addon: manifests.Addon{ServiceAccount: "kustomize-controller"}},
+	} {
+		addon.Dir, addon.ClusterName = home+"/addons/netbird", "home"
+		repository := installed()
+		for _, file := range must(addon.Render()) {
+			repository[file.Path] = string(file.Content)
+		}
+		repository[addon.Dir+"/app/"+manifests.NetBirdSecretFile] = encrypted(manifests.NetBirdNamespace, manifests.NetBirdSecret, clusterKey().Recipients()[0])
+		for _, withKey := range []bool{false, true} {
+			result := check.Examine(repository.render(withKey), check.Options{HaveKey: withKey, NetBirdURL: addon.ManagementURL})
+			expect(t, result.Findings)
+			if result.Kustomizations != 2 || result.HelmReleases != 2 {
+				t.Errorf("counted %d Kustomizations and %d HelmReleases, want 2 of each", result.Kustomizations, result.HelmReleases)
+			}
+		}
+	}
+}
