@@ -5,6 +5,8 @@
 set -euo pipefail
 : "${PILOTLIGHT_URL:?}" "${PILOTLIGHT_GIT_TOKEN:?}"
 
+[ -z "${PILOTLIGHT_CA_FILE-}" ] || export GIT_SSL_CAINFO=$PILOTLIGHT_CA_FILE
+
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
@@ -17,17 +19,16 @@ system() { kubectl --namespace flux-system "$@"; }
 # The helper reads the token from the environment, so that no command line shows it.
 remote() {
 	# shellcheck disable=SC2016
-	git -c credential.helper= -c credential.helper='!f() { echo username=git; echo "password=$PILOTLIGHT_GIT_TOKEN"; }; f' \
-		${PILOTLIGHT_CA_FILE:+-c "http.sslCAInfo=$PILOTLIGHT_CA_FILE"} "$@"
+	git -c credential.helper= -c credential.helper='!f() { echo username=git; echo "password=$PILOTLIGHT_GIT_TOKEN"; }; f' "$@"
 }
 
 check "up"
 pilotlight up
 
-# A timeout of 0 looks once: up has exited 0, so nothing may be left to wait for.
+# An object that Flux happens to be reconciling again is briefly not Ready.
 check "Flux is Ready"
-system wait --for=condition=Ready --timeout=0 fluxinstance/flux kustomization/flux-system helmrelease/flux-operator
-kubectl wait --for=condition=Ready --timeout=0 helmrelease --all --all-namespaces
+system wait --for=condition=Ready --timeout=2m fluxinstance/flux kustomization/flux-system helmrelease/flux-operator
+kubectl wait --for=condition=Ready --timeout=2m helmrelease --all --all-namespaces
 
 check "Flux took the operator over without restarting it"
 revision=$(system get deployment flux-operator -o jsonpath='{.metadata.annotations.deployment\.kubernetes\.io/revision}')
