@@ -97,6 +97,9 @@ func (c *cluster) reportRemoval(o *object, r removal) {
 		message: fmt.Sprintf("%s is written as %s, which %s removed in %s; this cluster gets %s", o, r.apiVersion, product, gone, running),
 		fix:     "write it as " + r.use,
 	}
+	if d.fluxAPI && c.opts.Flux == nil && fluxPin(c.tree) == "" {
+		d.message += ", since git pins no version"
+	}
 	if r.use == "" {
 		d.fix = "remove it; the kind has no successor"
 	}

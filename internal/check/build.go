@@ -47,17 +47,28 @@ func checkBuilds(c *cluster) {
 	}
 }
 
+// severityOf allows for a cluster that follows an artifact built from git.
+func (c *cluster) severityOf(problem tree.Problem) report.Severity {
+	if problem.Kind == tree.MissingPath && c.tree.Root.Spec.SourceRef.Kind != "GitRepository" {
+		return warning
+	}
+	return problemRules[problem.Kind].severity
+}
+
 func (c *cluster) reportProblem(a *applier, problem tree.Problem) {
 	as, ok := problemRules[problem.Kind]
 	if !ok {
 		return
 	}
 	d := draft{
-		rule: as.rule, severity: as.severity, fix: as.fix, message: fmt.Sprintf("%s: %s", a, problem.Message),
+		rule: as.rule, severity: c.severityOf(problem), fix: as.fix, message: fmt.Sprintf("%s: %s", a, problem.Message),
 		at: a.Object, file: problem.File, line: problem.Line,
 	}
 	if d.severity == failure {
 		d.stops = a.start
+	}
+	if d.severity != as.severity {
+		d.message += fmt.Sprintf(" (unless the artifact of %s is laid out otherwise than git)", sourceOf(c.tree.Root))
 	}
 	if problem.Kind == tree.UnknownVariable {
 		d.topic = string(problem.Kind)

@@ -52,6 +52,9 @@ type Options struct {
 	// HaveKey says that the tree was rendered with this cluster's age key, so
 	// that a file which stayed shut is an error.
 	HaveKey bool
+	// StrayKeys says that it was rendered with keys that may all be other
+	// clusters', so that such a file is only a warning.
+	StrayKeys bool
 	// Exists, if set, tells what the cluster has or is about to get, beyond
 	// what `up` always provides. It is asked only on the verge of a finding.
 	Exists func(report.Ref) bool
@@ -77,14 +80,9 @@ type Finding struct {
 
 // Result is all that is learnt about one cluster.
 type Result struct {
-	// Findings are sorted by severity, file and line.
-	Findings []Finding
-	// Outside is what a rebuild needs and git does not hold.
-	Outside []report.Requirement
-	// Kustomizations, the root among them, and HelmReleases are counts.
-	Kustomizations, HelmReleases int
-	// Flux and Kubernetes are the minor versions checked against, such as "2.9".
-	Flux, Kubernetes string
+	report.Checked
+	// Detailed are the same findings, in the same order: by severity, file and line.
+	Detailed []Finding
 }
 
 // rules either report at once or add needs for the simulation to judge.
@@ -108,7 +106,7 @@ var rules = []func(*cluster){
 }
 
 // Run returns the findings of Examine. A waived finding is a note.
-func Run(t *tree.Tree, opts Options) []Finding { return Examine(t, opts).Findings }
+func Run(t *tree.Tree, opts Options) []Finding { return Examine(t, opts).Detailed }
 
 // Examine applies every rule to t. The same input gives the same result.
 func Examine(t *tree.Tree, opts Options) Result {
@@ -118,17 +116,13 @@ func Examine(t *tree.Tree, opts Options) Result {
 	}
 	c.simulate()
 
-	result := Result{
-		Findings:       c.conclude(),
-		Outside:        c.requirements(),
-		Kustomizations: len(t.Kustomizations),
-		Flux:           c.flux.String(),
-		Kubernetes:     c.kubernetes.String(),
-	}
-	for _, r := range c.releases {
-		if r.is(helmRelease) {
-			result.HelmReleases++
-		}
+	result := Result{Detailed: c.conclude(), Checked: report.Checked{
+		Path: t.Path, Flux: c.flux.String(), Kubernetes: c.kubernetes.String(),
+		Kustomizations: len(t.Kustomizations), HelmReleases: len(c.byKind[helmRelease]),
+		Findings: []report.Finding{}, Outside: c.requirements(),
+	}}
+	for _, f := range result.Detailed {
+		result.Findings = append(result.Findings, f.Finding)
 	}
 	return result
 }

@@ -27,6 +27,9 @@ type crdFinder struct {
 	// anyInstaller is done once something runs that may install any CRD.
 	anyInstaller []*step
 	byGroup      map[string]groupProviders
+
+	components       []string
+	componentsPinned bool
 }
 
 type groupProviders struct{ known, likely, crdCharts []*step }
@@ -38,6 +41,7 @@ func checkKinds(c *cluster) {
 	for _, o := range c.byKind[crd] {
 		f.inGit[definedBy(o.spec())] = append(f.inGit[definedBy(o.spec())], o)
 	}
+	f.components, f.componentsPinned = c.fluxComponents()
 	f.anyInstaller = c.anyOf(c.installers())
 
 	for _, a := range c.appliers {

@@ -42,24 +42,26 @@ func (f *crdFinder) checkFluxKind(o *object, gvk schema.GroupVersionKind) {
 	if slices.ContainsFunc(f.inGit[o.id.kind], func(definition *object) bool { return servesVersion(definition, gvk.Version) }) {
 		return
 	}
-	components, pinned := f.components()
 	switch {
 	case o.GetAPIVersion() != about.apiVersion:
 		certain := f.flux.minor <= newestFlux.minor
 		f.reportUnserved(o, certain, "Flux has no such API", "write it as "+about.apiVersion)
 	case f.flux.minor < about.since:
 		f.reportUnserved(o, true, fmt.Sprintf("that came with Flux 2.%d, and this cluster gets %s", about.since, f.flux), "upgrade Flux")
-	case !slices.Contains(components, about.controller):
-		f.reportUnserved(o, pinned, "this cluster's Flux has no "+about.controller, "add "+about.controller+" to Flux's components")
+	case !slices.Contains(f.components, about.controller):
+		f.reportUnserved(o, f.componentsPinned, "this cluster's Flux has no "+about.controller, "add "+about.controller+" to Flux's components")
 	}
 }
 
-// components are Flux's controllers, and whether git decides them.
-func (c *cluster) components() (names []string, pinned bool) {
+// fluxComponents are Flux's controllers, and whether git decides them.
+func (c *cluster) fluxComponents() (names []string, pinned bool) {
 	if instance := c.tree.Instance; instance != nil {
 		names, pinned = fields(instance.Object).texts("spec", "components"), true
 	} else if classic := c.tree.Classic; classic != nil {
 		names, pinned = classic.Components, len(classic.Components) > 0
+	}
+	if !pinned && slices.ContainsFunc(c.tree.Kustomizations, func(k *tree.Kustomization) bool { return isFluxRelease(k.Source) }) {
+		names = manifests.AllComponents()
 	}
 	if len(names) == 0 {
 		names = manifests.DefaultComponents()

@@ -72,6 +72,10 @@ func checkKeys(c *cluster) {
 			d.fix = "pass that key with --age-key-file, or " + reencryptFix
 		case !slices.Contains(file.Recipients, usual):
 			d.message = fmt.Sprintf("this file is encrypted to %s, but others of this cluster to %s, so no single key opens them all", recipients, usual)
+		case c.opts.StrayKeys:
+			d.topic = "stray keys"
+			d.message = "none of the age keys at hand opens this file, which is encrypted to " + recipients
+			d.fix = "pass this cluster's key with --age-key-file to have its secrets checked"
 		case len(wanted) > 0 && !slices.ContainsFunc(wanted, func(r string) bool { return slices.Contains(file.Recipients, r) }):
 			d.message = fmt.Sprintf("this file is encrypted to %s, but its rule in .sops.yaml names %s", recipients, list(wanted))
 		default:

@@ -86,7 +86,7 @@ func TestRules(t *testing.T) {
 		},
 		"an unknown chart may bring any CRD": {
 			files: files{top: releaseOf("wiki") + syncOf("b"), "b/b.yaml": objectOf("example.com/v1 Thing default/one")},
-			want:  []string{"warning missing-crd: it may come from HelmRelease default/wiki"},
+			want:  []string{"warning missing-crd: such as HelmRelease default/wiki"},
 		},
 		"what k3s ships": {
 			files: files{top: objectOf("traefik.io/v1alpha1 Middleware default/auth") + objectOf("helm.cattle.io/v1 HelmChartConfig kube-system/traefik") +
@@ -131,7 +131,7 @@ func TestRules(t *testing.T) {
 
 		"a dependency that another repository may define": {
 			files: files{top: elsewhere + syncOf("a", "dependsOn: [{name: db}]"), "a/a.yaml": settings},
-			want:  []string{"warning missing-dependency: it may come from Kustomization flux-system/other", "note not-checked"},
+			want:  []string{"warning missing-dependency: such as Kustomization flux-system/other", "note not-checked"},
 		},
 		"a loop of releases": {
 			files: files{top: releaseOf("one", "dependsOn: [{name: two}]") + releaseOf("two", "dependsOn: [{name: one}]")},
@@ -186,7 +186,7 @@ func TestRules(t *testing.T) {
 		},
 		"a Secret that a chart nearby may make": {
 			files: files{top: reader("{name: password}") + releaseOf("wiki")},
-			want:  []string{"warning missing-secret: it may come from HelmRelease default/wiki"},
+			want:  []string{"warning missing-secret: such as HelmRelease default/wiki"},
 		},
 		"a pod that waits for a dependent's Secret": {
 			files: files{top: syncOf("a", "wait: true") + syncOf("b", decrypts, "dependsOn: [{name: a}]"), "a/a.yaml": reader("{name: web}"), "b/b.yaml": encrypted("default", "web", own)},

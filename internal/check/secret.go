@@ -112,11 +112,18 @@ func (c *cluster) fluxUses(o *object) []use {
 			uses[i].doubt = "only its notifications fail"
 		case o.id.Kind == "HelmRepository" && spec.text("type") == "oci":
 			uses[i].doubt = "only the charts that are pulled from it fail"
-		case c.given[o.id]:
-			uses[i].step = c.aside(o) // `up` seeds what the root source needs
+		case c.given[o.id] || c.holdsOperator(o):
+			uses[i].step, uses[i].doubt = c.aside(o), "unless git has it in a sops file, from which `up` seeds it"
 		}
 	}
 	return uses
+}
+
+// holdsOperator says that o is the source of the Flux Operator's chart.
+func (c *cluster) holdsOperator(o *object) bool {
+	return slices.ContainsFunc(c.releases, func(r *release) bool {
+		return r.chart == "flux-operator" && r.flux != nil && r.flux.Source == o.Object
+	})
 }
 
 // podUses are what the kubelet wants before it starts a workload's pods.

@@ -42,6 +42,9 @@ func (c *cluster) spreadDoubt() {
 		for _, n := range s.needs {
 			if n.fault != nil && n.doubt == "" && (len(n.from) == 0 || !n.waits && s.hides.fetches()) {
 				n.doubt = "it may come from " + s.hides.String() + ", whose objects are not all known"
+				if s.hides.kustomization.External && len(n.from) == 0 && !n.waits {
+					n.mild = note // the author has put it first
+				}
 			}
 		}
 		for _, later := range next[s] {

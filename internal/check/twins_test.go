@@ -80,7 +80,7 @@ func TestOwnFilesGiveNoFinding(t *testing.T) {
 		repository[addon.Dir+"/app/"+manifests.NetBirdSecretFile] = encrypted(manifests.NetBirdNamespace, manifests.NetBirdSecret, clusterKey().Recipients()[0])
 		for _, withKey := range []bool{false, true} {
 			result := check.Examine(repository.render(withKey), check.Options{HaveKey: withKey, NetBirdURL: addon.ManagementURL})
-			expect(t, result.Findings)
+			expect(t, result.Detailed)
 			if result.Kustomizations != 2 || result.HelmReleases != 2 {
 				t.Errorf("counted %d Kustomizations and %d HelmReleases, want 2 of each", result.Kustomizations, result.HelmReleases)
 			}

@@ -12,7 +12,7 @@ func (c *cluster) findUnread() {
 	var applied []*step
 	for _, a := range c.appliers {
 		k := a.kustomization
-		if k == nil || !k.Incomplete || k.Remote {
+		if k == nil || !k.Incomplete || k.Remote || isFluxRelease(k.Source) {
 			continue
 		}
 		a.applied.hides = a
@@ -43,7 +43,7 @@ func (c *cluster) broken(k *tree.Kustomization) bool {
 	if k.External {
 		return k.Source == nil && !c.exists(sourceOf(k))()
 	}
-	return slices.ContainsFunc(k.Problems, func(p tree.Problem) bool { return problemRules[p.Kind].severity == failure })
+	return slices.ContainsFunc(k.Problems, func(p tree.Problem) bool { return c.severityOf(p) == failure })
 }
 
 // suspects are the steps that cannot be read and may create an object of the

@@ -33,6 +33,10 @@ func (c *cluster) reportAbsent(n *need, certain bool) {
 	d := c.draft(n, certain)
 	d.topic = n.target.Group + " " + n.target.String()
 	d.message = n.claim + ", which nothing in git creates"
+	if certain && n.loopRule == RuleCRDOrder && len(n.perhaps) > 0 {
+		d.message += " in time: any chart that could bring it comes later"
+		d.fix += "; if one of the tree's charts brings it, " + n.loopFix
+	}
 	if near, ok := c.nearest(n.target); ok {
 		d.message += "; did you mean " + near.String() + "?"
 	}
@@ -51,7 +55,7 @@ func (n *need) suspect() string {
 	if s == nil {
 		return "it may come from something that cannot be read offline"
 	}
-	return "it may come from " + s.of.String() + ", but that cannot be told offline"
+	return "it may come from something that cannot be read offline, such as " + s.of.String()
 }
 
 // reportLoop blames the first need of a loop in which each waits for the next.

@@ -3,6 +3,7 @@ package check
 import (
 	"cmp"
 	"fmt"
+	"strings"
 
 	"github.com/Masterminds/semver/v3"
 
@@ -39,11 +40,28 @@ func fluxVersion(t *tree.Tree, opts Options) minor {
 	if opts.Flux != nil {
 		return minorOf(opts.Flux)
 	}
-	pin := ""
-	if t.Instance != nil {
-		pin = fields(t.Instance.Object).text("spec", "distribution", "version")
-	} else if t.Classic != nil {
-		pin = t.Classic.Version
+	return minorOf(versions.Exact(cmp.Or(versions.ResolveFlux(fluxPin(t)), versions.Flux)))
+}
+
+// fluxPin is the version or range of Flux that git asks for, if any.
+func fluxPin(t *tree.Tree) string {
+	switch {
+	case t.Instance != nil:
+		return fields(t.Instance.Object).text("spec", "distribution", "version")
+	case t.Classic != nil && t.Classic.Version != "":
+		return t.Classic.Version
 	}
-	return minorOf(versions.Exact(cmp.Or(versions.ResolveFlux(pin), versions.Flux)))
+	for _, k := range t.Kustomizations {
+		if isFluxRelease(k.Source) {
+			ref := fields(k.Source.Object).sub("spec", "ref")
+			tag, _, _ := strings.Cut(ref.text("tag"), "@")
+			return cmp.Or(ref.text("semver"), tag)
+		}
+	}
+	return ""
+}
+
+// isFluxRelease says that a source is the artifact in which Flux publishes itself.
+func isFluxRelease(source *tree.Object) bool {
+	return source != nil && strings.HasSuffix(fields(source.Object).text("spec", "url"), "/fluxcd/flux-manifests")
 }

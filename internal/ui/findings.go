@@ -1,0 +1,114 @@
+package ui
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/pilotlight-sh/pilotlight/internal/report"
+)
+
+// Findings prints a cluster's findings to stdout, grouped by rule, and then
+// what its rebuild needs from outside git.
+func (u *UI) Findings(cluster report.Checked) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	lines := []string{u.heading(cluster)}
+	for _, group := range groupFindings(cluster.Findings) {
+		lines = append(append(lines, ""), u.groupLines(group)...)
+	}
+	u.print(u.opts.Stdout, slices.Concat(lines, []string{""}, u.closingLines(cluster))...)
+}
+
+// Annotations is Findings as workflow commands of GitHub Actions.
+func (u *UI) Annotations(cluster report.Checked) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	data := strings.NewReplacer("%", "%25", "\r", "%0D", "\n", "%0A")
+	property := strings.NewReplacer("%", "%25", "\r", "%0D", "\n", "%0A", ":", "%3A", ",", "%2C")
+	lines := []string{u.heading(cluster)}
+	for _, f := range cluster.Findings {
+		command, text := string(f.Severity), f.Message
+		if f.Severity == report.SeverityNote {
+			command = "notice"
+		}
+		if f.Fix != "" {
+			text += "\nfix: " + f.Fix
+		}
+		var properties []string
+		if f.File != "" {
+			properties = append(properties, "file="+property.Replace(u.filter.text(f.File)))
+		}
+		if f.Line > 0 {
+			properties = append(properties, fmt.Sprintf("line=%d", f.Line))
+		}
+		properties = append(properties, "title="+f.Rule)
+		lines = append(lines, "::"+command+" "+strings.Join(properties, ",")+"::"+data.Replace(u.filter.text(text)))
+	}
+	u.print(u.opts.Stdout, append(lines, u.closingLines(cluster)...)...)
+}
+
+// groupFindings keeps the order in which each rule and severity first appears.
+func groupFindings(findings []report.Finding) [][]report.Finding {
+	var groups [][]report.Finding
+	for _, f := range findings {
+		i := slices.IndexFunc(groups, func(group []report.Finding) bool { return group[0].Rule == f.Rule && group[0].Severity == f.Severity })
+		if i < 0 {
+			i, groups = len(groups), append(groups, nil)
+		}
+		groups[i] = append(groups[i], f)
+	}
+	return groups
+}
+
+// groupLines gives a fix once, after the last of the findings that share it.
+func (u *UI) groupLines(group []report.Finding) []string {
+	colours := map[report.Severity]style{report.SeverityError: red, report.SeverityWarning: yellow}
+	first := group[0]
+	lines := []string{u.out.paint(cmp.Or(colours[first.Severity], cyan), string(first.Severity)+":") + " " + u.out.paint(bold, first.Rule)}
+	for i, f := range group {
+		place := f.File
+		if f.Line > 0 {
+			place = fmt.Sprintf("%s:%d", place, f.Line)
+		}
+		if place != "" {
+			lines = append(lines, "  "+u.filter.line(place))
+		}
+		lines = append(lines, "    "+u.filter.line(f.Message))
+		if f.Fix != "" && (i == len(group)-1 || group[i+1].Fix != f.Fix) {
+			lines = append(lines, "  "+u.out.paint(cyan, "fix:")+" "+u.filter.line(f.Fix))
+		}
+	}
+	return lines
+}
+
+func (u *UI) heading(c report.Checked) string {
+	return fmt.Sprintf("%s: %s and %s, on Flux %s and Kubernetes %s", u.out.paint(bold, "Cluster "+u.filter.line(c.Path)),
+		quantity(c.Kustomizations, "Kustomization"), quantity(c.HelmReleases, "HelmRelease"), c.Flux, c.Kubernetes)
+}
+
+func (u *UI) closingLines(c report.Checked) []string {
+	failures := c.Count(report.SeverityError)
+	health := report.Healthy
+	if failures > 0 {
+		health = report.Failing
+	}
+	lines := []string{fmt.Sprintf("%s %s, %s, %s", u.out.mark(health), quantity(failures, "error"),
+		quantity(c.Count(report.SeverityWarning), "warning"), quantity(c.Count(report.SeverityNote), "note"))}
+	if len(c.Outside) == 0 {
+		return append(lines, "", "A rebuild needs nothing from outside git.")
+	}
+	lines = append(lines, "", u.out.paint(bold, "A rebuild needs from outside git:"))
+	for _, need := range c.Outside {
+		lines = append(lines, fmt.Sprintf("  %-6s  %s", need.Kind, u.filter.line(labelled(need.Name, need.Detail))))
+	}
+	return lines
+}
+
+func quantity(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
