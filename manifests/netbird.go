@@ -5,14 +5,13 @@ import "cmp"
 // Where the NetBird operator comes from, and where it looks for its API key.
 const (
 	DefaultNetBirdChart         = "oci://ghcr.io/netbirdio/helm-charts/netbird-operator"
+	DefaultNetBirdVersion       = "0.8.0"
 	DefaultNetBirdManagementURL = "https://api.netbird.io"
 	NetBirdNamespace            = "netbird"
 	NetBirdSecret               = "netbird-mgmt-api-key"
 	NetBirdSecretKey            = "NB_API_KEY"
 	// NetBirdSecretFile is that Secret's file, beside the HelmRelease.
 	NetBirdSecretFile = "api-key.sops.yaml"
-
-	netBirdVersion = "0.8.0"
 )
 
 // Addon says where an add-on's files go and how Flux reads them. Empty fields
@@ -51,7 +50,7 @@ type NetBird struct {
 func (n NetBird) Render() ([]File, error) {
 	n.Addon = n.withDefaults()
 	n.Chart.URL = cmp.Or(n.Chart.URL, DefaultNetBirdChart)
-	n.Chart.Version = cmp.Or(n.Chart.Version, netBirdVersion)
+	n.Chart.Version = cmp.Or(n.Chart.Version, DefaultNetBirdVersion)
 	n.ManagementURL = cmp.Or(n.ManagementURL, DefaultNetBirdManagementURL)
 
 	// Under multitenancy, only Flux's namespace has an account that may

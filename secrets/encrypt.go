@@ -56,6 +56,35 @@ func (k Keyring) Reencrypt(data []byte, format Format, recipients []string) ([]b
 	return seal(tree, format, recipients)
 }
 
+// Edit passes the plaintext of a sops file through change, and encrypts the
+// result as the file was: for the same recipients, with the same values left
+// readable. If the plaintext stays the same, so does the file.
+func (k Keyring) Edit(data []byte, format Format, change func(plain []byte) ([]byte, error)) ([]byte, error) {
+	before, err := k.Decrypt(data, format)
+	if err != nil {
+		return nil, err
+	}
+	after, err := change(slices.Clone(before))
+	if err != nil {
+		return nil, err
+	}
+	if slices.Equal(before, after) {
+		return data, nil
+	}
+	tree, _, err := k.open(data, format)
+	if err != nil {
+		return nil, err
+	}
+	envelope := envelopeOf(tree.Metadata)
+	if envelope.OtherKeys {
+		return nil, otherKeysError("the file")
+	}
+	if tree.Branches, err = format.loadPlain(after); err != nil {
+		return nil, err
+	}
+	return seal(tree, format, envelope.Recipients)
+}
+
 func otherKeysError(subject string) error {
 	return report.Errorf(report.Refused, "%s uses PGP, a key service or several key groups, and pilotlight encrypts to age recipients only", subject).
 		WithHint("encrypt this file with the sops program, or give it a rule in %s that has only age recipients", ConfigFile)

@@ -67,6 +67,15 @@ func (r *Repository) Branch() string { return r.branch }
 // Head returns the hash of the branch's last commit, or "" if it has none.
 func (r *Repository) Head() string { return r.head.Load().id() }
 
+// RemoteHead asks the host where the branch is now.
+func (r *Repository) RemoteHead(ctx context.Context) (string, error) {
+	refs, err := r.remote.list(ctx, uploadPack)
+	if err != nil {
+		return "", err
+	}
+	return refs.References[branchPrefix+r.branch].String(), nil
+}
+
 // FS returns the files of the present Head; a later Push does not change them.
 // It implements fs.ReadDirFS, fs.ReadFileFS, fs.StatFS and fs.ReadLinkFS, and is
 // safe for concurrent use. A submodule is an empty folder, and a symbolic link

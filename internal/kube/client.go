@@ -12,6 +12,7 @@ import (
 
 	"github.com/Masterminds/semver/v3"
 	"github.com/go-logr/logr"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
@@ -46,6 +47,8 @@ type Client struct {
 	version *semver.Version
 	api     client.WithWatch
 	events  report.Sink
+
+	discovered func() ([]*metav1.APIResourceList, error)
 }
 
 // silenceLibraries keeps the client libraries' process-wide loggers off the terminal.
@@ -72,6 +75,7 @@ func Connect(ctx context.Context, cfg Config) (*Client, error) {
 	config.Wrap(newRetrier(cfg.Events).wrap)
 
 	c := &Client{context: name, config: config, events: cfg.Events}
+	c.discovered = sync.OnceValues(c.discover)
 	httpClient, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return nil, report.Errorf(report.Usage, "cannot use the credentials of context %q: %w", name, err).

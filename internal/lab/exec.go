@@ -21,10 +21,8 @@ var stopSignals = []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP}
 
 // Exec runs a command in a fresh lab, stops the lab and returns the command's exit status.
 func Exec(command []string) (status int, err error) {
-	if _, missing := os.Stat(filepath.Join(Root(), "cmd", "pilotlight")); missing == nil {
-		if err := buildPilotlight(); err != nil {
-			return 0, err
-		}
+	if err := buildPilotlight(); err != nil {
+		return 0, err
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), stopSignals...)
 	defer stop()

@@ -1,0 +1,33 @@
+// Package bootstrap holds the job of each pilotlight command: its options, its
+// steps in order, and its result. Start at Up.
+//
+// Data flows one way: options, one snapshot of git and the cluster, what should
+// be, a plan of changes, then apply and wait. No step writes while it plans.
+// Nothing here prints; progress goes to the Events of the options.
+package bootstrap
+
+import (
+	"github.com/pilotlight-sh/pilotlight/internal/gitops"
+	"github.com/pilotlight-sh/pilotlight/internal/report"
+)
+
+type (
+	// Error is a failure with its evidence, its next step and its exit status.
+	// A command that finds several returns them through errors.Join.
+	Error = report.Error
+	// Change describes one write to the cluster, to git or to the local disk.
+	Change = report.Change
+	// Event is a piece of progress.
+	Event = report.Event
+	// Task is the Event about a piece of work.
+	Task = report.Task
+	// Message is the Event for a remark or a warning.
+	Message = report.Message
+	// GitAuth is the credential for the repository, and what to trust.
+	GitAuth = gitops.Auth
+	// GitHubApp is the GitAuth of a GitHub App.
+	GitHubApp = gitops.App
+)
+
+// ExitCode gives the exit status that the command line has for err.
+func ExitCode(err error) int { return int(report.CodeOf(err)) }

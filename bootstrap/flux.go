@@ -1,0 +1,176 @@
+package bootstrap
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/pilotlight-sh/pilotlight/internal/classic"
+	"github.com/pilotlight-sh/pilotlight/internal/helm"
+	"github.com/pilotlight-sh/pilotlight/internal/kube"
+	"github.com/pilotlight-sh/pilotlight/internal/plan"
+	"github.com/pilotlight-sh/pilotlight/internal/report"
+	"github.com/pilotlight-sh/pilotlight/internal/tree"
+)
+
+// planFlux starts the Flux that git defines.
+func (u *up) planFlux(ctx context.Context) (plan.Plan, error) {
+	switch t := u.draft.Tree(); {
+	case t.Instance != nil:
+		return u.planInstance(ctx, t.Instance)
+	case t.Classic != nil:
+		return u.planClassic(ctx)
+	}
+	return nil, nil
+}
+
+// planInstance does not wait for the operator's readiness probe: the instance
+// only needs its CRD, and the operator finds it the moment that it starts.
+func (u *up) planInstance(ctx context.Context, instance *tree.Instance) (plan.Plan, error) {
+	var changes plan.Plan
+	var err error
+	switch live := u.live.instance; {
+	case instance.Source.GetKind() == kindHelmRelease:
+		changes, err = u.planRelease(ctx, "the FluxInstance", u.draft.Tree().Release(instance.Source))
+	case live == nil || !kube.ManagedByFlux(live) || !u.live.syncing():
+		changes, err = u.planApply(ctx, "Apply the FluxInstance", instance.Unstructured)
+	}
+	if len(changes) == 0 {
+		repair, repairErr := u.planInstanceRepair()
+		handOver, handOverErr := u.planReleaseRepair(ctx)
+		return plan.Sequence(repair, handOver), errors.Join(err, repairErr, handOverErr)
+	}
+	for _, change := range changes {
+		apply := change.Apply
+		change.Apply = func(ctx context.Context) error {
+			if err := u.cluster.AwaitCRD(ctx, instanceCRD); err != nil {
+				return err
+			}
+			return apply(ctx)
+		}
+	}
+	return changes, err
+}
+
+// planInstanceRepair wakes the operator when a part of Flux has been deleted. It
+// would notice by itself only at its next turn, which is an hour away.
+func (u *up) planInstanceRepair() (plan.Plan, error) {
+	instance := u.live.instance
+	if instance == nil || !kube.IsReady(instance) {
+		return nil, nil
+	}
+	if text(instance, "metadata", "annotations", tree.OperatorGroup+"/reconcile") == "disabled" {
+		return nil, nil
+	}
+	whole := u.live.root != nil && (u.live.source != nil || !u.followsGit())
+	for _, component := range entries(instance, "status", "components") {
+		whole = whole && u.live.has(text(component, "name"))
+	}
+	served, err := u.cluster.Resources()
+	for _, entry := range entries(instance, "status", "inventory", "entries") {
+		if crd, found := strings.CutSuffix(text(entry, "id"), "_apiextensions.k8s.io_"+kindCRD); found {
+			whole = whole && served[strings.TrimPrefix(crd, "_")]
+		}
+	}
+	if whole || err != nil {
+		return nil, err
+	}
+	return u.planRequest("Ask the operator to restore Flux", instance, false), nil
+}
+
+// planReleaseRepair has Flux clear a revision of the operator that someone's
+// helm command left pending or failed, while the HelmRelease still says Ready.
+func (u *up) planReleaseRepair(ctx context.Context) (plan.Plan, error) {
+	release, found := operatorRelease(u.draft.Tree())
+	if !found {
+		return nil, nil
+	}
+	owner, err := u.cluster.Get(ctx, helmAPI, kube.RefOf(release.Object.Unstructured))
+	if err != nil || owner == nil || !kube.IsReady(owner) {
+		return nil, err
+	}
+	state, err := helm.New(u.cluster).Inspect(ctx, release.Name, release.StorageNamespace)
+	if err != nil || state == nil || state.Status != helm.Pending && state.Status != helm.Failed {
+		return nil, err
+	}
+	u.say(report.Info, "an earlier operation on the operator's release was cut short or failed; Flux will clear it")
+	return u.planRequest("Ask Flux to mend the operator's release", owner, true), nil
+}
+
+// planRequest asks a controller to look at an object again, as `flux reconcile`
+// does, and waits until it has, so that an old Ready is not taken for a new one.
+func (u *up) planRequest(title string, object *unstructured.Unstructured, reset bool) plan.Plan {
+	ref := kube.RefOf(object)
+	return plan.Plan{{Title: title, Writes: []Change{{Verb: report.Update, Ref: ref}}, Apply: func(ctx context.Context) error {
+		token := time.Now().Format(time.RFC3339Nano)
+		annotations := map[string]string{"reconcile.fluxcd.io/requestedAt": token}
+		if reset {
+			annotations["reconcile.fluxcd.io/resetAt"] = token
+		}
+		if err := u.cluster.MergePatch(ctx, object.GetAPIVersion(), ref, map[string]any{"metadata": map[string]any{"annotations": annotations}}); err != nil {
+			return err
+		}
+		return u.cluster.Await(ctx, object.GetAPIVersion(), ref, func(live *unstructured.Unstructured) (bool, error) {
+			return live == nil || !kube.IsReady(live) || text(live, "status", "lastHandledReconcileAt") == token, nil
+		})
+	}}}
+}
+
+// planClassic recovers a `flux bootstrap` repository from its own files.
+func (u *up) planClassic(ctx context.Context) (plan.Plan, error) {
+	if u.live.instance != nil {
+		u.warn("the Flux Operator runs this cluster, but git still has the files of `flux bootstrap`", "finish the move with `pilotlight up --migrate`")
+		return nil, nil
+	}
+	u.say(report.Info, "git defines Flux as `flux bootstrap` does, and it is run that way; `pilotlight up --migrate` moves it to the operator")
+	t := u.draft.Tree()
+	companions := slices.DeleteFunc(classic.Companions(t), func(object *tree.Object) bool {
+		return object.Sealed || object.GetAPIVersion() != "v1" || object.GetNamespace() != t.Root.Namespace
+	})
+	return u.planSeed(ctx, "Install Flux from "+t.Classic.Dir, plain(slices.Concat(classic.Objects(t), companions)))
+}
+
+// planSeed applies the objects of the tree that Flux cannot apply by itself:
+// those that are missing and, while it does not run, those that differ.
+func (u *up) planSeed(ctx context.Context, title string, objects []*unstructured.Unstructured) (plan.Plan, error) {
+	live, err := getAll(ctx, u.cluster, objects)
+	if err != nil {
+		return nil, err
+	}
+	var needed []*unstructured.Unstructured
+	for i, object := range objects {
+		seededElsewhere := object.GetKind() == kindNamespace && object.GetName() == u.draft.Tree().Root.Namespace
+		if !seededElsewhere && (live[i] == nil || !u.live.syncing()) {
+			needed = append(needed, object)
+		}
+	}
+	return u.planApply(ctx, title, needed...)
+}
+
+// planApply applies those of the objects that differ from the cluster's.
+func (u *up) planApply(ctx context.Context, title string, objects ...*unstructured.Unstructured) (plan.Plan, error) {
+	change := &plan.Change{Title: title}
+	var differing []*unstructured.Unstructured
+	for _, object := range objects {
+		write, err := u.cluster.Diff(ctx, object)
+		if err != nil {
+			return nil, err
+		}
+		if write == nil {
+			continue
+		}
+		if write.Verb == report.Create && len(objects) > 1 {
+			write.Diff = "" // Thousands of lines that git already shows would bury the plan.
+		}
+		change.Writes, differing = append(change.Writes, *write), append(differing, object)
+	}
+	if len(differing) == 0 {
+		return nil, nil
+	}
+	change.Apply = func(ctx context.Context) error { return u.cluster.Apply(ctx, differing...) }
+	return plan.Plan{change}, nil
+}

@@ -1,0 +1,171 @@
+package bootstrap
+
+import (
+	"cmp"
+	"context"
+	"path"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/pilotlight-sh/pilotlight/internal/gitops"
+	"github.com/pilotlight-sh/pilotlight/internal/kube"
+	"github.com/pilotlight-sh/pilotlight/internal/report"
+	"github.com/pilotlight-sh/pilotlight/manifests"
+	"github.com/pilotlight-sh/pilotlight/secrets"
+)
+
+// liveFlux is the Flux that a cluster has now. Any of its objects may be nil.
+type liveFlux struct {
+	namespace string
+	instance  *unstructured.Unstructured
+	// root and source are the Kustomization and GitRepository that all else hangs from.
+	root, source *unstructured.Unstructured
+	// deployments are those of Flux's namespace, by name.
+	deployments map[string]*unstructured.Unstructured
+	// gitAuth is the credential that the source reads with.
+	gitAuth gitops.Auth
+	// keys are the age keys that the root decrypts with.
+	keys secrets.Keyring
+}
+
+// following says what a Flux reads. The branch is empty if it follows a tag or
+// a commit.
+type following struct{ url, branch, path string }
+
+func (f following) String() string {
+	address := "another kind of source"
+	if parsed, err := gitops.ParseURL(f.url); err == nil {
+		address = parsed.String()
+	}
+	if f.branch != "" {
+		address += ", branch " + f.branch
+	}
+	return address + ", path " + f.path
+}
+
+func followedBy(root, source *unstructured.Unstructured) following {
+	followed := following{url: text(source, "spec", "url"), path: cleanPath(text(root, "spec", "path"))}
+	ref := func(field string) string { return text(source, "spec", "ref", field) }
+	switch {
+	case source == nil || source.GetKind() != kindGitRepository || ref("commit") != "":
+	case ref("name") != "":
+		followed.branch = branchOf(ref("name"))
+	case ref("tag") == "" && ref("semver") == "":
+		followed.branch = cmp.Or(ref("branch"), "master")
+	}
+	return followed
+}
+
+// cleanPath reads a path as Flux does, where "/" is the repository's root too.
+func cleanPath(raw string) string { return path.Clean(strings.TrimLeft(raw, "/")) }
+
+func readLiveFlux(ctx context.Context, cluster *kube.Client) (liveFlux, error) {
+	live := liveFlux{namespace: manifests.DefaultNamespace, deployments: map[string]*unstructured.Unstructured{}}
+	instances, err := cluster.List(ctx, operatorAPI, kindInstance, "")
+	if err != nil {
+		return live, err
+	}
+	if len(instances) > 0 {
+		live.instance = &instances[0]
+		live.namespace = live.instance.GetNamespace()
+	}
+	get := func(into **unstructured.Unstructured, apiVersion, kind string) func() error {
+		name := cmp.Or(text(live.instance, "spec", "sync", "name"), live.namespace)
+		return func() (err error) {
+			*into, err = cluster.Get(ctx, apiVersion, report.Ref{Kind: kind, Namespace: live.namespace, Name: name})
+			return err
+		}
+	}
+	err = together(
+		get(&live.root, kustomizeAPI, kindKustomization),
+		get(&live.source, sourceAPI, kindGitRepository),
+		func() error {
+			deployments, err := cluster.List(ctx, "apps/v1", kindDeployment, live.namespace)
+			for i := range deployments {
+				live.deployments[deployments[i].GetName()] = &deployments[i]
+			}
+			return err
+		},
+	)
+	if err != nil {
+		return live, err
+	}
+	err = together(
+		func() error { return live.readGitAuth(ctx, cluster) },
+		func() error { return live.readKeys(ctx, cluster) },
+	)
+	return live, err
+}
+
+func (l *liveFlux) readGitAuth(ctx context.Context, cluster *kube.Client) error {
+	name := cmp.Or(text(l.source, "spec", "secretRef", "name"), text(l.instance, "spec", "sync", "pullSecret"))
+	if name == "" {
+		return nil
+	}
+	secret, err := cluster.Secret(ctx, l.namespace, name)
+	if secret != nil {
+		l.gitAuth = gitops.AuthFromSecret(secret.Data)
+	}
+	return err
+}
+
+func (l *liveFlux) readKeys(ctx context.Context, cluster *kube.Client) error {
+	name := cmp.Or(text(l.root, "spec", "decryption", "secretRef", "name"), manifests.DefaultKeySecret)
+	secret, err := cluster.Secret(ctx, l.namespace, name)
+	if secret != nil {
+		l.keys = keysIn(secret.Data)
+	}
+	return err
+}
+
+// keysIn returns the age keys that kustomize-controller loads from a Secret.
+func keysIn(data map[string][]byte) secrets.Keyring {
+	var keys secrets.Keyring
+	for _, name := range sortedKeys(data) {
+		if parsed, err := secrets.ParseKeyring("the cluster", data[name]); err == nil && strings.HasSuffix(name, ageKeySuffix) {
+			keys = keys.Merge(parsed)
+		}
+	}
+	return keys
+}
+
+// follows says what the cluster syncs, if anything.
+func (l *liveFlux) follows() (following, bool) {
+	if sync := func(field string) string { return text(l.instance, "spec", "sync", field) }; sync("url") != "" {
+		return following{url: sync("url"), branch: branchOf(sync("ref")), path: cleanPath(sync("path"))}, true
+	}
+	return followedBy(l.root, l.source), l.root != nil && l.source != nil
+}
+
+// running reports whether Flux would act on a commit by itself.
+func (l *liveFlux) running() bool {
+	return l.root != nil && l.source != nil && l.has("source-controller") && l.has("kustomize-controller")
+}
+
+// syncing reports whether Flux reads git and applies it, and so can mend what
+// git defines.
+func (l *liveFlux) syncing() bool {
+	failing := func(object *unstructured.Unstructured) bool {
+		ready, _ := kube.Condition(object, "Ready")
+		return ready.Status == "False"
+	}
+	return l.running() && !failing(l.source) && !failing(l.root)
+}
+
+// has reports whether a controller is installed and not scaled to zero.
+func (l *liveFlux) has(controller string) bool {
+	deployment := l.deployments[controller]
+	if deployment == nil {
+		return false
+	}
+	replicas, _, _ := unstructured.NestedInt64(deployment.Object, "spec", "replicas")
+	return replicas > 0
+}
+
+// version is that of the installed Flux, or "".
+func (l *liveFlux) version() string {
+	version, _, _ := strings.Cut(text(l.instance, "status", "lastAppliedRevision"), "@")
+	label := text(l.deployments["source-controller"], "metadata", "labels", "app.kubernetes.io/version")
+	return strings.TrimPrefix(cmp.Or(version, label), "v")
+}

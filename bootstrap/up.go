@@ -1,0 +1,151 @@
+package bootstrap
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/pilotlight-sh/pilotlight/internal/check"
+	"github.com/pilotlight-sh/pilotlight/internal/draft"
+	"github.com/pilotlight-sh/pilotlight/internal/gitops"
+	"github.com/pilotlight-sh/pilotlight/internal/plan"
+	"github.com/pilotlight-sh/pilotlight/internal/report"
+)
+
+// maxAttempts bounds how often Up plans again because others keep pushing.
+const maxAttempts = 6
+
+// errStale says that the snapshot no longer holds, and Up has to look again.
+var errStale = errors.New("the cluster or the key file changed during the run")
+
+// Up brings a cluster to the state that git describes, after adding to git
+// whatever it does not say yet. First bring-up, resumption and recovery are
+// this one path: it keeps no state, and on a cluster that is ready at the
+// branch's head it writes nothing.
+func Up(ctx context.Context, opts UpOptions) (Result, error) {
+	return execute(ctx, opts, job{plan: (*up).plan, wait: (*up).wait})
+}
+
+// job is what sets one command that commits apart from the others.
+type job struct {
+	plan func(*up, context.Context) (plan.Plan, error)
+	wait func(*up, context.Context) error
+}
+
+func execute(ctx context.Context, opts UpOptions, job job) (Result, error) {
+	run := newRun(opts.RunOptions)
+	defer run.release()
+	ctx, cancel := context.WithTimeout(ctx, opts.timeout())
+	defer cancel()
+	return run.finish(ctx, converge(ctx, opts, run, job))
+}
+
+func converge(ctx context.Context, opts UpOptions, run *run, job job) error {
+	asked, err := parseUpOptions(opts)
+	if err != nil {
+		return err
+	}
+	for attempt := 1; ; attempt++ {
+		found, err := readSnapshot(ctx, asked.target)
+		if err != nil {
+			return err
+		}
+		u := &up{upRequest: asked, snapshot: found, run: run, public: map[string]bool{}}
+		u.draft = draft.New(u.repo.FS(), u.treeOptions(ctx))
+		changes, refusals := job.plan(u, ctx)
+		err = run.apply(ctx, u.cluster, changes, refusals)
+		if err == nil && u.clearing && !opts.DryRun {
+			err = errStale
+		}
+		if attempt < maxAttempts && (errors.Is(err, errStale) || errors.Is(err, gitops.ErrMoved)) {
+			u.say(report.Info, "planning again: %v", err)
+			continue
+		}
+		if err != nil || opts.DryRun {
+			return err
+		}
+		run.release()
+		return job.wait(u, ctx)
+	}
+}
+
+// up is one attempt: what was asked, what is, and what is decided so far.
+type up struct {
+	upRequest
+	*snapshot
+	run *run
+
+	draft *draft.Draft
+	// key is the cluster's own age key, once a step has asked for it.
+	key *clusterKey
+	// findings are those of the rules of `check`, about the tree with the commit.
+	findings []check.Finding
+	// public remembers which addresses serve the repository to anyone.
+	public map[string]bool
+	// clearing is set when the plan only clears the way for another attempt.
+	clearing bool
+}
+
+// plan decides everything, and writes nothing. It carries on after a refusal, so
+// that all problems are reported together and a dry run still has its plan.
+func (u *up) plan(ctx context.Context) (plan.Plan, error) {
+	// What git should say. Each of these builds on the edits before it.
+	var refusals []error
+	for _, define := range []func(context.Context) error{
+		u.guardTarget,
+		u.guardCiphertext,
+		u.migrate,
+		u.defineInstance,
+		u.defineOperator,
+		u.reconcileFluxOptions,
+		u.reconcileGitSecret,
+		u.defineNetBird,
+		u.defineKey,
+		u.guardVersions,
+		u.guardCommit,
+	} {
+		refusals = append(refusals, define(ctx))
+	}
+
+	changes, err := u.planChanges(ctx)
+	return changes, errors.Join(append(refusals, err, u.checkTree(ctx, changes))...)
+}
+
+// planChanges compares the cluster with the tree, and orders the differences.
+func (u *up) planChanges(ctx context.Context) (plan.Plan, error) {
+	u.draft.Tree() // The steps share one rendering.
+	var remains, keyFile, namespaces, gitAuth, operator, seeds, commit, flux plan.Plan
+	step := func(into *plan.Plan, planner func(context.Context) (plan.Plan, error)) func() error {
+		return func() (err error) {
+			*into, err = planner(ctx)
+			return err
+		}
+	}
+	err := together(
+		func() error { return u.cluster.RequireAdmin(ctx) },
+		step(&remains, u.planRemains),
+		step(&keyFile, u.planKeyFile),
+		step(&namespaces, u.planNamespaces),
+		step(&gitAuth, u.planGitAuth),
+		step(&operator, u.planOperator),
+		step(&seeds, u.planSecrets),
+		step(&commit, u.planCommit),
+		step(&flux, u.planFlux),
+	)
+	if u.clearing = len(remains) > 0; u.clearing {
+		return remains, err
+	}
+
+	groundwork := plan.Sequence(namespaces, slices.Concat(gitAuth, seeds, operator))
+	switch {
+	case u.migratingLive():
+		// The operator must own Flux before the root can prune the old files' objects.
+		return plan.Sequence(keyFile, groundwork, flux, u.planTakeover(), commit), err
+	case u.live.running():
+		// Flux may fetch the commit at once, so what it needs comes first.
+		return plan.Sequence(keyFile, groundwork, commit, flux), err
+	default:
+		// Nothing reads git yet, and a rejected push leaves the cluster untouched.
+		return plan.Sequence(keyFile, commit, groundwork, flux), err
+	}
+}

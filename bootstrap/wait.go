@@ -1,0 +1,76 @@
+package bootstrap
+
+import (
+	"context"
+	"errors"
+
+	"github.com/pilotlight-sh/pilotlight/internal/kube"
+	"github.com/pilotlight-sh/pilotlight/internal/ready"
+	"github.com/pilotlight-sh/pilotlight/internal/report"
+)
+
+// wait returns nil only when Flux has applied the branch's head, and what was
+// asked for is healthy.
+func (u *up) wait(ctx context.Context) error {
+	scope := ready.Tree
+	switch u.opts.Wait {
+	case WaitNone:
+		return nil
+	case WaitFlux:
+		scope = ready.Flux
+	}
+	snapshot, err := ready.Wait(ctx, u.cluster.RESTConfig(), u.readyOptions(scope))
+	u.run.result.Ready = err == nil && snapshot.Ready
+	return err
+}
+
+// waitMidway is a wait with writes still to come, so its failure is not the
+// "written, but not ready" of the last one.
+func (u *up) waitMidway(ctx context.Context, options ready.Options) error {
+	_, err := ready.Wait(ctx, u.cluster.RESTConfig(), options)
+	var errs []error
+	for _, problem := range report.Split(err) {
+		problem.Code = report.Failed
+		errs = append(errs, problem)
+	}
+	return errors.Join(errs...)
+}
+
+func (u *up) readyOptions(scope ready.Scope) ready.Options {
+	t := u.draft.Tree()
+	options := ready.Options{
+		Root:      t.Root.Ref,
+		Scope:     scope,
+		Instance:  t.Instance != nil || u.live.instance != nil,
+		Locate:    u.locate(),
+		Predicted: u.predicted,
+		Events:    u.events,
+	}
+	if u.followedInGit(t).branch == u.repo.Branch() {
+		options.Revision, options.Head = u.repo.Head(), u.repo.RemoteHead
+	}
+	for _, change := range u.run.result.Changes {
+		if change.Kind == kindSecret {
+			options.Touched = append(options.Touched, change.Ref)
+		}
+	}
+	return options
+}
+
+// locate finds the file that defines an object.
+func (u *up) locate() func(report.Ref) string {
+	files := map[report.Ref]string{}
+	for _, object := range u.draft.Tree().Objects() {
+		files[kube.RefOf(object.Unstructured)] = object.File
+	}
+	return func(ref report.Ref) string { return files[ref] }
+}
+
+func (u *up) predicted(ref report.Ref) (string, bool) {
+	for _, finding := range u.findings {
+		if finding.Subject == ref && finding.Severity == report.SeverityError {
+			return finding.Message, true
+		}
+	}
+	return "", false
+}

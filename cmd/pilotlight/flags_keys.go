@@ -1,0 +1,21 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/pflag"
+
+	"github.com/pilotlight-sh/pilotlight/bootstrap"
+)
+
+// keyFlags are the flags that name the age key.
+type keyFlags struct{ file string }
+
+func (f *keyFlags) add(flags *pflag.FlagSet) {
+	flags.StringVar(&f.file, "age-key-file", "", "a `file` with the cluster's age key (default where sops looks)")
+}
+
+func (f *keyFlags) read(ctx context.Context, a *app) (bootstrap.KeyOptions, error) {
+	key, err := a.readAgeKey(ctx, "age-key-file", f.file)
+	return bootstrap.KeyOptions{Key: key, Passphrase: a.passphrase(ctx)}, err
+}

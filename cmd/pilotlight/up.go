@@ -1,0 +1,126 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/pilotlight-sh/pilotlight/bootstrap"
+	"github.com/pilotlight-sh/pilotlight/internal/versions"
+	"github.com/pilotlight-sh/pilotlight/manifests"
+)
+
+type upFlags struct {
+	opts       bootstrap.UpOptions
+	repository repositoryFlags
+	keys       keyFlags
+	netBird    netBirdFlags
+
+	instanceValuesFile string
+}
+
+func (a *app) upCommand() *cobra.Command {
+	var flags upFlags
+	var result bootstrap.Result
+	cmd := &cobra.Command{
+		Use:   "up",
+		Short: "Bring a cluster up from git, the first time or after a disaster",
+		Long: `Installs the Flux Operator and Flux, seeds the secrets that they need, commits
+what the repository does not say yet, and waits until the cluster is ready.
+
+Everything is checked before the first write. It is safe to stop and to run again.
+Git wins: an option that disagrees with it is refused, unless you add --update.`,
+		Example: `  # The first time
+  pilotlight up --url https://github.com/OWNER/fleet --token-file token.txt
+
+  # After a disaster
+  pilotlight up --url https://github.com/OWNER/fleet --token-file token.txt --age-key-file keys.txt
+
+  # See what an upgrade of Flux would commit
+  pilotlight up --url https://github.com/OWNER/fleet --update --version ` + versions.Flux + ` --dry-run`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			started := time.Now()
+			opts, err := flags.read(cmd, a)
+			if err != nil {
+				return err
+			}
+			result, err = bootstrap.Up(cmd.Context(), opts)
+			if a.output == outputText {
+				a.ui.Close()
+				a.printUp(opts, result, err, time.Since(started))
+			}
+			return err
+		},
+	}
+	flags.add(cmd.Flags())
+	a.addOutput(cmd, resultDocument(&result))
+	return cmd
+}
+
+func (f *upFlags) add(flags *pflag.FlagSet) {
+	flags.SortFlags = false
+	f.repository.add(flags)
+	f.keys.add(flags)
+	addClusterFlags(flags, &f.opts.Cluster)
+	flags.StringVar(&f.opts.ClusterName, "cluster-name", "", "the cluster's `name` in NetBird (default the path's last element)")
+	flags.StringVar(&f.opts.AddonsDir, "addons-dir", "", "the `folder` for add-ons (default <path>/addons)")
+
+	flux := &f.opts.Flux
+	flags.StringVar(&flux.Version, "version", "", "the `version` of Flux (default git's, or "+versions.Flux+")")
+	flags.StringVar(&flux.Registry, "registry", "", "the `registry` of Flux's images (default ghcr.io/fluxcd)")
+	flags.StringSliceVar(&flux.Components, "components", nil, "Flux's `controllers` (default source-, kustomize-, helm- and notification-controller)")
+	flags.StringSliceVar(&flux.ComponentsExtra, "components-extra", nil, "more `controllers`, such as image-reflector-controller")
+	flags.StringVar(&flux.ClusterType, "cluster-type", "", "the cluster's `type`: kubernetes (default), openshift, aws, azure, gcp")
+	flags.StringVar(&flux.ClusterSize, "cluster-size", "", "the controllers' `size`: small (default), medium, large")
+	flags.StringVar(&f.instanceValuesFile, "instance-values", "", "a values `file` of the flux-instance chart")
+	flags.StringVar(&flux.OperatorChart, "operator-chart", "", "the operator chart's `address` (default "+manifests.DefaultOperatorChart+")")
+	flags.StringVar(&flux.OperatorVersion, "operator-version", "", "the operator's `version` (default git's, or "+versions.Operator+")")
+
+	f.netBird.add(flags)
+	addRunFlags(flags, &f.opts.RunOptions)
+	flags.BoolVar(&f.opts.Update, "update", false, "commit the options that disagree with git")
+	flags.BoolVar(&f.opts.Migrate, "migrate", false, "move a repository of flux bootstrap to the operator")
+	flags.BoolVar(&f.opts.NoCommit, "no-commit", false, "bring the cluster up without adding to git what it lacks")
+	flags.StringVar((*string)(&f.opts.Wait), "wait", string(bootstrap.WaitTree), "`what` to wait for: tree, flux, none")
+	flags.Bool("yes", false, "ask no question")
+}
+
+func (f *upFlags) read(cmd *cobra.Command, a *app) (bootstrap.UpOptions, error) {
+	opts := f.opts
+	opts.Events = a.ui.Event
+	errs := make([]error, 4)
+	opts.Repository, errs[0] = f.repository.read(a)
+	opts.Keys, errs[1] = f.keys.read(cmd.Context(), a)
+	opts.Flux.InstanceValues, errs[2] = a.readText("instance-values", f.instanceValuesFile)
+	opts.NetBird, errs[3] = f.netBird.read(a)
+	return opts, errors.Join(errs...)
+}
+
+func (a *app) printUp(opts bootstrap.UpOptions, result bootstrap.Result, err error, took time.Duration) {
+	a.ui.Plan(result.Changes, opts.DryRun || opts.Update)
+	done := "Nothing to change."
+	switch {
+	case len(result.Changes) == 0:
+	case opts.DryRun:
+		done = "This was a dry run: nothing was written."
+	case result.Commit != "":
+		done = fmt.Sprintf("Pushed %.8s.", result.Commit)
+	default:
+		done = "Git is unchanged."
+	}
+	switch {
+	case err != nil && (!opts.DryRun || len(result.Changes) == 0):
+	case opts.DryRun:
+		a.ui.Println(done)
+	case !result.Ready:
+		a.ui.Println(done + " Follow the cluster with `pilotlight status --watch`.")
+	case opts.Wait == bootstrap.WaitFlux:
+		a.ui.Println(fmt.Sprintf("%s Flux is ready, after %s.", done, took.Round(100*time.Millisecond)))
+	default:
+		a.ui.Println(fmt.Sprintf("%s The cluster is ready, after %s.", done, took.Round(100*time.Millisecond)))
+	}
+}

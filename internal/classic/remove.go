@@ -1,0 +1,67 @@
+package classic
+
+import (
+	"path"
+	"slices"
+	"strconv"
+
+	"sigs.k8s.io/yaml"
+
+	"github.com/pilotlight-sh/pilotlight/internal/draft"
+	"github.com/pilotlight-sh/pilotlight/internal/yamledit"
+)
+
+// Remove deletes the gotk files, the patches that concern only them, and every
+// reference to either. All else in their folder stays.
+func Remove(d *draft.Draft) error {
+	customs, err := readCustomizations(d.FS(), d.Before())
+	if err != nil {
+		return err
+	}
+	gotk := files(d.Before())
+	for _, file := range gotk {
+		d.Delete(file)
+	}
+	for _, custom := range customs {
+		obsolete := slices.DeleteFunc(slices.Clone(custom.patches), func(p patch) bool {
+			return p.onOthers || !p.onControllers && !p.onSync
+		})
+		if err := d.Edit(custom.file, func(data []byte) ([]byte, error) { return custom.without(data, gotk, obsolete) }); err != nil {
+			return err
+		}
+		for _, each := range obsolete {
+			if each.Path != "" {
+				d.Delete(each.Path)
+			}
+		}
+	}
+	return nil
+}
+
+func (c *customization) without(data []byte, files []string, patches []patch) (_ []byte, err error) {
+	for i, resource := range slices.Backward(c.Resources) {
+		if slices.Contains(files, path.Join(path.Dir(c.file), resource)) {
+			if data, err = removeEntry(data, "resources", i); err != nil {
+				return nil, err
+			}
+		}
+	}
+	for _, each := range slices.Backward(patches) {
+		if data, err = removeEntry(data, each.field, each.index); err != nil {
+			return nil, err
+		}
+	}
+	return data, nil
+}
+
+// removeEntry takes the field away with its last entry.
+func removeEntry(data []byte, field string, index int) ([]byte, error) {
+	var fields map[string]any
+	if err := yaml.Unmarshal(data, &fields); err != nil {
+		return nil, err
+	}
+	if entries, _ := fields[field].([]any); len(entries) == 1 {
+		return yamledit.Delete(data, yamledit.Selector{}, []string{field})
+	}
+	return yamledit.Delete(data, yamledit.Selector{}, []string{field, strconv.Itoa(index)})
+}

@@ -1,0 +1,120 @@
+// Package draft collects the edits that a command wants to make to a
+// repository, and renders the cluster's tree with and without them, so that a
+// commit is known to do what it says before it is pushed. Start at New.
+package draft
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"slices"
+
+	"github.com/pilotlight-sh/pilotlight/internal/gitops"
+	"github.com/pilotlight-sh/pilotlight/internal/report"
+	"github.com/pilotlight-sh/pilotlight/internal/tree"
+)
+
+// Draft is a repository's head and the edits that are not pushed yet. Once the
+// editing is over and Tree has been called, it is safe for concurrent reads.
+type Draft struct {
+	options tree.Options
+	before  *tree.Tree
+	after   *tree.Tree // nil while it is out of date
+	created []string
+
+	closed []Commit
+	// The open commit, and the files that it starts from.
+	base    fs.FS
+	edits   map[string]gitops.Edit
+	reasons []string
+}
+
+// New renders the cluster that options name, as head has it.
+func New(head fs.FS, options tree.Options) *Draft {
+	before := tree.Render(head, options)
+	return &Draft{options: options, before: before, after: before, base: head, edits: map[string]gitops.Edit{}}
+}
+
+// Before is the tree without the edits.
+func (d *Draft) Before() *tree.Tree { return d.before }
+
+// Tree is the tree with the edits so far.
+func (d *Draft) Tree() *tree.Tree {
+	if d.after == nil {
+		d.after = tree.Render(d.FS(), d.options)
+	}
+	return d.after
+}
+
+// UseKeys changes the keys that later renderings decrypt with.
+func (d *Draft) UseKeys(keys tree.Decrypter) {
+	d.options.Keys, d.after = keys, nil
+}
+
+// FS is the repository with the edits so far.
+func (d *Draft) FS() fs.FS {
+	if len(d.edits) == 0 {
+		return d.base
+	}
+	return gitops.Overlay(d.base, d.openEdits())
+}
+
+func (d *Draft) openEdits() []gitops.Edit {
+	var edits []gitops.Edit
+	for _, name := range slices.Sorted(maps.Keys(d.edits)) {
+		edits = append(edits, d.edits[name])
+	}
+	return edits
+}
+
+// Exists reports whether there is a file or folder of that name.
+func (d *Draft) Exists(name string) bool {
+	_, err := fs.Lstat(d.FS(), name)
+	return err == nil
+}
+
+// Create adds a file of objects. It never replaces one with other content.
+func (d *Draft) Create(name string, content []byte) error {
+	d.created = append(d.created, name)
+	return d.Edit(name, func(present []byte) ([]byte, error) {
+		if present != nil && !bytes.Equal(present, content) {
+			return nil, report.Errorf(report.Refused, "the file exists, but Flux does not apply from it what pilotlight would write there").
+				WithHint("list it in its kustomization.yaml if it is meant to be applied, or else move it away")
+		}
+		return content, nil
+	})
+}
+
+// Edit passes a file through change, which gets nil for a file that is missing.
+func (d *Draft) Edit(name string, change func([]byte) ([]byte, error)) error {
+	if info, err := fs.Lstat(d.FS(), name); err == nil && !info.Mode().IsRegular() {
+		return cannotEdit(name, errors.New("it is a folder or a symbolic link"))
+	}
+	present, err := fs.ReadFile(d.FS(), name)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return cannotEdit(name, err)
+	}
+	content, err := change(present)
+	if err != nil {
+		return cannotEdit(name, err)
+	}
+	if !bytes.Equal(present, content) {
+		d.edits[name], d.after = gitops.Edit{Path: name, Content: content}, nil
+	}
+	return nil
+}
+
+func cannotEdit(name string, err error) error {
+	if _, explained := errors.AsType[*report.Error](err); explained {
+		return fmt.Errorf("cannot write %s: %w", name, err)
+	}
+	return report.Errorf(report.Refused, "cannot write %s: %w", name, err).
+		WithHint("make this change by hand, push it, and run the command again")
+}
+
+// Delete removes a file.
+func (d *Draft) Delete(name string) {
+	d.edits[name], d.after = gitops.Edit{Path: name, Delete: true}, nil
+}

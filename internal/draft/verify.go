@@ -1,0 +1,69 @@
+package draft
+
+import (
+	"errors"
+	"path"
+
+	"github.com/pilotlight-sh/pilotlight/internal/report"
+	"github.com/pilotlight-sh/pilotlight/internal/tree"
+)
+
+// Verify refuses edits that would not do what they say: Flux must apply every
+// new file, and lose no object but those of the files that are deleted.
+func (d *Draft) Verify() error {
+	if d.Tree() == d.before {
+		return nil
+	}
+	var unapplied, lost []string
+	files := map[string]bool{}
+	for _, object := range d.Tree().Objects() {
+		files[object.File] = true
+	}
+	for _, name := range d.created {
+		if !files[name] && path.Base(name) != "kustomization.yaml" {
+			unapplied = append(unapplied, name)
+		}
+	}
+	for _, object := range d.Vanishing() {
+		if d.Exists(object.File) {
+			lost = append(lost, object.GetKind()+" "+object.GetName()+" in "+object.File)
+		}
+	}
+
+	var errs []error
+	if len(unapplied) > 0 {
+		errs = append(errs, report.Errorf(report.Refused, "Flux would not apply the files that pilotlight has to add").
+			WithDetails(unapplied...).WithDetails(d.buildProblems()...).
+			WithHint("see that no .sourceignore hides them, and that a kustomization.yaml under %s leads to their folder", d.before.Path))
+	}
+	if len(lost) > 0 {
+		errs = append(errs, report.Errorf(report.Refused, "after the commit, Flux would no longer apply objects that it applies now").
+			WithDetails(lost...).WithDetails(d.buildProblems()...).
+			WithHint("see the plan with --dry-run, and make the change by hand"))
+	}
+	return errors.Join(errs...)
+}
+
+// Vanishing lists the objects that the tree has only without the edits.
+func (d *Draft) Vanishing() []*tree.Object {
+	var gone []*tree.Object
+	for _, object := range d.before.Objects() {
+		kind := object.GroupVersionKind()
+		if d.Tree().Find(kind.Group, kind.Kind, object.GetNamespace(), object.GetName()) == nil {
+			gone = append(gone, object)
+		}
+	}
+	return gone
+}
+
+func (d *Draft) buildProblems() []string {
+	var lines []string
+	for _, kustomization := range d.Tree().Kustomizations {
+		for _, problem := range kustomization.Problems {
+			if problem.Kind == tree.BuildFailed || problem.Kind == tree.DuplicateObject {
+				lines = append(lines, problem.File+": "+problem.Message)
+			}
+		}
+	}
+	return lines
+}

@@ -1,0 +1,46 @@
+// Package netbird checks a NetBird API key: its form with CheckForm, and
+// whether the management server takes it with Verify.
+package netbird
+
+import (
+	"hash/crc32"
+	"regexp"
+	"strings"
+
+	"github.com/pilotlight-sh/pilotlight/internal/report"
+)
+
+const whereToGetOne = "create an access token in NetBird's dashboard, under Team, Service Users; it starts with nbp_"
+
+var (
+	setupKeyForm = regexp.MustCompile(`^[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}$`)
+	tokenForm    = regexp.MustCompile(`^nbp_([[:alnum:]]{30})([[:alnum:]]{6})$`)
+)
+
+// CheckForm tells an API token from a setup key, and from one that was cut or
+// mistyped on its way here.
+func CheckForm(token string) error {
+	parts := tokenForm.FindStringSubmatch(token)
+	switch {
+	case setupKeyForm.MatchString(token):
+		return report.Errorf(report.Usage, "the NetBird key is a setup key, which enrols a peer; the operator needs an API token").
+			WithHint(whereToGetOne)
+	case parts == nil:
+		return report.Errorf(report.Usage, "the NetBird key is not an API token, which is nbp_ and 36 letters or digits").
+			WithHint(whereToGetOne)
+	case checksum(parts[1]) != parts[2]:
+		return report.Errorf(report.Usage, "the NetBird key does not match its own checksum").
+			WithHint("a character has changed on the way; copy the token again")
+	}
+	return nil
+}
+
+// checksum is the CRC-32 of the secret, as six base62 digits.
+func checksum(secret string) string {
+	const digits = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
+	text := []byte(strings.Repeat("0", 6))
+	for i, rest := len(text)-1, crc32.ChecksumIEEE([]byte(secret)); rest > 0; i, rest = i-1, rest/62 {
+		text[i] = digits[rest%62]
+	}
+	return string(text)
+}
