@@ -47,6 +47,8 @@ type applier struct {
 	kustomization *tree.Kustomization
 	applied       *step
 	objects       []*object
+	// label is set for one that is unread.
+	label string
 }
 
 func newCluster(t *tree.Tree, opts Options) *cluster {

@@ -17,6 +17,7 @@ func (c *cluster) findUnread() {
 		}
 		a.applied.hides = a
 		if !c.broken(k) {
+			a.label = labelOf(k)
 			c.unread = append(c.unread, a)
 			applied = append(applied, a.start)
 		}
@@ -55,8 +56,7 @@ func (c *cluster) suspects(k kind, known bool, words ...string) []*step {
 	}
 	var steps []*step
 	for _, a := range c.unread {
-		label := a.label()
-		if slices.ContainsFunc(words, func(word string) bool { return strings.Contains(label, word) }) {
+		if slices.ContainsFunc(words, func(word string) bool { return strings.Contains(a.label, word) }) {
 			steps = append(steps, a.start)
 		}
 	}
@@ -69,9 +69,8 @@ func (a *applier) fetches() bool {
 	return k.External || slices.ContainsFunc(k.Problems, func(p tree.Problem) bool { return p.Kind == tree.RemoteBase })
 }
 
-// label is all the text that hints at what an unread Kustomization holds.
-func (a *applier) label() string {
-	k := a.kustomization
+// labelOf is all the text that hints at what an unread Kustomization holds.
+func labelOf(k *tree.Kustomization) string {
 	parts := []string{k.Name, k.Path, k.Spec.SourceRef.Name}
 	if k.External && k.Source != nil {
 		parts = append(parts, fields(k.Source.Object).text("spec", "url"))
