@@ -64,7 +64,7 @@ func (j *judgement) describe() {
 			causes = append(causes, n)
 		}
 	})
-	j.snapshot.Ready = !slices.ContainsFunc(j.order, func(n *node) bool {
+	j.snapshot.Ready = j.cluster.hasFlux() && !slices.ContainsFunc(j.order, func(n *node) bool {
 		return n.health != report.Healthy && n.health != report.Suspended
 	})
 

@@ -88,7 +88,6 @@ func (w *waiter) follow(ctx context.Context) error {
 			return err
 		}
 		w.latest = judge(c, w.opts, w.history, time.Now()).snapshot
-		w.latest.Ready = w.latest.Ready && c.hasFlux()
 		w.publish(tick)
 	}
 }
