@@ -56,3 +56,8 @@ func unreadable(code report.Code, err error) error {
 }
 
 func denied(err error) bool { return apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) }
+
+func noFlux() error {
+	return report.Errorf(report.NotReady, "there is no Flux in this cluster").
+		WithHint("run `pilotlight up` to install it, or pick another cluster with --context")
+}

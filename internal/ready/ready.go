@@ -78,17 +78,17 @@ func Observe(ctx context.Context, cfg *rest.Config, opts Options) (report.Snapsh
 		return nothing(), err
 	}
 	if !c.hasFlux() {
-		return nothing(), report.Errorf(report.NotReady, "there is no Flux in this cluster").
-			WithHint("run `pilotlight up` to install it, or pick another cluster with --context")
+		return nothing(), noFlux()
 	}
 	return judge(c, opts, newHistory(), time.Now()).snapshot, nil
 }
 
-// Follow sends Snapshots to opts.Events until ctx ends, and returns ctx.Err().
-func Follow(ctx context.Context, cfg *rest.Config, opts Options) error {
+// Follow sends Snapshots to opts.Events until ctx ends, and then returns as
+// Observe would.
+func Follow(ctx context.Context, cfg *rest.Config, opts Options) (report.Snapshot, error) {
 	api, err := connect(cfg)
 	if err != nil {
-		return err
+		return nothing(), err
 	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()

@@ -34,6 +34,8 @@ type waiter struct {
 	watched []*kind
 	slots   *semaphore.Weighted
 
+	// started is set once the cluster has been seen.
+	started      bool
 	latest, sent report.Snapshot
 	sentAt       time.Time
 	// lost is why the mirror is out of touch, and since when.
@@ -80,21 +82,31 @@ func (w *waiter) wait(ctx context.Context) (report.Snapshot, error) {
 	}
 }
 
-func (w *waiter) follow(ctx context.Context) error {
+func (w *waiter) follow(ctx context.Context) (report.Snapshot, error) {
 	w.watched = kinds
-	for {
+	for hasFlux := true; ; {
 		c, err := w.next(ctx)
-		if err != nil {
-			return err
+		switch {
+		case err == nil:
+		case w.lost != nil:
+			return nothing(), unreadable(report.Failed, w.lost)
+		case ctx.Err() == nil || !w.started:
+			return nothing(), w.explain(err)
+		case !hasFlux:
+			return nothing(), noFlux()
+		default:
+			return w.latest, nil
 		}
-		w.latest = judge(c, w.opts, w.history, time.Now()).snapshot
+		if hasFlux && !c.hasFlux() {
+			w.opts.Events.Send(report.Message{Level: report.Info, Text: noFlux().Error() + " yet"})
+		}
+		hasFlux, w.latest = c.hasFlux(), judge(c, w.opts, w.history, time.Now()).snapshot
 		w.publish(tick)
 	}
 }
 
 // next waits for a change or a tick, and returns a complete copy of the cluster.
 func (w *waiter) next(ctx context.Context) (cluster, error) {
-	started := len(w.history.first) > 0 || !w.sentAt.IsZero()
 	sleep(ctx, time.Duration(len(w.latest.Objects))*restPerObject)
 	for first := len(w.mirror.feeds) == 0; ; first = false {
 		if !first {
@@ -109,9 +121,9 @@ func (w *waiter) next(ctx context.Context) (cluster, error) {
 		case ctx.Err() != nil:
 			return nil, ctx.Err()
 		case c != nil:
-			w.lost, w.warned = nil, false
+			w.started, w.lost, w.warned = true, nil, false
 			return c, nil
-		case denied(err) && !started: // later it is more likely an API server that is starting up
+		case denied(err) && !w.started: // later it is more likely an API server that is starting up
 			return nil, unreadable(report.Failed, err)
 		case err != nil:
 			w.noteOutage(err)

@@ -1,0 +1,46 @@
+package bootstrap
+
+import (
+	"context"
+	"time"
+
+	"github.com/pilotlight-sh/pilotlight/internal/ready"
+	"github.com/pilotlight-sh/pilotlight/internal/report"
+)
+
+// ClusterStatus is the tree of Flux's objects, and why it is not ready.
+type ClusterStatus = report.Snapshot
+
+// StatusOptions are the options of Status.
+type StatusOptions struct {
+	Cluster ClusterOptions
+	// Watch follows the cluster until the context ends or Timeout has passed.
+	Watch bool
+	// Timeout bounds the whole command. Zero means no limit.
+	Timeout time.Duration
+	// Events receives each new ClusterStatus of a Watch. It may be nil.
+	Events func(Event)
+}
+
+// Status reads how far any cluster with Flux has come, and writes nothing. If
+// the cluster is not ready, it returns the status and an error that says so.
+func Status(ctx context.Context, opts StatusOptions) (ClusterStatus, error) {
+	if opts.Timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, opts.Timeout)
+		defer cancel()
+	}
+	cluster, err := opts.Cluster.connect(ctx, opts.Events)
+	if err != nil {
+		return ClusterStatus{}, err
+	}
+	look := ready.Observe
+	if opts.Watch {
+		look = ready.Follow
+	}
+	status, err := look(ctx, cluster.RESTConfig(), ready.Options{Events: opts.Events})
+	if err == nil && !status.Ready {
+		err = report.Errorf(report.NotReady, "the cluster is not ready, because of %s", status.Causes[0].Ref)
+	}
+	return status, err
+}

@@ -1,0 +1,49 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/pilotlight-sh/pilotlight/bootstrap"
+	"github.com/pilotlight-sh/pilotlight/internal/report"
+)
+
+var _ = register((*app).statusCommand)
+
+func (a *app) statusCommand() *cobra.Command {
+	var opts bootstrap.StatusOptions
+	var status bootstrap.ClusterStatus
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Show whether the cluster is ready, root causes first",
+		Long: `Shows the tree of sources, Kustomizations and HelmReleases of any cluster with
+Flux, after the root causes of whatever is not ready. It writes nothing.
+
+The exit status is 4 if the cluster is not ready.`,
+		Example: `  pilotlight status
+  pilotlight status --watch
+  pilotlight status -o json | jq -r '.causes[0].message'`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			opts.Events = a.ui.Event
+			status, err = bootstrap.Status(cmd.Context(), opts)
+			if a.output == outputText && (err == nil || len(status.Objects) > 0) {
+				a.ui.Close()
+				a.ui.Status(status)
+			}
+			return err
+		},
+	}
+	addClusterFlags(cmd.Flags(), &opts.Cluster)
+	cmd.Flags().BoolVarP(&opts.Watch, "watch", "w", false, "follow the cluster until Ctrl-C, and then give the result")
+	cmd.Flags().DurationVar(&opts.Timeout, "timeout", 0, "how long the whole command may take (default no limit)")
+	a.addOutput(cmd, func(errorText string) any {
+		if status.Objects == nil {
+			status.Objects, status.Causes = []report.Object{}, []report.Cause{}
+		}
+		return struct {
+			bootstrap.ClusterStatus
+			Error string `json:"error"`
+		}{status, errorText}
+	})
+	return cmd
+}
