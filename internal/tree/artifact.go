@@ -120,7 +120,7 @@ func (a *artifact) missing(name string) *fault {
 		f.Near = near
 		return f
 	case a.generated:
-		return faultf(MissingPath, "%s is not among what the ArtifactGenerator copies", name)
+		return faultf(MissingPath, "%s is not among the files that are copied into the artifact", name)
 	case slices.ContainsFunc(a.repo.links, func(link string) bool { return within(name, link) }):
 		return faultf(MissingPath, "%s is reached through a symbolic link, which Flux leaves out of the source", name)
 	case a.repo.files[name] || slices.Contains(a.repo.dirs, name):

@@ -119,6 +119,7 @@ func (c *buildContext) transform(l *loader, top *layer) []document {
 
 var (
 	failedFolder = regexp.MustCompile(`recursed accumulation of path '([^']*)'`)
+	aboutPatch   = regexp.MustCompile(`patch|operation does not apply`)
 	duplicateID  = regexp.MustCompile(`already registered id|ID conflict`)
 )
 
@@ -134,7 +135,7 @@ func (l *loader) explain(err error, top *layer) *fault {
 	if at := duplicateID.FindStringIndex(err.Error()); at != nil {
 		f = y.duplicate(err.Error()[at[1]:])
 	}
-	if y == top && y.config.Patches != nil && y.origin.lineOfText("patches:") == 0 && strings.Contains(f.Message, "patch") {
+	if y == top && len(y.config.Patches) > 0 && y.origin.lineOfText("patches:") == 0 && aboutPatch.MatchString(f.Message) {
 		return f.inSpec("patches")
 	}
 	return f.at(y.origin.file, y.origin.line).inSpec("path")

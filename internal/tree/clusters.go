@@ -19,17 +19,18 @@ import (
 // files follow. Failing those, it returns the folders of the Flux
 // Kustomizations that no other one leads to.
 func Clusters(fsys fs.FS) []string {
-	s := &survey{renderer: newRenderer(listRepository(fsys), Options{})}
-	for _, name := range slices.Sorted(maps.Keys(s.repo.files)) {
-		s.read(name)
-	}
-	clusters := s.existing(s.synced)
+	s := surveyRepository(newRenderer(listRepository(fsys), Options{}))
+	clusters := slices.DeleteFunc(slices.Clone(s.repo.dirs), func(dir string) bool { return s.syncOf(dir) == nil })
 	if len(clusters) == 0 {
 		clusters = s.entryPoints()
 	}
 	if len(clusters) == 0 {
 		// A sync path that is missing is still worth a complaint.
-		clusters = slices.DeleteFunc(s.synced, variable.MatchString)
+		for _, sync := range s.syncs {
+			if !variable.MatchString(sync.Path) {
+				clusters = append(clusters, sync.Path)
+			}
+		}
 	}
 	slices.Sort(clusters)
 	return slices.Compact(clusters)
@@ -39,8 +40,8 @@ func Clusters(fsys fs.FS) []string {
 // the cluster that is yet to be found.
 type survey struct {
 	*renderer
-	// synced are the paths that something says a cluster follows.
-	synced []string
+	// syncs are the places that something says a cluster follows.
+	syncs []syncSpec
 	// pointers are the Flux Kustomizations.
 	pointers []pointer
 }
@@ -52,45 +53,51 @@ var (
 	variable     = regexp.MustCompile(`\$\{[^}]*\}|<<.*?>>`)
 )
 
-func (s *survey) read(name string) {
-	if extension := path.Ext(name); extension != ".yaml" && extension != ".yml" || hiddenFolder.MatchString(name) {
+func surveyRepository(r *renderer) *survey {
+	s := &survey{renderer: r}
+	for _, name := range slices.Sorted(maps.Keys(r.repo.files)) {
+		if !isYAML(name) || hiddenFolder.MatchString(name) || path.Base(name) == componentsFile {
+			continue
+		}
+		data, _ := r.repo.read(name) // Faults are for Render to report.
+		if !bytes.Contains(data, []byte("sync")) && !bytes.Contains(data, []byte(KustomizeGroup)) {
+			continue
+		}
+		documents, _ := parseDocuments(name, data)
+		for _, doc := range documents {
+			s.findSyncs(doc.node.YNode())
+			s.findPointer(doc)
+		}
+	}
+	return s
+}
+
+func (s *survey) findPointer(doc document) {
+	if scalar(doc.node.YNode(), "kind") != kustomizev1.KustomizationKind {
 		return
 	}
-	data, _ := s.repo.read(name) // Faults are for Render to report.
-	if path.Base(name) == componentsFile || !bytes.Contains(data, []byte("sync")) && !bytes.Contains(data, []byte(KustomizeGroup)) {
+	o := &Object{File: doc.file}
+	data, err := safely((*kyaml.RNode).MarshalJSON, doc.node)
+	// One without a source is a patch.
+	if err != nil || o.decode(data) != nil || o.group() != KustomizeGroup || o.text("spec", "sourceRef", "name") == "" {
 		return
 	}
-	documents, _ := parseDocuments(name, data)
-	for _, doc := range documents {
-		s.findSyncs(doc.node.YNode())
-		if text(doc.node.YNode(), "kind") != kustomizev1.KustomizationKind || !strings.HasPrefix(text(doc.node.YNode(), "apiVersion"), KustomizeGroup+"/") {
-			continue
-		}
-		o := &Object{File: name}
-		if data, err := safely((*kyaml.RNode).MarshalJSON, doc.node); err != nil || o.decode(data) != nil {
-			continue
-		}
-		target := cleanPath(o.text("spec", "path"))
-		// One without a source is a patch.
-		if o.text("spec", "sourceRef", "name") == "" {
-			continue
-		}
-		if isClassicSync(o) {
-			s.synced = append(s.synced, target)
-		}
-		s.pointers = append(s.pointers, pointer{name, target})
+	dir := cleanPath(o.text("spec", "path"))
+	if isClassicSync(o) {
+		s.syncs = append(s.syncs, syncSpec{Path: dir})
 	}
+	s.pointers = append(s.pointers, pointer{doc.file, dir})
 }
 
 // findSyncs looks for a FluxInstance or the chart's values at any depth, which
 // covers patches, ResourceSets, values files and ConfigMaps.
 func (s *survey) findSyncs(node *kyaml.Node) {
-	sync := field(node, "instance", "sync")
-	if text(node, "kind") == "FluxInstance" {
-		sync = field(node, "spec", "sync")
+	sync := descend(node, "instance", "sync")
+	if scalar(node, "kind") == "FluxInstance" {
+		sync = descend(node, "spec", "sync")
 	}
-	if dir := field(sync, "path"); dir != nil && (dir.Value != "" || text(sync, "url") != "") {
-		s.synced = append(s.synced, cleanPath(dir.Value))
+	if dir := scalar(sync, "path"); dir != "" {
+		s.syncs = append(s.syncs, syncSpec{Kind: scalar(sync, "kind"), Name: scalar(sync, "name"), Path: cleanPath(dir)})
 	}
 	if strings.Contains(node.Value, "sync:") && strings.Contains(node.Value, "\n") {
 		embedded, _ := parseDocuments("", []byte(node.Value))
@@ -105,33 +112,34 @@ func (s *survey) findSyncs(node *kyaml.Node) {
 	}
 }
 
-func field(node *kyaml.Node, names ...string) *kyaml.Node {
+func descend(node *kyaml.Node, names ...string) *kyaml.Node {
 	for _, name := range names {
 		_, node = child(node, name)
 	}
 	return node
 }
 
-func text(node *kyaml.Node, name string) string {
-	if value := field(node, name); value != nil {
+func scalar(node *kyaml.Node, name string) string {
+	if value := descend(node, name); value != nil {
 		return value.Value
 	}
 	return ""
 }
 
-// existing returns the folders that the paths name. A variable stands for any
-// name, as when several clusters share one definition.
-func (s *survey) existing(paths []string) []string {
-	var dirs []string
-	for _, dir := range s.repo.dirs {
-		if slices.ContainsFunc(paths, func(name string) bool {
-			matched, _ := path.Match(variable.ReplaceAllString(name, "*"), dir)
-			return name == dir || matched && strings.Trim(variable.ReplaceAllString(name, ""), "/") != ""
-		}) {
-			dirs = append(dirs, dir)
+// syncOf returns the sync that follows a folder, or nil.
+func (s *survey) syncOf(dir string) *syncSpec {
+	for _, sync := range s.syncs {
+		// A variable stands for any name, as when clusters share one definition.
+		matched, _ := path.Match(variable.ReplaceAllString(sync.Path, "*"), dir)
+		matched = matched && strings.Trim(variable.ReplaceAllString(sync.Path, ""), "/") != ""
+		// An OCI artifact or a bucket is often made from one folder.
+		packaged := sync.Kind != "" && sync.Kind != "GitRepository" &&
+			strings.HasSuffix(dir, "/"+sync.Path) && !slices.Contains(s.repo.dirs, sync.Path)
+		if dir == sync.Path || matched || packaged {
+			return &sync
 		}
 	}
-	return dirs
+	return nil
 }
 
 // entryPoints returns the folders of the Kustomizations that nothing leads to.
@@ -167,7 +175,7 @@ func (s *survey) entryPoints() []string {
 	}
 	for _, dir := range dirs {
 		if len(dirs) > 1 && !isReached(dir) {
-			for _, o := range s.render(dir).Objects() {
+			for _, o := range s.render(dir, nil).Objects() {
 				reached[o.File] = reached[o.File] || !slices.Contains(files[dir], o.File)
 			}
 		}

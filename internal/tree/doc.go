@@ -1,2 +1,47 @@
-// Package tree renders a repository as Flux would, in memory and offline.
+// Package tree renders a repository as Flux would, in memory and offline, from
+// a cluster's path through every Kustomization that it leads to.
+//
+// [Clusters] finds the cluster paths, and [Render] renders one. The [Tree] has
+// the objects, with the file and line of each, and answers what the cluster
+// needs: [Tree.KeySecrets], [Tree.Ciphertext], [Tree.Releases], [Tree.Values].
+//
+// # What is rendered
+//
+// Sources are selected as by source-controller: ignore rules count, and
+// symbolic links are left out. Builds, sops decryption and substitution follow
+// kustomize-controller. A GitRepository with the root's address and branch is
+// this repository too, as is what an ArtifactGenerator copies from it.
+// ResourceSets are expanded for their static inputs.
+//
+// The result is the steady state. Whether an empty cluster can get there, in
+// some order, is for the caller to judge.
+//
+// # What is not
+//
+// Nothing is fetched and no program is run. Other sources are External. These
+// are left out with a [RemoteBase] or [NotRendered] problem:
+//
+//   - remote bases, submodules, and a GitRepository's includes;
+//   - kustomize's deprecated vars, and plugin configurations that are
+//     themselves transformed;
+//   - patches that cannot be decrypted;
+//   - files that an ArtifactGenerator merges or extracts;
+//   - dynamic inputs of ResourceSets, and templates that call a function whose
+//     result is not fixed by its arguments. The inputs' ids are stand-ins.
+//
+// # Limits
+//
+// Past a limit, the part in question is left out with a [TooLarge] problem.
+//
+//	repository     200,000 files and folders
+//	file           16 MiB, 256 levels deep, 10,000 keys in one mapping,
+//	               100,000 values from aliases
+//	build          5,000 objects and folders, 128 MiB read
+//	substitution   100,000 references and 4 MiB of values in one object
+//	ResourceSet    5,000 permutations, 1,000,000 steps, 4 MiB of output
+//	tree           5,000 Kustomizations, 32 levels deep, 100,000 objects
+//
+// Variables and sources are resolved in at most 16 rounds. Time is linear in
+// the number of Kustomizations. Within one that transforms its objects it is
+// kustomize's, which grows with the square of their number.
 package tree

@@ -85,14 +85,16 @@ func (l *loader) scan(top *layer, dir string) {
 		}
 	}
 	for _, name := range l.source.list(dir) {
-		switch extension := path.Ext(name); {
+		switch {
 		case l.source.isDir(name) && len(l.kustomizationFiles(name)) == 0:
 			l.scan(top, name)
-		case l.source.isDir(name), extension == ".yaml", extension == ".yml":
+		case l.source.isDir(name), isYAML(name):
 			top.config.Resources = append(top.config.Resources, "./"+strings.TrimPrefix(name, top.dir+"/"))
 		}
 	}
 }
+
+func isYAML(name string) bool { return path.Ext(name) == ".yaml" || path.Ext(name) == ".yml" }
 
 func (l *loader) kustomizationFiles(dir string) []string {
 	var names []string

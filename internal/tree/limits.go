@@ -6,12 +6,14 @@ const (
 	maxFileSize       = 16 << 20
 	maxEncryptedSize  = 5 << 20 // kustomize-controller's own
 	maxDepth          = 256
+	maxKeys           = 10_000
 	maxAliasGrowth    = 100_000
 	maxBuildSize      = 5_000
 	maxBuildBytes     = 128 << 20
 	maxKustomizations = 5_000
 	maxObjects        = 100_000
 	maxNesting        = 32
+	maxReferences     = 100_000
 	maxRounds         = 16
 	maxExpansion      = 4 << 20
 	maxTemplateSteps  = 1_000_000

@@ -62,7 +62,10 @@ func parseDocuments(file string, data []byte) ([]document, *fault) {
 	return documents, nil
 }
 
-var errorLine = regexp.MustCompile(`^yaml: line (\d+):`)
+var (
+	errorLine = regexp.MustCompile(`^yaml: line (\d+):`)
+	anchor    = regexp.MustCompile(`&[\w-]`)
+)
 
 // parseNode parses one document. Its aliases may add up to growth nodes.
 func parseNode(text string, growth *int) (*yaml.RNode, *fault) {
@@ -76,7 +79,11 @@ func parseNode(text string, growth *int) (*yaml.RNode, *fault) {
 			return nil, f
 		}
 		node := yaml.NewRNode(root.Content[0])
-		if err = expandAliases(node); err == nil {
+		// Expanding copies the document once for each of its levels.
+		if strings.Contains(text, "<<") || anchor.MatchString(text) {
+			err = expandAliases(node)
+		}
+		if err == nil {
 			return node, nil
 		}
 	}
@@ -102,6 +109,8 @@ func measure(node *yaml.Node, depth int, aliased bool, growth *int) *fault {
 	switch {
 	case depth > maxDepth:
 		return faultf(TooLarge, "the YAML is nested more than %d levels deep", maxDepth)
+	case node.Kind == yaml.MappingNode && len(node.Content) > 2*maxKeys:
+		return faultf(TooLarge, "the YAML has a mapping of more than %d keys", maxKeys)
 	case *growth < 0:
 		return faultf(TooLarge, "the YAML's aliases expand to more than %d values", maxAliasGrowth)
 	case node.Alias != nil:

@@ -68,7 +68,7 @@ func (k *Kustomization) report(faults ...*fault) {
 // panic's value may quote one, so it is dropped.
 func recoverAsError(err *error) {
 	if recover() != nil {
-		*err = errors.New("kustomize crashes on this input")
+		*err = errors.New("it is malformed in a way that crashes the parser")
 	}
 }
 

@@ -18,7 +18,18 @@ import (
 // Render renders the cluster at opts.Path. It never fails as a whole: each
 // Kustomization has its own Problems. fsys must be safe for concurrent reads.
 func Render(fsys fs.FS, opts Options) *Tree {
-	return newRenderer(listRepository(fsys), opts).render(cleanPath(opts.Path))
+	r, dir := newRenderer(listRepository(fsys), opts), cleanPath(opts.Path)
+	t := r.render(dir, nil)
+	if t.Instance != nil || !slices.ContainsFunc(t.Kustomizations, func(k *Kustomization) bool { return k.Source == nil }) {
+		return t
+	}
+	// The instance may lie behind the very source that it defines.
+	if guess := surveyRepository(r).syncOf(dir); guess != nil {
+		if guessed := r.render(dir, guess); guessed.Instance != nil {
+			return guessed
+		}
+	}
+	return t
 }
 
 // renderer keeps what the rounds of a rendering share.
@@ -63,11 +74,12 @@ func memoize(lookup func(Ref) (map[string]string, bool)) func(Ref) (map[string]s
 // render repeats until the tree stays the same, as Flux does. Variables,
 // sources and the root's own definition may lie anywhere in the tree, so each
 // round uses what the one before found. Only what changed is built again.
-func (r *renderer) render(dir string) *Tree {
+// Until an instance is found, the root's source is that of guess, if any.
+func (r *renderer) render(dir string, guess *syncSpec) *Tree {
 	last := &round{tree: r.newTree(dir)}
 	for n := 1; ; n++ {
 		this := &round{
-			renderer: r, tree: r.newTree(dir), known: last.tree,
+			renderer: r, tree: r.newTree(dir), known: last.tree, guess: guess,
 			outputs: map[outputKey]cachedOutput{}, knownOutputs: last.outputs,
 			expansions: map[expansionKey]*expansion{}, knownExpansions: last.expansions,
 		}
@@ -96,6 +108,9 @@ type round struct {
 	tree *Tree
 	// known is the tree of the round before.
 	known *Tree
+	guess *syncSpec
+	// rootFiles is the artifact of the root's source.
+	rootFiles *artifact
 
 	outputs, knownOutputs       map[outputKey]cachedOutput
 	expansions, knownExpansions map[expansionKey]*expansion
@@ -237,6 +252,9 @@ func (r *round) attach(k *Kustomization, out *output) {
 // apply gives k a copy of an object, followed by what that generates.
 func (r *round) apply(k *Kustomization, o Object, depth int) {
 	o.Owner = k
+	if o.File == "" { // A plugin made it, in a folder with no kustomization.yaml.
+		o.File, o.Line = k.Definition.File, k.Definition.Line
+	}
 	k.Objects = append(k.Objects, &o)
 	r.objects++
 	if k.Remote || !o.Is(OperatorGroup, "ResourceSet") {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"path"
 	"slices"
+	"strings"
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"github.com/fluxcd/pkg/apis/kustomize"
@@ -20,30 +21,37 @@ const (
 
 // root defines the root Kustomization from what the round before found.
 func (r *round) root() *Kustomization {
-	var (
-		definition, source *Object
-		faults             []*fault
-	)
+	source, definition, faults := r.rootObjects()
+	k := newKustomization(definition)
+	k.Source, k.Remote = source, false
+	k.report(faults...)
+
+	r.rootFiles = r.archiveOf(source)
+	if base, found := strings.CutSuffix(r.tree.Path, "/"+k.Path); found && source.GetKind() != "GitRepository" {
+		// An OCI artifact or a bucket is often made from one folder.
+		contents := []copyOperation{{From: "@repository/" + base + "/**", To: "@artifact/"}}
+		if made := r.generate(artifactRequest{sources: map[string]*artifact{"@repository": r.rootFiles}, operations: contents}); made.files != nil {
+			r.rootFiles = made.files
+			return k
+		}
+	}
+	k.Path = r.tree.Path
+	return k
+}
+
+func (r *round) rootObjects() (source, definition *Object, faults []*fault) {
 	if instance := r.known.Instance; instance != nil && instance.spec().Sync != nil {
-		source, definition, faults = r.syncObjects(instance)
-	} else if definition = r.known.selfSync(); definition == nil {
-		source, definition = newSyncObjects(fluxNamespace, syncSpec{URL: r.url, Path: "./" + r.tree.Path})
+		return r.syncObjects(instance)
+	}
+	if definition = r.known.selfSync(); definition != nil {
+		ref := newKustomization(definition).SourceRef()
+		source, _ = newSyncObjects(ref.Namespace, syncSpec{Kind: ref.Kind, Name: ref.Name, URL: r.url})
+	} else {
+		source, definition = newSyncObjects(fluxNamespace, *cmp.Or(r.guess, &syncSpec{URL: r.url, Path: "./" + r.tree.Path}))
 		spec, _ := definition.Object["spec"].(map[string]any)
 		spec["decryption"] = map[string]any{"provider": "sops", "secretRef": map[string]any{"name": "sops-age"}}
 	}
-
-	k := newKustomization(definition)
-	k.Path, k.Remote = r.tree.Path, false
-	k.report(faults...)
-	// The operator's own source is not to be changed from git.
-	if ref := k.SourceRef(); source == nil || r.known.Instance == nil {
-		if source == nil {
-			source, _ = newSyncObjects(ref.Namespace, syncSpec{Kind: ref.Kind, Name: ref.Name, URL: r.url})
-		}
-		source = cmp.Or(r.known.find(SourceGroup, ref), source)
-	}
-	k.Source = source
-	return k
+	return cmp.Or(r.known.find(SourceGroup, source.Ref()), source), definition, nil
 }
 
 // selfSync finds the Kustomization in git that applies the cluster's folder, as

@@ -19,7 +19,7 @@ func (k *Kustomization) SourceRef() Ref {
 func (r *round) artifactOf(k *Kustomization) *artifact {
 	ref := k.SourceRef()
 	if k == r.tree.Root {
-		return r.archiveOf(k.Source)
+		return r.rootFiles
 	}
 	request, generated := r.artifactRequests()[ref]
 	if !generated {
@@ -43,7 +43,7 @@ func (r *round) artifactOf(k *Kustomization) *artifact {
 func (r *round) resolveSource(ref Ref) (*Object, *artifact) {
 	root := r.tree.Root.Source
 	if ref == root.Ref() {
-		return root, r.archiveOf(root)
+		return root, r.rootFiles
 	}
 	source := r.find(SourceGroup, ref)
 	if source == nil || ref.Kind != "GitRepository" || !r.isThisRepository(specOf[gitSpec](source)) {

@@ -2,7 +2,7 @@ package tree
 
 import (
 	"bytes"
-	"errors"
+	"iter"
 	"maps"
 	"regexp"
 	"slices"
@@ -98,7 +98,7 @@ func (v *variables) substitute(o *Object) []*fault {
 	if err != nil {
 		return []*fault{failed(BuildFailed, cause(err))}
 	}
-	if bytes.Count(text, []byte("${")) > maxAliasGrowth {
+	if bytes.Count(text, []byte("${")) > maxReferences {
 		return []*fault{failed(TooLarge, "it has too many")}
 	}
 	template, err := parse.Parse(string(text))
@@ -113,10 +113,10 @@ func (v *variables) substitute(o *Object) []*fault {
 	if !v.Active {
 		return faults
 	}
-	substituted, err := expand(string(text), values)
-	if errors.Is(err, errExpansion) {
-		return append(faults, failed(TooLarge, err.Error()))
+	if sizeOf(template.Root, values) > float64(len(text)+maxExpansion) {
+		return append(faults, failed(TooLarge, "the values add more than "+strconv.Itoa(maxExpansion>>20)+" MiB"))
 	}
+	substituted, err := expand(string(text), values)
 	if err == nil {
 		data, err = yaml.YAMLToJSON([]byte(substituted))
 	}
@@ -166,7 +166,7 @@ func (v *variables) resolve(template parse.Node, o *Object) (map[string]string, 
 }
 
 // references yields the variables of a template, and whether each has a default.
-func references(node parse.Node) func(yield func(string, bool) bool) {
+func references(node parse.Node) iter.Seq2[string, bool] {
 	return func(yield func(string, bool) bool) {
 		for stack := []parse.Node{node}; len(stack) > 0; {
 			var below []parse.Node
@@ -187,19 +187,27 @@ func references(node parse.Node) func(yield func(string, bool) bool) {
 	}
 }
 
-var errExpansion = errors.New("the result is larger than " + strconv.Itoa(maxExpansion>>20) + " MiB")
+// sizeOf is an upper bound on the length of a template's result.
+func sizeOf(node parse.Node, values map[string]string) float64 {
+	var size float64
+	switch node := node.(type) {
+	case *parse.TextNode:
+		size = float64(len(node.Value))
+	case *parse.ListNode:
+		for _, each := range node.Nodes {
+			size += sizeOf(each, values)
+		}
+	case *parse.FuncNode:
+		size = sizeOf(&parse.ListNode{Nodes: node.Args}, values)
+		if node.Name == "//" { // It may replace every character.
+			size *= float64(len(values[node.Param]) + 1)
+		}
+		size += float64(len(values[node.Param]))
+	}
+	return size
+}
 
 func expand(text string, values map[string]string) (result string, err error) {
 	defer recoverAsError(&err)
-	size := 0
-	result, err = envsubst.Eval(text, func(name string) (string, bool) {
-		if size += len(values[name]); size > maxExpansion {
-			return "", true
-		}
-		return values[name], true
-	})
-	if size > maxExpansion {
-		return "", errExpansion
-	}
-	return result, err
+	return envsubst.Eval(text, func(name string) (string, bool) { return values[name], true })
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"reflect"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -20,8 +21,8 @@ import (
 
 var errTemplateLimit = fmt.Errorf("it passes the limit of %d input sets, %d steps or %d MiB", maxBuildSize, maxTemplateSteps, maxExpansion>>20)
 
-// pureFunctions are the functions of sprig that depend on their arguments alone
-// and make nothing much larger than those.
+// pureFunctions are the functions of sprig that depend on their arguments alone,
+// and take no count that could make the result huge.
 const pureFunctions = `add add1 adler32sum all any append atoi b32dec b32enc b64dec b64enc base cat
 	clean coalesce compact contains default dict dig dir div empty ext fail first float64 fromJson get has
 	hasKey hasPrefix hasSuffix initial int int64 join keys kindIs kindOf last list lower max min mod mul
@@ -84,12 +85,31 @@ func (e *templateEngine) metered(function reflect.Value) reflect.Value {
 		call = function.CallSlice
 	}
 	return reflect.MakeFunc(function.Type(), func(arguments []reflect.Value) []reflect.Value {
+		if productOfLengths(arguments) > maxExpansion*64 {
+			panic(errTemplateLimit)
+		}
 		results := call(arguments)
 		if e.spend(results[0]); e.steps > maxTemplateSteps {
 			panic(errTemplateLimit)
 		}
 		return results
 	})
+}
+
+// productOfLengths bounds the result of a function that puts one argument
+// between the parts of another, as replace and join do.
+func productOfLengths(arguments []reflect.Value) int64 {
+	lengths := []int64{1, 1}
+	for _, argument := range arguments {
+		if argument.Kind() == reflect.Interface {
+			argument = argument.Elem()
+		}
+		if argument.Kind() == reflect.String || argument.Kind() == reflect.Slice {
+			lengths = append(lengths, int64(argument.Len()))
+		}
+	}
+	slices.Sort(lengths)
+	return lengths[len(lengths)-1] * lengths[len(lengths)-2]
 }
 
 // spend takes a step for each value, and for each 16 bytes of text.

@@ -86,7 +86,8 @@ type Classic struct {
 // Kustomization is a Flux Kustomization and what it applies.
 type Kustomization struct {
 	Ref
-	// Path is the cleaned spec.path, relative to the root of its source.
+	// Path is the cleaned spec.path, relative to the root of its source. The
+	// root's is the cluster path, whatever its spec says.
 	Path string
 	// Parent applies Definition. It is nil for the root.
 	Parent *Kustomization

@@ -6,7 +6,7 @@ import (
 	"maps"
 	"strings"
 
-	"helm.sh/helm/v3/pkg/strvals"
+	"helm.sh/helm/v3/pkg/strvals" //nolint:depguard // Only the parser of --set, which targetPath is defined by.
 	"sigs.k8s.io/yaml"
 
 	"github.com/pilotlight-sh/pilotlight/internal/report"
