@@ -101,7 +101,7 @@ metadata:
   namespace: flux-system
 spec:
   interval: 1h
-  retryInterval: 20s
+  retryInterval: 2m
   timeout: 30s
   prune: true
   sourceRef: {kind: GitRepository, name: flux-system}

@@ -1,0 +1,121 @@
+package bootstrap
+
+import (
+	"context"
+	"io/fs"
+	"path"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/pilotlight-sh/pilotlight/internal/report"
+	"github.com/pilotlight-sh/pilotlight/internal/tree"
+	"github.com/pilotlight-sh/pilotlight/secrets"
+)
+
+// checkKeys are the age keys that Check has. It looks where sops looks only
+// when it meets ciphertext, since that may run a command or ask for a passphrase.
+type checkKeys struct {
+	narrator
+	named     secrets.Keyring
+	discover  func() secrets.Keyring
+	byCluster map[string]lazyKeys
+}
+
+type lazyKeys func() secrets.Keyring
+
+func (keys lazyKeys) DecryptUnverified(data []byte, format secrets.Format) ([]byte, error) {
+	return keys().DecryptUnverified(data, format)
+}
+
+func newCheckKeys(ctx context.Context, opts KeyOptions, n narrator) *checkKeys {
+	k := &checkKeys{narrator: n, named: opts.Key, byCluster: map[string]lazyKeys{}}
+	k.discover = sync.OnceValue(func() secrets.Keyring {
+		found, err := secrets.Discover(ctx, opts.Passphrase)
+		k.doWithout(err)
+		return found
+	})
+	return k
+}
+
+func (k *checkKeys) doWithout(err error) {
+	for _, problem := range report.Split(err) {
+		k.warn("going on without an age key: "+problem.Error(), problem.Hint)
+	}
+}
+
+// of gives the keys that `up` would have for a cluster.
+func (k *checkKeys) of(cluster string) lazyKeys {
+	k.byCluster[cluster] = sync.OnceValue(func() secrets.Keyring {
+		if !k.named.Empty() {
+			return k.named
+		}
+		s := snapshot{path: cluster, keys: k.discover()}
+		k.doWithout(s.completeKeys())
+		return s.keys
+	})
+	return k.byCluster[cluster]
+}
+
+// standing says whether the keys are sure to be meant for t, or may be those
+// of other clusters, as in a CI job that holds one key and checks them all.
+func (k *checkKeys) standing(t *tree.Tree, all []*tree.Tree) (own, stray bool) {
+	files := slices.DeleteFunc(t.Ciphertext(), func(file tree.EncryptedFile) bool { return len(file.Recipients) == 0 })
+	if len(files) == 0 {
+		return false, false
+	}
+	keys := k.byCluster[t.Path]()
+	fits := func(t *tree.Tree) bool { return !keys.Only(recipientsOf(t.Ciphertext())...).Empty() }
+	if !k.named.Empty() && (len(all) == 1 || !slices.ContainsFunc(all, fits)) {
+		return true, false
+	}
+	common := slices.DeleteFunc(slices.Clone(files[0].Recipients), func(recipient string) bool {
+		return slices.ContainsFunc(files, func(file tree.EncryptedFile) bool { return !slices.Contains(file.Recipients, recipient) })
+	})
+	// Another key that opens every file is the cluster's, and ours only a guest.
+	own = fits(t) && (len(common) == 0 || !keys.Only(common...).Empty())
+	return own, !own && !keys.Empty()
+}
+
+// concealVariables keeps the values of substituted Secrets out of the names
+// that findings quote. A short value would mask common words.
+func (k *checkKeys) concealVariables(t *tree.Tree) {
+	const shortest = 8
+	seen := map[report.Ref]bool{}
+	for _, kustomization := range t.Kustomizations {
+		if kustomization.Spec.PostBuild == nil {
+			continue
+		}
+		for _, from := range kustomization.Spec.PostBuild.SubstituteFrom {
+			ref := report.Ref{Kind: from.Kind, Namespace: kustomization.Namespace, Name: from.Name}
+			if from.Kind != kindSecret || seen[ref] {
+				continue
+			}
+			seen[ref] = true
+			data, _ := t.Data(ref)
+			for _, value := range data {
+				if len(strings.TrimSpace(value)) >= shortest {
+					k.conceal(value)
+				}
+			}
+		}
+	}
+}
+
+// sopsRecipients gives a file's recipients by the nearest .sops.yaml above it.
+func sopsRecipients(files fs.FS) func(file string) []string {
+	return func(file string) []string {
+		for dir := path.Dir(file); ; dir = path.Dir(dir) {
+			name := path.Join(dir, secrets.ConfigFile)
+			if info, err := fs.Stat(files, name); err == nil && info.Mode().IsRegular() && info.Size() < 1<<20 {
+				// Flux never reads it, so one that is broken stops no rebuild.
+				config, _ := fs.ReadFile(files, name)
+				rule, _, _ := secrets.RuleFor(config, strings.TrimPrefix(file, dir+"/"))
+				return rule.Recipients
+			}
+			if dir == "." {
+				return nil
+			}
+		}
+	}
+}

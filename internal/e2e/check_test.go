@@ -1,0 +1,135 @@
+//go:build lab
+
+package e2e
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/pilotlight-sh/pilotlight/bootstrap"
+	"github.com/pilotlight-sh/pilotlight/internal/check/twins"
+	"github.com/pilotlight-sh/pilotlight/internal/lab"
+	"github.com/pilotlight-sh/pilotlight/secrets"
+)
+
+// What check calls an error, the real controllers fail on, for the same reason
+// and for good; and they bring up each twin that check passes.
+func TestCheckAgreesWithFlux(t *testing.T) {
+	w := start(t)
+	check := func(w world, command *lab.Command, code int) (result bootstrap.CheckResult) {
+		if err := json.Unmarshal([]byte(w.untouched(command, code).Stdout), &result); err != nil {
+			w.t.Fatal(err)
+		}
+		return result
+	}
+	command := func(w world) *lab.Command { return w.Command("pilotlight", "check", "-o", "json") }
+
+	w.step("what up commits gives no finding", func(w world) {
+		w.up().Env(w.netBirdKey()).Expect(0)
+		w.equal("findings", check(w, command(w), 0).Findings, []bootstrap.Finding{})
+		w.equal("findings without a key", check(w, command(w).Unset("SOPS_AGE_KEY_FILE"), 0).Findings, []bootstrap.Finding{})
+	})
+
+	key, err := secrets.ParseKeyring("the key", []byte(w.read(w.Getenv("SOPS_AGE_KEY_FILE"))))
+	if err != nil {
+		t.Fatal(err)
+	}
+	all, err := twins.All("clusters/home", key.Recipients()[0])
+	if err != nil {
+		t.Fatal(err)
+	}
+	repository := files{}
+	for _, twin := range all {
+		maps.Copy(repository, twin.Files)
+	}
+	w.Repo.Commit(t, "Add every twin", repository)
+	w.requestReconcile("flux-system", "gitrepository/flux-system")
+
+	w.step("check finds each fault", func(w world) {
+		findings := check(w, command(w), 3).Findings
+		for _, twin := range all {
+			w.equal(twin.Name+" has a finding", slices.ContainsFunc(findings, func(f bootstrap.Finding) bool {
+				return f.Rule == twin.Rule && strings.HasPrefix(f.File, twin.Dir()+"/")
+			}), twin.Broken)
+		}
+	})
+	w.step("the controllers agree", func(w world) {
+		w.Eventually("each twin to settle", func() error { return judgeTwins(all, w.fluxStates(), "") })
+	})
+	w.step("a retry mends nothing", func(w world) {
+		for _, twin := range all {
+			if parts := strings.Split(twin.Object, "/"); twin.Broken {
+				w.requestReconcile(parts[1], parts[0]+"/"+parts[2])
+			}
+		}
+		w.Eventually("each broken twin to fail again", func() error { return judgeTwins(all, w.fluxStates(), reconcileToken) })
+	})
+}
+
+const reconcileToken = "again"
+
+func (w world) requestReconcile(namespace, object string) {
+	w.Kubectl("annotate", "--overwrite", "-n", namespace, object, "reconcile.fluxcd.io/requestedAt="+reconcileToken)
+}
+
+type fluxState struct{ ready, handled, message string }
+
+// fluxStates is keyed as in "kustomization/flux-system/apps".
+func (w world) fluxStates() map[string]fluxState {
+	var list struct {
+		Items []struct {
+			Kind     string
+			Metadata struct{ Namespace, Name string }
+			Status   struct {
+				LastHandledReconcileAt string
+				Conditions             []struct{ Type, Status, Message string }
+			}
+		}
+	}
+	if err := json.Unmarshal([]byte(w.Kubectl("get", "kustomizations,helmreleases", "-A", "-o", "json")), &list); err != nil {
+		w.t.Fatal(err)
+	}
+	states := map[string]fluxState{}
+	for _, item := range list.Items {
+		state := fluxState{handled: item.Status.LastHandledReconcileAt}
+		for _, condition := range item.Status.Conditions {
+			if condition.Type == "Ready" {
+				state.ready, state.message = condition.Status, condition.Message
+			}
+		}
+		states[strings.ToLower(item.Kind)+"/"+item.Metadata.Namespace+"/"+item.Metadata.Name] = state
+	}
+	return states
+}
+
+// judgeTwins wants all of a fixed twin to be Ready, and a broken one to fail in
+// its own way, after it has handled the token if there is one.
+func judgeTwins(all []twins.Twin, states map[string]fluxState, token string) error {
+	var faults []error
+	for _, twin := range all {
+		state := states[twin.Object]
+		if twin.Broken {
+			if state.ready != "False" || !strings.Contains(state.message, twin.Flux) || token != "" && state.handled != token {
+				faults = append(faults, fmt.Errorf("%s is %+v, want a failure with %q", twin.Object, state, twin.Flux))
+			}
+			continue
+		}
+		own := []string{twin.Object}
+		for object := range states {
+			if strings.Contains(object, "/"+twin.Name) {
+				own = append(own, object)
+			}
+		}
+		for _, object := range own {
+			if states[object].ready != "True" {
+				faults = append(faults, fmt.Errorf("%s is %+v, want it Ready", object, states[object]))
+			}
+		}
+	}
+	return errors.Join(faults...)
+}
