@@ -2,7 +2,9 @@ package tree
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
+	"log"
 	"maps"
 	"math/rand/v2"
 	"os"
@@ -246,4 +248,28 @@ func (g *randomRepository) folder(dir string, depth int) bool {
 	lines := append(g.some(transformations), g.some(generator)...)
 	g.files[dir+"/kustomization.yaml"] = strings.Join(append(lines, "resources: ["+strings.Join(entries, ", ")+"]"), "\n")
 	return true
+}
+
+func TestDeprecatedFieldsPrintNothing(t *testing.T) {
+	stderr, err := os.Create(filepath.Join(t.TempDir(), "stderr"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	original := os.Stderr
+	os.Stderr = stderr
+	log.SetOutput(stderr)
+	tree := files{
+		"cluster/kustomization.yaml": "bases: [a.yaml]\ncommonLabels: {a: b}\nimageTags: [{name: a}]\nvars: []\nsortOptions: {order: fifo}\n" +
+			"patchesStrategicMerge: [a.yaml]\npatchesJson6902: [{target: {name: a}, patch: '- {op: remove, path: /data}'}]",
+		"cluster/a.yaml": configMap("a", "a: b"),
+	}.render()
+	os.Stderr = original
+	log.SetOutput(original)
+
+	printed, err := os.ReadFile(stderr.Name())
+	if err := errors.Join(err, stderr.Close()); err != nil {
+		t.Fatal(err)
+	}
+	expectProblems(t, tree)
+	expect(t, "standard error", string(printed), "")
 }
