@@ -1,6 +1,6 @@
 // Package manifests renders the files that pilotlight commits: plain YAML that
 // a person will edit. It reads no clock, network or cluster, so the same input
-// gives the same bytes. Start at Operator, Instance and NetBird.
+// gives the same bytes. Start at Operator, Instance, NetBird and Recipes.
 package manifests
 
 import (
@@ -49,7 +49,7 @@ func render(name string, data any) ([]byte, error) {
 func renderFolder(folder, dir string, data any) ([]File, error) {
 	var files []File
 	err := fs.WalkDir(templates, folder, func(name string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() {
+		if err != nil || entry.IsDir() || entry.Name() == recipeFile {
 			return err
 		}
 		content, err := render(name, data)

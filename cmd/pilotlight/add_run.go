@@ -1,0 +1,50 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pilotlight-sh/pilotlight/bootstrap"
+)
+
+// amendJob is the work of a command that commits to a cluster which is up.
+type amendJob func(ctx context.Context, args []string, opts bootstrap.AmendOptions) (bootstrap.Result, error)
+
+// runsAmendment gives cmd the common flags after its own, -o, and a RunE that
+// does job and prints its result.
+func (a *app) runsAmendment(cmd *cobra.Command, job amendJob) *cobra.Command {
+	var flags amendFlags
+	var result bootstrap.Result
+	flags.add(cmd.Flags())
+	a.addOutput(cmd, resultDocument(&result))
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		started := time.Now()
+		opts, err := flags.read(cmd.Context(), a)
+		if err != nil {
+			return err
+		}
+		result, err = job(cmd.Context(), args, opts)
+		if a.output == outputText {
+			a.ui.Close()
+			a.printAmendment(opts, result, err, time.Since(started))
+		}
+		return err
+	}
+	return cmd
+}
+
+func (a *app) printAmendment(opts bootstrap.AmendOptions, result bootstrap.Result, err error, took time.Duration) {
+	if err != nil || opts.DryRun || !result.Ready || opts.Wait == bootstrap.WaitFlux {
+		a.printUp(bootstrap.UpOptions{RunOptions: opts.RunOptions, Update: opts.Update, Wait: opts.Wait}, result, err, took)
+		return
+	}
+	a.ui.Plan(result.Changes, opts.Update)
+	done := "Nothing to commit."
+	if result.Commit != "" {
+		done = fmt.Sprintf("Pushed %.8s.", result.Commit)
+	}
+	a.ui.Println(fmt.Sprintf("%s Applied and ready, after %s.", done, took.Round(100*time.Millisecond)))
+}

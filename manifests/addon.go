@@ -1,0 +1,77 @@
+package manifests
+
+import (
+	"bytes"
+	"path"
+)
+
+// AddonLabel marks the Flux Kustomizations of an add-on with its name, so that
+// it is found wherever its files are moved to.
+const AddonLabel = "pilotlight.sh/addon"
+
+// Part is a folder of an add-on, which one Flux Kustomization applies.
+type Part struct {
+	// Name is the Kustomization's.
+	Name   string `yaml:"name"`
+	Folder string `yaml:"folder"`
+	// DependsOn names Kustomizations, as NAME or NAMESPACE/NAME.
+	DependsOn []string `yaml:"-"`
+	// Files have paths relative to Folder.
+	Files []File `yaml:"-"`
+}
+
+// Assemble lays out an add-on under Dir: a sync.yaml in which each part waits
+// for the one before it, and each part's files with a kustomization.yaml.
+func (a Addon) Assemble(name string, parts ...Part) ([]File, error) {
+	a = a.withDefaults()
+	var files []File
+	var syncs [][]byte
+	for i, part := range parts {
+		if i > 0 {
+			part.DependsOn = append([]string{parts[i-1].Name}, part.DependsOn...)
+		}
+		sync, err := a.sync(name, part)
+		if err != nil {
+			return nil, err
+		}
+		syncs = append(syncs, sync)
+
+		var names []string
+		for _, file := range part.Files {
+			names = append(names, file.Path)
+			files = append(files, File{Path: path.Join(a.Dir, part.Folder, file.Path), Content: file.Content})
+		}
+		list, err := kustomization(path.Join(a.Dir, part.Folder), names)
+		if err != nil {
+			return nil, err
+		}
+		files = append(files, list)
+	}
+	list, err := kustomization(a.Dir, []string{"sync.yaml"})
+	return append(files, list, File{Path: path.Join(a.Dir, "sync.yaml"), Content: bytes.Join(syncs, []byte("---\n"))}), err
+}
+
+func (a Addon) sync(addon string, part Part) ([]byte, error) {
+	type dependency struct {
+		Name      string `yaml:"name"`
+		Namespace string `yaml:"namespace,omitempty"`
+	}
+	var dependencies []dependency
+	for _, each := range part.DependsOn {
+		namespace, name := path.Split(each)
+		if namespace = path.Clean(namespace); namespace == "." || namespace == a.Namespace {
+			namespace = ""
+		}
+		dependencies = append(dependencies, dependency{name, namespace})
+	}
+	return render("addons/sync.yaml", struct {
+		Addon
+		Label, Name, Path string
+		DependsOn         []dependency
+	}{a, addon, part.Name, "./" + path.Join(a.Dir, part.Folder), dependencies})
+}
+
+func kustomization(dir string, resources []string) (File, error) {
+	list, err := nested(0, map[string][]string{"resources": resources})
+	return File{Path: path.Join(dir, "kustomization.yaml"), Content: []byte(EmptyKustomization + list + "\n")}, err
+}

@@ -1,0 +1,1 @@
+description: The NetBird operator, to reach the cluster from a NetBird network

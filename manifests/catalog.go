@@ -1,0 +1,102 @@
+package manifests
+
+import (
+	"bytes"
+	"fmt"
+	"io/fs"
+	"path"
+	"slices"
+	"sync"
+)
+
+// recipeFile describes the add-on whose templates lie beside it.
+const recipeFile = "addon.yaml"
+
+// Recipe is a built-in add-on, as its folder under addons describes it.
+type Recipe struct {
+	Name        string `yaml:"-" json:"name"`
+	Description string `yaml:"description" json:"description"`
+	// DependsOn names the add-ons that come first.
+	DependsOn []string `yaml:"dependsOn" json:"dependsOn"`
+	// Help and Example are for the command line.
+	Help    string   `yaml:"help" json:"-"`
+	Example string   `yaml:"example" json:"-"`
+	Options []Option `yaml:"options" json:"-"`
+	// Parts is empty for an add-on that has a renderer of its own.
+	Parts []Part `yaml:"parts" json:"-"`
+}
+
+// Option is a setting of an add-on, and a flag of the same name.
+type Option struct {
+	Name    string `yaml:"name"`
+	Usage   string `yaml:"usage"`
+	Type    string `yaml:"type"`
+	Default string `yaml:"default"`
+	// Choices are the values that the type "choice" allows.
+	Choices []string `yaml:"choices"`
+	// Variable may hold an option of the type "secret", whose flag is NAME-file.
+	Variable string `yaml:"variable"`
+	// At is where git keeps the value: a kind, a name, and then the path of a
+	// field, in which name=X picks an item of a list. Without it, git keeps none.
+	At []string `yaml:"at"`
+	// Prefix stands before the value in that field.
+	Prefix string `yaml:"prefix"`
+}
+
+// Recipes lists the built-in add-ons by name.
+func Recipes() []Recipe { return slices.Clone(recipes()) }
+
+var recipes = sync.OnceValue(func() (all []Recipe) {
+	files, _ := fs.Glob(templates, "addons/*/"+recipeFile) // The pattern is well formed.
+	for _, file := range files {
+		recipe := Recipe{Name: path.Base(path.Dir(file)), DependsOn: []string{}}
+		data, err := templates.ReadFile(file)
+		if err == nil {
+			err = decodeStrictly(data, &recipe)
+		}
+		if err != nil {
+			panic(fmt.Sprintf("the embedded %s: %v", file, err))
+		}
+		all = append(all, recipe)
+	}
+	return all
+})
+
+// Render fills in the templates of each part, for Addon.Assemble. They read
+// values, by option name, with `.Get`. A file that comes out blank is left out,
+// and one named *.sops.yaml is in the clear: the caller encrypts it.
+func (r Recipe) Render(addon Addon, values map[string]string) ([]Part, error) {
+	data := recipeData{Addon: addon.withDefaults(), values: values}
+	parts := slices.Clone(r.Parts)
+	for i := range parts {
+		files, err := renderFolder(path.Join("addons", r.Name, parts[i].Folder), ".", data)
+		if err != nil {
+			return nil, err
+		}
+		for _, file := range files {
+			if content := bytes.TrimSpace(file.Content); len(content) > 0 {
+				parts[i].Files = append(parts[i].Files, File{Path: file.Path, Content: append(content, '\n')})
+			}
+		}
+	}
+	return parts, nil
+}
+
+// recipeData is what an add-on's templates see.
+type recipeData struct {
+	Addon
+	values map[string]string
+}
+
+func (d recipeData) Get(option string) string { return d.values[option] }
+
+func (d recipeData) OCIRepositoryAPI() string { return ociRepositoryAPI(d.FluxVersion) }
+
+// ReleaseNamespace is where the HelmRelease for a namespace goes. Under
+// multitenancy, only Flux's has an account that may install cluster-wide objects.
+func (d recipeData) ReleaseNamespace(target string) string {
+	if d.ServiceAccount != "" {
+		return d.Namespace
+	}
+	return target
+}
