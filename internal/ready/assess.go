@@ -53,6 +53,8 @@ func (j *judgement) assess(ref report.Ref) standing {
 		return failing(&failure{message: "it is suspended, so commit " + brief(j.opts.Revision) + " cannot be applied", hint: resume(ref)})
 	case o.suspended:
 		return standing{health: report.Suspended, message: "suspended"}
+	case j.healthy(ref) && j.history.pending(o) && j.now.Sub(j.history.latest[ref].at) < briefly:
+		return progressing("reconciling on request") // or it would turn unready just after the verdict
 	case j.healthy(ref):
 		return standing{health: report.Healthy, message: o.message}
 	}
@@ -65,7 +67,11 @@ func (j *judgement) assess(ref report.Ref) standing {
 	}
 	switch o.state {
 	case unseen:
-		return progressing("not yet seen by %s", kindOf(ref.Kind).controller)
+		s := progressing("not yet seen by %s", kindOf(ref.Kind).controller)
+		if o == j.rootSource && o.claimed { // a controller pauses after it has added its finalizer
+			s.request = j.fetch(o)
+		}
+		return s
 	case working:
 		return progressing("%s", o.message)
 	case succeeded:

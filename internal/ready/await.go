@@ -15,7 +15,7 @@ import (
 // awaitController blames a controller that cannot run, or has not started.
 func (j *judgement) awaitController(o *object) (standing, bool) {
 	controller := j.cluster.get(report.Ref{Kind: kindDeployment, Namespace: j.namespace, Name: kindOf(o.ref.Kind).controller})
-	if controller == nil || controller.state == succeeded || o.state != unseen && j.troubleOf(controller) == nil {
+	if controller == nil || controller.state == succeeded || (o.state != unseen || o.claimed) && j.troubleOf(controller) == nil {
 		return standing{}, false
 	}
 	return waiting(controller.ref), true

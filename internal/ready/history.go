@@ -8,15 +8,16 @@ import (
 
 // history is what one Wait has seen and asked for so far.
 type history struct {
-	// first holds each object as it was first seen, and when.
+	// first holds each object as it was first seen, and taken when its controller first had a word on it.
 	first map[report.Ref]sighting
+	taken map[report.Ref]time.Time
 	// wanted is since when each request has been worthwhile without a break.
 	wanted map[request]time.Time
 	sent   map[request]bool
 	// tally counts the requests sent for each target and cause.
 	tally map[request]int
-	// replaced is the annotation that the latest request to an object overwrote.
-	replaced map[report.Ref]string
+	// latest is the last request to each object.
+	latest map[report.Ref]dispatch
 	// failing is since when an object has failed, its retries notwithstanding.
 	failing map[report.Ref]time.Time
 	// arrived holds the objects that have been ready, and advanced is when it last grew.
@@ -29,10 +30,16 @@ type sighting struct {
 	at    time.Time
 }
 
+type dispatch struct {
+	replaced string // the annotation that it overwrote
+	at       time.Time
+}
+
 func newHistory() *history {
 	return &history{
 		first: map[report.Ref]sighting{}, sent: map[request]bool{}, tally: map[request]int{},
-		replaced: map[report.Ref]string{}, failing: map[report.Ref]time.Time{}, arrived: map[report.Ref]bool{},
+		taken: map[report.Ref]time.Time{}, latest: map[report.Ref]dispatch{},
+		failing: map[report.Ref]time.Time{}, arrived: map[report.Ref]bool{},
 	}
 }
 
@@ -43,8 +50,6 @@ func (r request) identity() request {
 
 func (r request) class() request { return request{target: r.target, cause: r.cause} }
 
-func (h *history) firstSeen(ref report.Ref) sighting { return h.first[ref] }
-
 // failedBefore reports whether an object's trouble is older than this Wait.
 func (h *history) failedBefore(ref report.Ref) bool {
 	first, seen := h.first[ref]
@@ -53,8 +58,8 @@ func (h *history) failedBefore(ref report.Ref) bool {
 
 // pending reports whether o's controller has yet to answer a request of ours.
 func (h *history) pending(o *object) bool {
-	replaced, asked := h.replaced[o.ref]
-	return asked && (o.requested == replaced || o.handled != o.requested)
+	latest, asked := h.latest[o.ref]
+	return asked && (o.requested == latest.replaced || o.handled != o.requested)
 }
 
 func (h *history) answered(r *request, o *object) bool {
@@ -73,20 +78,8 @@ func (h *history) still(ref report.Ref, now time.Time) time.Duration {
 // record takes note of a verdict, and returns those of its requests that are
 // due: never a second to an object that has not answered the first.
 func (h *history) record(c cluster, v verdict, now time.Time) []request {
-	for _, o := range v.snapshot.Objects {
-		if _, seen := h.first[o.Ref]; !seen && c.get(o.Ref) != nil {
-			h.first[o.Ref] = sighting{state: c.get(o.Ref).state, at: now}
-		}
-		_, failing := h.failing[o.Ref]
-		switch {
-		case o.Health == report.Failing && !failing:
-			h.failing[o.Ref] = now
-		case o.Ready && !h.arrived[o.Ref]:
-			h.arrived[o.Ref], h.advanced = true, now
-		}
-		if o.Ready {
-			delete(h.failing, o.Ref)
-		}
+	for _, listed := range v.snapshot.Objects {
+		h.note(listed, c.get(listed.Ref), now)
 	}
 	var due []request
 	wanted := map[request]time.Time{}
@@ -100,10 +93,28 @@ func (h *history) record(c cluster, v verdict, now time.Time) []request {
 		if h.sent[id] || h.tally[r.class()] >= mostRequests || h.pending(target) || now.Sub(since) < r.delay {
 			continue
 		}
-		h.sent[id], h.replaced[r.target] = true, target.requested
+		h.sent[id], h.latest[r.target] = true, dispatch{replaced: target.requested, at: now}
 		h.tally[r.class()]++
 		due = append(due, r)
 	}
 	h.wanted = wanted
 	return due
+}
+
+func (h *history) note(listed report.Object, o *object, now time.Time) {
+	if _, seen := h.first[listed.Ref]; !seen && o != nil {
+		h.first[o.ref] = sighting{state: o.state, at: now}
+	}
+	if _, seen := h.taken[listed.Ref]; !seen && o != nil && o.state != unseen {
+		h.taken[o.ref] = now
+	}
+	if _, seen := h.failing[listed.Ref]; !seen && listed.Health == report.Failing {
+		h.failing[listed.Ref] = now
+	}
+	if listed.Ready {
+		delete(h.failing, listed.Ref)
+		if !h.arrived[listed.Ref] {
+			h.arrived[listed.Ref], h.advanced = true, now
+		}
+	}
 }

@@ -22,6 +22,8 @@ type object struct {
 	reason, message string
 	since           time.Time
 	suspended       bool
+	// claimed is set once the controller has added its finalizer.
+	claimed bool
 	// requested is the latest request to reconcile, and handled the latest answered.
 	requested, handled string
 

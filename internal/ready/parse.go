@@ -91,6 +91,7 @@ func parseFlux(o *object, u *unstructured.Unstructured) {
 	o.owner = appliedBy(u.GetLabels())
 	o.suspended = spec.flag("suspend") || strings.EqualFold(u.GetAnnotations()[operatorGroup+"/reconcile"], "disabled")
 	o.requested, o.handled = u.GetAnnotations()[requestAnnotation], status.text("lastHandledReconcileAt")
+	o.claimed = len(u.GetFinalizers()) > 0
 	o.revision = status.text("artifact", "revision")
 	parseState(o, f)
 	parseNeeds(o, spec)

@@ -14,6 +14,8 @@ const (
 	// mostRequests bounds the requests to one object for one cause, should the
 	// cause recur, as when a dependency turns ready a second time.
 	mostRequests = 3
+	// operatorPoll is the interval of the operator's health check.
+	operatorPoll = 5 * time.Second
 )
 
 // request asks a controller to reconcile an object now. Equal requests are sent once.
@@ -52,9 +54,14 @@ func reapply(ref report.Ref) *request {
 	return &request{target: ref, cause: "drift", delay: settle}
 }
 
-// hurry cuts short the operator's health check, all of which would now pass.
+// hurry restarts the operator's health check, all of which would now pass, if
+// that is quicker than its next poll. The check began when the root appeared,
+// and a restart takes about half as long as the way there did.
 func (j *judgement) hurry(instance *object) *request {
-	if j.history.firstSeen(instance.ref).state == succeeded {
+	applied := j.history.first[instance.sync].at
+	restart := applied.Sub(j.history.taken[instance.ref]) / 2
+	sincePoll := j.now.Sub(applied) % operatorPoll
+	if instance.state == working && (restart <= 0 || sincePoll < settle || sincePoll+restart > operatorPoll) {
 		return nil
 	}
 	return &request{target: instance.ref, cause: "health checks pass"}

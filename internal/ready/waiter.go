@@ -1,6 +1,7 @@
 package ready
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,7 +19,7 @@ const (
 	tick = 250 * time.Millisecond
 	// restPerObject is the pause, for each object, in which changes gather to be judged together.
 	restPerObject = 250 * time.Microsecond
-	// outage is how long the API server may be away before that is worth a word.
+	// outage is how long the API server may be away before the last view counts as old.
 	outage = 3 * time.Second
 	// parallelRequests spares a small API server when many objects are unblocked at once.
 	parallelRequests = 4
@@ -34,14 +35,11 @@ type waiter struct {
 	watched []*kind
 	slots   *semaphore.Weighted
 
-	// started is set once the cluster has been seen.
-	started      bool
 	latest, sent report.Snapshot
 	sentAt       time.Time
-	// lost is why the mirror is out of touch, and since when.
-	lost   error
-	lostAt time.Time
-	warned bool
+	// seenAt is when the mirror was last complete, and fault why it is no longer.
+	seenAt time.Time
+	fault  error
 	// asked is the fetched revision about which Head last answered, or failed to at askedAt.
 	asked   string
 	askedAt time.Time
@@ -88,9 +86,9 @@ func (w *waiter) follow(ctx context.Context) (report.Snapshot, error) {
 		c, err := w.next(ctx)
 		switch {
 		case err == nil:
-		case w.lost != nil:
-			return nothing(), unreadable(report.Failed, w.lost)
-		case ctx.Err() == nil || !w.started:
+		case w.lost(report.Failed) != nil:
+			return nothing(), w.lost(report.Failed)
+		case ctx.Err() == nil || w.seenAt.IsZero():
 			return nothing(), w.explain(err)
 		case !hasFlux:
 			return nothing(), noFlux()
@@ -121,25 +119,22 @@ func (w *waiter) next(ctx context.Context) (cluster, error) {
 		case ctx.Err() != nil:
 			return nil, ctx.Err()
 		case c != nil:
-			w.started, w.lost, w.warned = true, nil, false
+			w.seenAt, w.fault = time.Now(), nil
 			return c, nil
-		case denied(err) && !w.started: // later it is more likely an API server that is starting up
+		case denied(err) && w.seenAt.IsZero(): // later it is more likely an API server that is starting up
 			return nil, unreadable(report.Failed, err)
 		case err != nil:
-			w.noteOutage(err)
+			w.fault = err
 		}
 	}
 }
 
-func (w *waiter) noteOutage(err error) {
-	if w.lost == nil {
-		w.lostAt = time.Now()
+// lost explains why the cluster has not been seen of late, if that is so.
+func (w *waiter) lost(code report.Code) error {
+	if w.fault == nil && (w.seenAt.IsZero() || time.Since(w.seenAt) < outage) {
+		return nil
 	}
-	w.lost = err
-	if !w.warned && time.Since(w.lostAt) > outage {
-		w.warned = true
-		w.opts.Events.Send(report.Message{Level: report.Warning, Text: fmt.Sprintf("the API server does not answer, trying on: %v", err)})
-	}
+	return unreadable(code, cmp.Or(w.fault, errors.New("the API server does not answer")))
 }
 
 // confirm reads the cluster afresh. Watches of different kinds are not in step:
@@ -151,7 +146,7 @@ func (w *waiter) confirm(ctx context.Context) bool {
 
 // refreshHead reports whether the branch has moved on since the head was read.
 func (w *waiter) refreshHead(ctx context.Context, fetched string) bool {
-	if w.opts.Head == nil || w.asked == fetched || time.Since(w.askedAt) < outage {
+	if w.opts.Head == nil || w.asked == fetched || time.Since(w.askedAt) < briefly {
 		return false
 	}
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
@@ -203,8 +198,8 @@ func (w *waiter) explain(err error) error {
 	switch {
 	case !errors.Is(err, context.DeadlineExceeded):
 		return err
-	case w.lost != nil:
-		return errors.Join(unreadable(report.NotReady, w.lost), notReady(w.latest.Causes))
+	case w.lost(report.NotReady) != nil:
+		return errors.Join(w.lost(report.NotReady), notReady(w.latest.Causes))
 	case len(w.latest.Causes) == 0:
 		return report.Errorf(report.NotReady, "the time ran out before the cluster's state was read").
 			WithHint("run again, with a longer --timeout; `pilotlight status` shows where the cluster stands")
