@@ -65,7 +65,9 @@ func (r *retrier) do(next http.RoundTripper, req *http.Request) (*http.Response,
 			return r.giveUp(req, resp, err)
 		}
 		trouble := describeTrouble(resp, err)
-		if !r.announced.Swap(true) {
+		// One 429 is routine: it is the answer while a new CRD's cache fills.
+		routine := resp != nil && resp.StatusCode == http.StatusTooManyRequests && time.Since(start) < time.Second
+		if !routine && !r.announced.Swap(true) {
 			r.events.Send(report.Message{Level: report.Info, Text: "the API server is busy or away (" + trouble + "); retrying"})
 		}
 		if err := sleep(ctx, max(pause, retryAfter(resp))); err != nil {

@@ -3,7 +3,6 @@ package ready
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"sync"
 	"time"
 
@@ -124,8 +123,9 @@ func (a *api) fill(ctx context.Context, k *kind, l *listing) error {
 			return err
 		}
 		err = meta.EachListItem(page, func(item runtime.Object) error {
-			o, err := k.reduce(item)
+			whole, err := meta.Accessor(item)
 			if err == nil {
+				o := k.reduce(whole)
 				l.objects[o.ref] = o
 			}
 			return err
@@ -145,16 +145,12 @@ func (a *api) watch(ctx context.Context, k *kind, l listing) (watch.Interface, e
 }
 
 // reduce keeps what matters of an item.
-func (k *kind) reduce(item runtime.Object) (*object, error) {
-	m, err := meta.Accessor(item)
-	if err != nil {
-		return nil, fmt.Errorf("cannot read a %s: %w", k.name, err)
-	}
-	o := &object{ref: report.Ref{Kind: k.name, Namespace: m.GetNamespace(), Name: m.GetName()}, created: m.GetCreationTimestamp().Time}
+func (k *kind) reduce(item metav1.Object) *object {
+	o := &object{ref: report.Ref{Kind: k.name, Namespace: item.GetNamespace(), Name: item.GetName()}, created: item.GetCreationTimestamp().Time}
 	if u, ok := item.(*unstructured.Unstructured); ok {
 		k.parse(o, u)
 	}
-	return o, nil
+	return o
 }
 
 // annotate asks for a reconciliation as `flux reconcile` does. With reset, a

@@ -3,7 +3,6 @@ package ready
 import (
 	"fmt"
 	"strings"
-	"testing"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -142,8 +141,7 @@ func fleet(docs ...doc) []doc {
 	return append(docs, git(head), root().holding(children...))
 }
 
-func clusterOf(t testing.TB, docs []doc) cluster {
-	t.Helper()
+func clusterOf(docs []doc) cluster {
 	c := cluster{kindCRD: {}}
 	for _, k := range kinds {
 		c[k.name] = map[report.Ref]*object{}
@@ -153,10 +151,7 @@ func clusterOf(t testing.TB, docs []doc) cluster {
 		if known := kindOf(d.GetKind()); known != nil && known.parse != nil {
 			k = known
 		}
-		o, err := k.reduce(d.Unstructured)
-		if err != nil {
-			t.Fatal(err)
-		}
+		o := k.reduce(d.Unstructured)
 		c[k.name][o.ref] = o
 	}
 	return c
@@ -177,10 +172,9 @@ const (
 )
 
 // simulate judges once a second. Controllers answer each request at once, to no effect.
-func simulate(t *testing.T, opts Options, docs []doc) outcome {
-	t.Helper()
+func simulate(opts Options, docs []doc) outcome {
 	h, result := newHistory(), outcome{ended: never}
-	c := clusterOf(t, docs)
+	c := clusterOf(docs)
 	for passed := time.Duration(0); passed < timeout; passed += time.Second {
 		now := start.Add(passed)
 		v := judge(c, opts, h, now)

@@ -171,7 +171,7 @@ func TestJudge(t *testing.T) {
 	for _, test := range tests {
 		t.Run(test.name, func(t *testing.T) {
 			test.opts.Revision = head
-			got := simulate(t, test.opts, test.docs)
+			got := simulate(test.opts, test.docs)
 			if got.ended != test.ended {
 				t.Errorf("ended after %v, want %v", got.ended, test.ended)
 			}
@@ -199,7 +199,7 @@ func TestTreeWithoutRoot(t *testing.T) {
 		kustomization("x").applied(head).holding(kustomization("y")), kustomization("y").applied(head).holding(kustomization("x")),
 	}
 	var got []string
-	for _, o := range simulate(t, Options{}, docs).snapshot.Objects {
+	for _, o := range simulate(Options{}, docs).snapshot.Objects {
 		got = append(got, o.Parent.Name+">"+o.Name)
 	}
 	if want := []string{">flux-system", ">chart", ">apps", "apps>web", ">x", "x>y"}; !slices.Equal(got, want) {
@@ -211,7 +211,7 @@ func TestRequestsAreBounded(t *testing.T) {
 	h, sent := newHistory(), 0
 	for round := range 20 { // a dependency that turns ready again and again
 		token := fmt.Sprint("t", round)
-		c := clusterOf(t, fleet(
+		c := clusterOf(fleet(
 			kustomization("a").applied(head).set("status.lastHandledReconcileAt", "%s", token),
 			kustomization("b").after("a").set("metadata.annotations", "{%s: %s}", requestAnnotation, token).set("status.lastHandledReconcileAt", "%s", token)))
 		sent += len(h.record(c, judge(c, Options{}, h, start), start))
@@ -223,7 +223,7 @@ func TestRequestsAreBounded(t *testing.T) {
 
 func TestNoVerdictBeforeTheAnswer(t *testing.T) {
 	h, sent := newHistory(), 0
-	c := clusterOf(t, fleet(kustomization("apps").fails("BuildFailed", buildError)))
+	c := clusterOf(fleet(kustomization("apps").fails("BuildFailed", buildError)))
 	for now := start; now.Sub(start) < timeout; now = now.Add(time.Second) {
 		v := judge(c, Options{}, h, now)
 		if v.hopeless {
@@ -260,7 +260,7 @@ func TestErrors(t *testing.T) {
 		docs = append(docs, kustomization(fmt.Sprint("slow-", i)).busy("Building manifests"))
 	}
 	opts := Options{Locate: func(r report.Ref) string { return "clusters/home/" + r.Name + ".yaml" }}
-	err := notReady(judge(clusterOf(t, fleet(docs...)), opts, newHistory(), start).snapshot.Causes)
+	err := notReady(judge(clusterOf(fleet(docs...)), opts, newHistory(), start).snapshot.Causes)
 	problems := report.Split(err)
 	if report.CodeOf(err) != report.NotReady || len(problems) != mostProblems+1 {
 		t.Fatalf("got code %d for:\n%v", report.CodeOf(err), err)

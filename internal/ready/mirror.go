@@ -7,6 +7,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/watch"
 )
@@ -79,7 +80,7 @@ func (m *mirror) resource(name string) schema.GroupVersionResource {
 	return m.feeds[kindOf(name)].resource
 }
 
-// keep lists and watches one kind, and starts over whenever the watch ends.
+// keep lists and watches one kind, and starts over when the watch cannot go on.
 func (m *mirror) keep(ctx context.Context, k *kind) {
 	for pause := shortestPause; ; pause = min(2*pause, longestPause) {
 		started := time.Now()
@@ -98,28 +99,36 @@ func (m *mirror) keep(ctx context.Context, k *kind) {
 	}
 }
 
-// stream applies events until the watch ends, for whatever reason.
+// stream applies events, and resumes a watch that is cut where it left off. It
+// returns nil if the server has forgotten that place.
 func (m *mirror) stream(ctx context.Context, k *kind, l listing) error {
-	w, err := m.api.watch(ctx, k, l)
-	if err != nil {
-		return err
-	}
-	defer w.Stop()
-	for event := range w.ResultChan() {
-		if event.Type == watch.Error { // such as an expired version: the next list tells more
-			break
-		}
-		o, err := k.reduce(event.Object)
+	for ctx.Err() == nil {
+		w, err := m.api.watch(ctx, k, l)
 		if err != nil {
 			return err
 		}
-		m.update(k, func(f *feed) {
-			if f.objects[o.ref] = o; event.Type == watch.Deleted {
-				delete(f.objects, o.ref)
+		m.update(k, func(f *feed) { f.current = true })
+		for event := range w.ResultChan() {
+			item, ok := event.Object.(metav1.Object)
+			if !ok || event.Type == watch.Error {
+				w.Stop()
+				if apierrors.IsInternalError(apierrors.FromObject(event.Object)) { // a cut in the middle of an event
+					break
+				}
+				return nil
 			}
-		})
+			o := k.reduce(item)
+			l.version = item.GetResourceVersion()
+			m.update(k, func(f *feed) {
+				if f.objects[o.ref] = o; event.Type == watch.Deleted {
+					delete(f.objects, o.ref)
+				}
+			})
+		}
+		m.update(k, func(f *feed) { f.current = false })
+		sleep(ctx, shortestPause)
 	}
-	return nil
+	return ctx.Err()
 }
 
 func (m *mirror) update(k *kind, change func(*feed)) {
