@@ -77,6 +77,7 @@ func Check(ctx context.Context, opts CheckOptions) (CheckResult, error) {
 	recipients := sopsRecipients(repository.files)
 	for _, t := range trees {
 		rules := check.Options{Kubernetes: kubernetes, Flux: flux, NetBirdURL: opts.NetBirdURL, Recipients: recipients}
+		rules.InSops = keys.inSops(repository, t.Path)
 		rules.HaveKey, rules.StrayKeys = keys.standing(t, trees)
 		keys.concealVariables(t)
 		examined := check.Examine(t, rules)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"slices"
+	"sync"
 
 	"github.com/pilotlight-sh/pilotlight/internal/gitops"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
@@ -21,7 +22,9 @@ type checkedRepository struct {
 	// url is set for a clone, and local for a working copy.
 	url   string
 	local *workcopy.Copy
-	paths []string
+	// paths are the clusters to check, and clusters all that there are.
+	paths    []string
+	clusters func() []string
 }
 
 func openChecked(ctx context.Context, opts CheckOptions) (*checkedRepository, error) {
@@ -99,11 +102,12 @@ func (r *checkedRepository) open(dir string) error {
 }
 
 func (r *checkedRepository) choosePaths(given, where string) error {
+	r.clusters = sync.OnceValue(func() []string { return tree.Clusters(r.files) })
 	if given != "" {
 		r.paths = []string{given}
 		return nil
 	}
-	if r.paths = tree.Clusters(r.files); len(r.paths) > 0 {
+	if r.paths = r.clusters(); len(r.paths) > 0 {
 		return nil
 	}
 	if info, err := fs.Stat(r.files, defaultPath); err == nil && info.IsDir() {

@@ -1,12 +1,15 @@
 package bootstrap
 
 import (
+	"bytes"
 	"context"
 	"io/fs"
 	"path"
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/fluxcd/pkg/ssa/utils"
 
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/internal/tree"
@@ -100,6 +103,28 @@ func (k *checkKeys) concealVariables(t *tree.Tree) {
 			}
 		}
 	}
+}
+
+// inSops tells the Secrets that `up` could seed a cluster with. Their names can
+// mostly be read without a key.
+func (k *checkKeys) inSops(r *checkedRepository, cluster string) func(report.Ref) bool {
+	held := sync.OnceValue(func() map[report.Ref]bool {
+		refs, s := map[report.Ref]bool{}, snapshot{path: cluster, clusters: r.clusters}
+		for file, data := range yamlFiles(r.files, ".") {
+			if envelope, _ := secrets.Inspect(data, secrets.YAML); len(envelope.Recipients) == 0 || s.belongsToAnotherCluster(file) {
+				continue
+			}
+			if plain, err := k.byCluster[cluster].DecryptUnverified(data, secrets.YAML); err == nil {
+				data = plain
+			}
+			objects, _ := utils.ReadObjects(bytes.NewReader(data)) // What does not parse holds no Secret.
+			for _, object := range objects {
+				refs[report.Ref{Kind: object.GetKind(), Namespace: object.GetNamespace(), Name: object.GetName()}] = true
+			}
+		}
+		return refs
+	})
+	return func(ref report.Ref) bool { return held()[ref] || held()[report.Ref{Kind: ref.Kind, Name: ref.Name}] }
 }
 
 // sopsRecipients gives a file's recipients by the nearest .sops.yaml above it.

@@ -7,13 +7,15 @@ import (
 )
 
 // chartFacts is what a chart is known to do. A chart that is listed creates no
-// CRD outside its groups, no other namespace and none of Flux's objects.
+// CRD or namespace beyond these facts, and none of Flux's objects.
 type chartFacts struct {
 	// groups are the API groups whose CRDs it brings. One that starts with a
 	// dot stands for all that end so.
 	groups string
 	// crdsWhen, if set, lists the values of which one must be true for that.
 	crdsWhen []string
+	// namespaces are those that it creates besides its own.
+	namespaces string
 	// uses are the custom kinds that it renders.
 	uses []chartUse
 	// secretValue is the value that names a Secret which its pods read, and
@@ -42,7 +44,7 @@ var charts = map[string]chartFacts{
 	"actions-runner-controller":       {groups: "actions.summerwind.dev"},
 	"argo-cd":                         {groups: "argoproj.io"},
 	"argo-workflows":                  {groups: "argoproj.io"},
-	"cilium":                          {groups: "cilium.io"},
+	"cilium":                          {groups: "cilium.io", namespaces: "cilium-secrets cilium-spire"},
 	"cloudnative-pg":                  {groups: "postgresql.cnpg.io"},
 	"connect":                         {groups: "onepassword.com"},
 	"csi-driver-nfs":                  {groups: "snapshot.storage.k8s.io"},
@@ -78,7 +80,7 @@ var charts = map[string]chartFacts{
 	"strimzi-kafka-operator":          {groups: ".strimzi.io"},
 	"system-upgrade-controller":       {groups: "upgrade.cattle.io"},
 	"tailscale-operator":              {groups: "tailscale.com"},
-	"tigera-operator":                 {groups: "operator.tigera.io projectcalico.org crd.projectcalico.org"},
+	"tigera-operator":                 {groups: "operator.tigera.io projectcalico.org crd.projectcalico.org", namespaces: "calico-system calico-apiserver"},
 	"traefik":                         {groups: "traefik.io hub.traefik.io traefik.containo.us gateway.networking.k8s.io"},
 	"traefik-crds":                    {groups: "traefik.io hub.traefik.io gateway.networking.k8s.io"},
 	"trust-manager":                   {groups: "trust.cert-manager.io trust-manager.io"},
@@ -89,6 +91,8 @@ var charts = map[string]chartFacts{
 	"volsync":                         {groups: "volsync.backube"},
 
 	"kubernetes-replicator": {copiesSecrets: true},
+	"config-syncer":         {copiesSecrets: true},
+	"kubed":                 {copiesSecrets: true},
 	"reflector":             {copiesSecrets: true},
 
 	"coredns":                         {},

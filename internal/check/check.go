@@ -61,6 +61,9 @@ type Options struct {
 	// Serves, if set, tells the kinds that the cluster already serves. It has
 	// no say in which APIs a version of Flux has.
 	Serves func(apiVersion, kind string) bool
+	// InSops, if set, tells the Secrets that a sops file holds, whether or not
+	// Flux applies that file. `up` seeds those that Flux itself reads.
+	InSops func(report.Ref) bool
 	// Recipients, if set, gives the age recipients that .sops.yaml asks for a file.
 	Recipients func(file string) []string
 	// NetBirdURL is the management server that the NetBird key is for, if known.
@@ -95,8 +98,8 @@ var rules = []func(*cluster){
 	checkHealthTargets,
 	checkRemovedAPIs,
 	checkKinds,
-	checkNamespaces,
 	checkSecrets,
+	checkNamespaces, // after checkSecrets, since a seeded Secret brings its namespace
 	checkDecryption,
 	checkKeys,
 	checkPlaintext,

@@ -1,6 +1,7 @@
 package check
 
 import (
+	"cmp"
 	"strings"
 
 	"github.com/pilotlight-sh/pilotlight/internal/tree"
@@ -129,7 +130,7 @@ func (c *cluster) add(source *tree.Object, by *applier) *object {
 }
 
 func isFlux(group string) bool {
-	return strings.HasSuffix(group, ".fluxcd.io") || group == tree.OperatorGroup
+	return strings.HasSuffix(group, ".toolkit.fluxcd.io") || group == tree.ArtifactGroup || group == tree.OperatorGroup
 }
 
 // idOf drops the namespace of a cluster-wide kind, as the API server does.
@@ -177,8 +178,9 @@ func (c *cluster) provided() map[id]bool {
 	if source := c.tree.Root.Source; source != nil {
 		home, spec := source.GetNamespace(), fields(source.Object).sub("spec")
 		given[id{source.GroupVersionKind().GroupKind(), home, source.GetName()}] = true
-		if name := spec.text("secretRef", "name"); name != "" {
-			given[id{secret, home, name}] = true
+		// Where git does not define the source, `up` names its Secret.
+		if name := spec.text("secretRef", "name"); name != "" || source.File == "" {
+			given[id{secret, home, cmp.Or(name, "flux-system")}] = true
 		}
 	}
 	for _, key := range c.tree.KeySecrets() {

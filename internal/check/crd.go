@@ -32,7 +32,13 @@ type crdFinder struct {
 	componentsPinned bool
 }
 
-type groupProviders struct{ known, likely, crdCharts []*step }
+// groupProviders are the releases that bring an API group: those known to, those
+// named after it, and those that hold CRDs of some sort.
+type groupProviders struct {
+	known, likely, crdCharts []*step
+	// withheld are the known ones whose values leave the CRDs out.
+	withheld []*release
+}
 
 // checkKinds makes each applier need the kinds of its objects, and each known
 // chart the kinds that it renders.
@@ -82,7 +88,7 @@ func (f *crdFinder) checkKind(o *object, gvk schema.GroupVersionKind) {
 	case removed, vague(gvk.String()), scheme.Scheme.Recognizes(gvk), o.is(crd), gvk.Group == "apiregistration.k8s.io":
 	case isFlux(gvk.Group):
 		f.checkFluxKind(o, gvk)
-	case scheme.Scheme.IsGroupRegistered(gvk.Group):
+	case scheme.Scheme.IsGroupRegistered(gvk.Group) && f.inGit[o.id.kind] == nil:
 		// A newer Kubernetes may have what this program has not heard of.
 		certain := f.kubernetes.minor <= newestKubernetes.minor
 		f.reportUnserved(o, certain, "Kubernetes has no such API", "correct apiVersion and kind")
@@ -138,6 +144,9 @@ func (f *crdFinder) needKind(k kind, at *object, claim string) *need {
 	} else {
 		n.perhaps = slices.Concat(f.anyInstaller, f.anyUnread)
 	}
+	if len(charts.withheld) > 0 && len(n.from) == len(charts.withheld) {
+		f.reportWithheld(charts.withheld[0], claim, n.perhaps)
+	}
 	switch {
 	case slices.Contains(k3sGroups, k.Group):
 		if len(n.from) == 0 {
@@ -150,6 +159,18 @@ func (f *crdFinder) needKind(k kind, at *object, claim string) *need {
 	return n
 }
 
+func (f *crdFinder) reportWithheld(r *release, claim string, others []*step) {
+	d := draft{
+		rule: RuleMissingCRD, severity: warning, at: r.Object, topic: r.String(),
+		message: fmt.Sprintf("%s, but chart %s of %s leaves its CRDs out by default", claim, r.chart, r),
+		fix:     "set " + r.facts.crdsWhen[0] + ": true in its values",
+	}
+	if len(others) > 0 {
+		d.message += " (unless something that cannot be read offline installs them)"
+	}
+	f.report(d)
+}
+
 func (f *crdFinder) providers(group string) groupProviders {
 	found, ok := f.byGroup[group]
 	if ok {
@@ -158,7 +179,10 @@ func (f *crdFinder) providers(group string) groupProviders {
 	for _, r := range f.releases {
 		switch {
 		case r.remote():
-		case r.brings(group):
+		case r.facts.has(group):
+			if r.withholdsCRDs() {
+				found.withheld = append(found.withheld, r)
+			}
 			found.known = append(found.known, r.start)
 		case !r.known && resembles(r.chart, group):
 			found.likely = append(found.likely, r.start)

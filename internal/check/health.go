@@ -84,31 +84,21 @@ func (c *cluster) addHealthCheck(a *applier, ref fields) {
 // likelihood.
 func (c *cluster) needObject(o *object, target id, f *fault) *need {
 	n := c.needFlux(o, target, f)
-	if len(n.from) > 0 || target.Group == tree.KustomizeGroup || target.Group == tree.HelmGroup {
+	onlyFromGit := isFlux(target.Group) && target.Group != tree.OperatorGroup && target.Kind != "HelmChart" && target.kind != externalArtifact
+	if len(n.from) > 0 || onlyFromGit {
 		return n
 	}
-	switch target.namespace {
-	case "", "kube-system", c.root.id.namespace:
-		if _, known := c.scope(target.kind); target.namespace != "" || !known || len(c.releases) > 0 {
-			return nil
-		}
+	if home := target.namespace; home == "" || home == "kube-system" || home == c.root.id.namespace ||
+		slices.ContainsFunc(c.releases, func(r *release) bool { return r.target == home || r.id.namespace == home }) {
+		return nil
 	}
-	if isFlux(target.Group) && target.Kind != "HelmChart" && target.kind != externalArtifact {
-		return n
-	}
-	for _, r := range c.releases {
-		if r.target == target.namespace || r.id.namespace == target.namespace {
-			return nil
-		}
-	}
-	// An operator names what it makes after its own object.
 	for _, other := range c.objects {
-		if other.id.namespace == target.namespace && other.id.kind != target.kind && likeness(other.id.name, target.name) > 0 && makesObjects(other) {
+		switch {
+		case other.id.namespace == target.namespace && makesObjects(other):
 			return nil
+		case other.is(helmRelease) || other.is(k3sChart) || makesObjects(other):
+			n.doubt = "a chart or an operator may create it from another namespace"
 		}
-	}
-	if len(c.releases) > 0 {
-		n.doubt = "a chart may create it outside its own namespace"
 	}
 	return n
 }

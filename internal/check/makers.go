@@ -153,17 +153,19 @@ func (m *makers) of(u use) (from, perhaps []*step) {
 		if reflected(original) {
 			from = append(from, original.created)
 		}
+	}
+	if u.pod || len(m.byName[anywhere]) > 0 {
 		perhaps = append(perhaps, m.copiers...)
 	}
 	for _, r := range m.releases[target.namespace] {
-		named := strings.HasPrefix(target.name, r.name) || strings.Contains(target.name, r.chart)
-		if r.object != u.by && (named || r.local || !r.known && (u.pod || r.values.partial || r.values.mention(target.name))) {
+		named := strings.Contains(target.name, r.name) || strings.Contains(target.name, r.chart)
+		if r.object != u.by && (named || u.pod || r.local || !r.known && (r.values.partial || r.values.mention(target.name))) {
 			perhaps = append(perhaps, r.start)
 		}
 	}
 	for _, o := range slices.Concat(m.neighbours[target.namespace], m.neighbours[""]) {
 		related := o.mentions(target.name) || o.id.namespace != "" && strings.Contains(target.name, o.id.name)
-		// A role is only a right; it takes a pod to use it, and it is for pods that it is used.
+		// An operator's ClusterRole may well serve pods, but hardly Flux.
 		if makesObjects(o) && related || !makesObjects(o) && (u.pod || o.id.namespace != "") {
 			perhaps = append(perhaps, o.created)
 		}
@@ -175,7 +177,7 @@ func (m *makers) of(u use) (from, perhaps []*step) {
 func reflected(o *object) bool {
 	copied := false
 	walk("", map[string]any(o.body()), func(key string, _ any) {
-		copied = copied || key == "reflector.v1.k8s.emberstack.com/reflection-auto-enabled" ||
+		copied = copied || key == "reflector.v1.k8s.emberstack.com/reflection-auto-enabled" || key == "kubed.appscode.com/sync" ||
 			strings.HasPrefix(key, "replicator.v1.mittwald.de/replicate-to")
 	})
 	return copied

@@ -3,6 +3,7 @@ package check
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/pilotlight-sh/pilotlight/internal/tree"
 )
@@ -13,7 +14,11 @@ func checkNamespaces(c *cluster) {
 		if r.createsNamespace() {
 			byChart[r.target] = append(byChart[r.target], r.start)
 		}
+		for name := range strings.FieldsSeq(r.facts.namespaces) {
+			byChart[name] = append(byChart[name], r.start)
+		}
 	}
+	makers := slices.DeleteFunc(slices.Clone(c.objects), func(o *object) bool { return !makesObjects(o) })
 	require := func(s *step, o *object, name, claim, doubt string) {
 		target := id{kind: namespace, name: name}
 		if c.given[target] || target.vague() {
@@ -22,7 +27,7 @@ func checkNamespaces(c *cluster) {
 		from := slices.Concat(c.creators(target), byChart[name])
 		perhaps := c.suspects(namespace, len(from) > 0, name)
 		if len(from) == 0 {
-			perhaps = slices.Concat(perhaps, c.namespaceCharts(name))
+			perhaps = slices.Concat(perhaps, c.namespaceMakers(name, makers))
 		}
 		s.need(&need{from: from, perhaps: perhaps, doubt: doubt, present: c.exists(target), fault: &fault{
 			rule: RuleMissingNamespace, at: o, target: target, claim: claim,
@@ -65,13 +70,19 @@ func checkNamespaces(c *cluster) {
 	}
 }
 
-// namespaceCharts are the unknown charts that may create a namespace other
-// than their own: those that name it in their values, or are written here.
-func (c *cluster) namespaceCharts(name string) []*step {
+// namespaceMakers are the unknown charts and the custom objects, such as a
+// tenant, that have to do with a namespace and so may create it.
+func (c *cluster) namespaceMakers(name string, custom []*object) []*step {
 	var steps []*step
 	for _, r := range c.releases {
-		if !r.known && !r.remote() && (r.local || r.target != name && r.values.mention(name)) {
+		related := r.local || r.target == name || strings.Contains(name, r.chart) || r.values.mention(name)
+		if related && !r.known && !r.remote() && r.id.namespace != name {
 			steps = append(steps, r.start)
+		}
+	}
+	for _, o := range custom {
+		if o.id.namespace != name && (o.id.name == name || o.id.namespace == "" && o.mentions(name)) {
+			steps = append(steps, o.created)
 		}
 	}
 	return steps

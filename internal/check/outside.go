@@ -24,6 +24,8 @@ func (c *cluster) requirements() []report.Requirement {
 	if source := c.tree.Root.Source; source != nil {
 		if name := fields(source.Object).text("spec", "secretRef", "name"); name != "" {
 			add("key", "the git credential", fmt.Sprintf("`up` stores it in Secret %s/%s", source.GetNamespace(), name))
+		} else if source.File == "" {
+			add("key", "the git credential", "unless the repository is public")
 		}
 	}
 	c.listKeys(add)

@@ -50,6 +50,10 @@ func (c *cluster) readReleases() []*release {
 		if r.chart == "kubernetes-operator" && !strings.Contains(r.name+r.url(), "netbird") && r.values.get("netbirdAPI") == nil {
 			r.facts, r.known = chartFacts{}, false
 		}
+		// A folder in git may only wrap the chart of its name.
+		if r.local {
+			r.facts, r.known = chartFacts{groups: r.facts.groups}, false
+		}
 		// Most charts render whatever is put under such a key.
 		r.known = r.known && !slices.ContainsFunc(extraObjectKeys, func(key string) bool { return r.values.get(key) != nil })
 	}
@@ -73,12 +77,12 @@ func (r *release) createsNamespace() bool {
 		spec.get("install", "createNamespace") == true && spec.text("targetNamespace") != "")
 }
 
-// brings says that the release is known to install the CRDs of the group.
-func (r *release) brings(group string) bool {
-	return r.facts.has(group) && (len(r.facts.crdsWhen) == 0 || slices.ContainsFunc(r.facts.crdsWhen, func(name string) bool {
+// withholdsCRDs says that the chart's switch for its CRDs is off.
+func (r *release) withholdsCRDs() bool {
+	return len(r.facts.crdsWhen) > 0 && !slices.ContainsFunc(r.facts.crdsWhen, func(name string) bool {
 		on, sure := r.values.flag(name, false)
 		return on || !sure
-	}))
+	})
 }
 
 // values are a release's, with valuesFrom merged in. They may hold secrets.

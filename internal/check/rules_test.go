@@ -74,7 +74,11 @@ func TestRules(t *testing.T) {
 			want:  []string{"error crd-order: flux-system/flux-system → HelmRelease default/cert-manager → Kustomization flux-system/a → Kustomization flux-system/flux-system"},
 		},
 		"a chart that is told to bring no CRDs": {
-			files: files{top: releaseOf("cert-manager") + syncOf("b"), "b/b.yaml": issuer},
+			files: files{top: syncOf("a", "wait: true") + syncOf("b", "dependsOn: [{name: a}]"), "a/a.yaml": releaseOf("cert-manager"), "b/b.yaml": issuer},
+			want:  []string{"warning missing-crd: set crds.enabled: true"},
+		},
+		"no chart at all": {
+			files: files{top: issuer},
 			want:  []string{"error missing-crd: cert-manager with crds.enabled: true"},
 		},
 		"CRDs from git beside the chart": {
@@ -121,6 +125,10 @@ func TestRules(t *testing.T) {
 		"a namespace that the cluster has": {
 			files: files{top: inMedia},
 			opts:  check.Options{Exists: func(ref report.Ref) bool { return ref == report.Ref{Kind: "Namespace", Name: "media"} }},
+		},
+		"a namespace that an operator may make": {
+			files: files{top: crdOf("example.com", "Tenant", "v1") + objectOf("example.com/v1 Tenant default/media") + syncOf("b"), "b/b.yaml": inMedia},
+			want:  []string{"warning missing-namespace: such as Kustomization flux-system/flux-system"},
 		},
 		"a target namespace": {
 			files: files{top: releaseOf("podinfo", "targetNamespace: media") + releaseOf("wiki", "targetNamespace: wiki", "install: {createNamespace: true}")},
@@ -170,6 +178,11 @@ func TestRules(t *testing.T) {
 		"a Secret that is made by hand": {
 			files: files{top: syncOf("a", "postBuild: {substituteFrom: [{kind: Secret, name: cluster-secrets}]}"), "a/a.yaml": settings},
 			want:  []string{"error missing-secret: Secret flux-system/cluster-secrets, which nothing in git creates"},
+		},
+		"a Secret that up seeds from a sops file": {
+			files: files{top: syncOf("a", "postBuild: {substituteFrom: [{kind: Secret, name: cluster-secrets}]}"), "a/a.yaml": reader("{name: cluster-secrets}")},
+			opts:  check.Options{InSops: func(ref report.Ref) bool { return ref.Name == "cluster-secrets" }},
+			want:  []string{"error missing-secret: Deployment default/web reads Secret default/cluster-secrets"},
 		},
 		"optional ones": {
 			files: files{top: syncOf("a", "postBuild: {substituteFrom: [{kind: Secret, name: none, optional: true}]}"), "a/a.yaml": reader("{name: none, optional: true}")},

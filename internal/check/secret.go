@@ -22,6 +22,8 @@ type use struct {
 	pod bool
 }
 
+const substitutes = "substitutes from"
+
 func checkSecrets(c *cluster) {
 	makers := c.findMakers()
 	var uses []use
@@ -93,7 +95,7 @@ func (c *cluster) fluxUses(o *object) []use {
 	spec := o.spec()
 	if o.is(kustomization) {
 		for _, ref := range spec.items("postBuild", "substituteFrom") {
-			add(ref.text("kind"), ref, "substitutes from")
+			add(ref.text("kind"), ref, substitutes)
 		}
 	}
 	for _, ref := range spec.items("valuesFrom") {
@@ -112,17 +114,34 @@ func (c *cluster) fluxUses(o *object) []use {
 			uses[i].doubt = "only its notifications fail"
 		case o.id.Kind == "HelmRepository" && spec.text("type") == "oci":
 			uses[i].doubt = "only the charts that are pulled from it fail"
-		case c.given[o.id] || c.holdsOperator(o):
-			uses[i].step, uses[i].doubt = c.aside(o), "unless git has it in a sops file, from which `up` seeds it"
 		}
 	}
-	return uses
+	return slices.DeleteFunc(uses, c.seed)
 }
 
-// holdsOperator says that o is the source of the Flux Operator's chart.
+// seed says whether `up` creates the Secret from git before Flux starts. It does
+// so for a source or a substitution, if Flux would never apply the Secret, or
+// could not get far enough to.
+func (c *cluster) seed(u use) bool {
+	if u.target.kind != secret || u.target.name == "" || c.given[u.target] || !isSource(u.by.id.kind) && u.verb != substitutes {
+		return false
+	}
+	seeded := c.find(u.target) != nil
+	if seeded {
+		seeded = u.by == c.root.object || c.given[u.by.id] || c.holdsOperator(u.by)
+	} else if c.opts.InSops != nil {
+		seeded = c.opts.InSops(u.target.ref())
+	}
+	if seeded {
+		c.given[id{kind: namespace, name: u.target.namespace}] = true
+	}
+	return seeded
+}
+
+// holdsOperator says that o is the source of the operator's or the instance's chart.
 func (c *cluster) holdsOperator(o *object) bool {
 	return slices.ContainsFunc(c.releases, func(r *release) bool {
-		return r.chart == "flux-operator" && r.flux != nil && r.flux.Source == o.Object
+		return (r.chart == "flux-operator" || r.chart == "flux-instance") && r.flux != nil && r.flux.Source == o.Object
 	})
 }
 
