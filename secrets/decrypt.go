@@ -71,11 +71,8 @@ func envelopeOf(metadata sops.Metadata) Envelope {
 // was encrypted. It uses this keyring alone: no key from the environment, and no
 // key service. If the keyring does not suffice, the error matches [ErrNoKey].
 func (k Keyring) Decrypt(data []byte, format Format) ([]byte, error) {
-	tree, mac, err := k.open(data, format)
+	tree, err := k.openVerified(data, format)
 	if err != nil {
-		return nil, err
-	}
-	if err := verify(tree.Metadata, mac); err != nil {
 		return nil, err
 	}
 	return emitPlain(tree, format)
@@ -113,11 +110,15 @@ func decryptValues(tree sops.Tree) (mac string, err error) {
 	return tree.Decrypt(tree.Metadata.DataKey, aes.NewCipher())
 }
 
-func verify(metadata sops.Metadata, mac string) error {
-	if recorded, err := recordedMAC(metadata); err != nil || recorded != mac {
-		return damagedError("it was changed without sops, so its MAC does not match")
+func (k Keyring) openVerified(data []byte, format Format) (sops.Tree, error) {
+	tree, mac, err := k.open(data, format)
+	if err != nil {
+		return sops.Tree{}, err
 	}
-	return nil
+	if recorded, err := recordedMAC(tree.Metadata); err != nil || recorded != mac {
+		return sops.Tree{}, damagedError("it was changed without sops, so its MAC does not match")
+	}
+	return tree, nil
 }
 
 func recordedMAC(metadata sops.Metadata) (mac any, err error) {

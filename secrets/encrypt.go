@@ -25,6 +25,56 @@ func Encrypt(plain []byte, format Format, rule Rule) ([]byte, error) {
 	if err := rule.validate(); err != nil {
 		return nil, err
 	}
+	return seal(plain, format, rule.metadata(), rule.Recipients)
+}
+
+// Reencrypt encrypts a sops file afresh, with a new data key, for exactly the
+// given recipients. The same values stay readable as before. A file whose
+// [Envelope] has OtherKeys is refused, since the result would lock those out.
+func (k Keyring) Reencrypt(data []byte, format Format, recipients []string) ([]byte, error) {
+	tree, err := k.openVerified(data, format)
+	if err != nil {
+		return nil, err
+	}
+	if envelopeOf(tree.Metadata).OtherKeys {
+		return nil, otherKeysError("the file")
+	}
+	return sealTree(tree, format, recipients)
+}
+
+// Edit passes the plaintext of a sops file through change, and encrypts the
+// result as the file was: for the same recipients, with the same values left
+// readable. If the plaintext stays the same, so does the file.
+func (k Keyring) Edit(data []byte, format Format, change func(plain []byte) ([]byte, error)) ([]byte, error) {
+	tree, err := k.openVerified(data, format)
+	if err != nil {
+		return nil, err
+	}
+	before, err := emitPlain(tree, format)
+	if err != nil {
+		return nil, err
+	}
+	after, err := change(slices.Clone(before))
+	if err != nil {
+		return nil, err
+	}
+	if slices.Equal(before, after) {
+		return data, nil
+	}
+	envelope := envelopeOf(tree.Metadata)
+	if envelope.OtherKeys {
+		return nil, otherKeysError("the file")
+	}
+	return seal(after, format, tree.Metadata, envelope.Recipients)
+}
+
+func otherKeysError(subject string) error {
+	return report.Errorf(report.Refused, "%s uses PGP, a key service or several key groups, and pilotlight encrypts to age recipients only", subject).
+		WithHint("encrypt this file with the sops program, or give it a rule in %s that has only age recipients", ConfigFile)
+}
+
+// seal encrypts the values of a plain file that metadata selects.
+func seal(plain []byte, format Format, metadata sops.Metadata, recipients []string) ([]byte, error) {
 	branches, err := format.loadPlain(plain)
 	if err != nil {
 		return nil, err
@@ -36,62 +86,11 @@ func Encrypt(plain []byte, format Format, rule Rule) ([]byte, error) {
 		return nil, report.Errorf(report.Usage, "the text to encrypt is already encrypted, or has a top-level key \"sops\"").
 			WithHint("decrypt it first, or rename that key")
 	}
-	return seal(sops.Tree{Branches: branches, Metadata: rule.metadata()}, format, rule.Recipients)
+	return sealTree(sops.Tree{Branches: branches, Metadata: metadata}, format, recipients)
 }
 
-// Reencrypt encrypts a sops file afresh, with a new data key, for exactly the
-// given recipients. The same values stay readable as before. A file whose
-// [Envelope] has OtherKeys is refused, since the result would lock those out.
-func (k Keyring) Reencrypt(data []byte, format Format, recipients []string) ([]byte, error) {
-	tree, mac, err := k.open(data, format)
-	if err != nil {
-		return nil, err
-	}
-	if err := verify(tree.Metadata, mac); err != nil {
-		return nil, err
-	}
-	if envelopeOf(tree.Metadata).OtherKeys {
-		return nil, otherKeysError("the file")
-	}
-	return seal(tree, format, recipients)
-}
-
-// Edit passes the plaintext of a sops file through change, and encrypts the
-// result as the file was: for the same recipients, with the same values left
-// readable. If the plaintext stays the same, so does the file.
-func (k Keyring) Edit(data []byte, format Format, change func(plain []byte) ([]byte, error)) ([]byte, error) {
-	before, err := k.Decrypt(data, format)
-	if err != nil {
-		return nil, err
-	}
-	after, err := change(slices.Clone(before))
-	if err != nil {
-		return nil, err
-	}
-	if slices.Equal(before, after) {
-		return data, nil
-	}
-	tree, _, err := k.open(data, format)
-	if err != nil {
-		return nil, err
-	}
-	envelope := envelopeOf(tree.Metadata)
-	if envelope.OtherKeys {
-		return nil, otherKeysError("the file")
-	}
-	if tree.Branches, err = format.loadPlain(after); err != nil {
-		return nil, err
-	}
-	return seal(tree, format, envelope.Recipients)
-}
-
-func otherKeysError(subject string) error {
-	return report.Errorf(report.Refused, "%s uses PGP, a key service or several key groups, and pilotlight encrypts to age recipients only", subject).
-		WithHint("encrypt this file with the sops program, or give it a rule in %s that has only age recipients", ConfigFile)
-}
-
-// seal encrypts a plain tree under a new data key.
-func seal(tree sops.Tree, format Format, recipients []string) ([]byte, error) {
+// sealTree encrypts a plain tree under a new data key.
+func sealTree(tree sops.Tree, format Format, recipients []string) ([]byte, error) {
 	group, err := parseRecipients(recipients)
 	if err != nil {
 		return nil, err

@@ -10,6 +10,10 @@ import (
 func (e *editor) replaceText(at place, want *yaml.Node, w writer) []splice {
 	have := at.node()
 	old := e.span(have)
+	if isFlow(have) && have.Kind == want.Kind && comment.MatchString(e.slice(old)) {
+		entries := w.flow(want) // the brackets hold only comments, which stay
+		return []splice{insertion(e.content(have)+1, entries[1:len(entries)-1])}
+	}
 	if at.isRoot() {
 		return e.replaceRoot(old, want, w)
 	}

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"iter"
 	"math"
-	"reflect"
 	"slices"
 	"strconv"
 
@@ -71,8 +70,6 @@ func normalize(value any) any {
 	}
 	return value
 }
-
-func equal(a, b *yaml.Node) bool { return reflect.DeepEqual(valueOf(a), valueOf(b)) }
 
 func isNull(node *yaml.Node) bool { return node.Kind == yaml.ScalarNode && node.ShortTag() == "!!null" }
 

@@ -17,10 +17,10 @@ func (e *editor) set(path []string, want *yaml.Node) error {
 	}
 	have := at.node()
 	switch {
+	case e.holds(path, want):
+		return nil
 	case len(at.path) < len(path):
 		return e.create(at, path[len(at.path):], want)
-	case equal(have, want):
-		return nil
 	case have.Kind != want.Kind, len(have.Content) == 0:
 		return e.replace(at, want)
 	case have.Kind == yaml.MappingNode:
@@ -30,12 +30,22 @@ func (e *editor) set(path []string, want *yaml.Node) error {
 	}
 }
 
+// holds reports whether the value at path, written or merged in, equals want.
+func (e *editor) holds(path []string, want *yaml.Node) bool {
+	at, err := e.find(path)
+	if err != nil {
+		return false
+	}
+	if len(at.path) == len(path) {
+		return reflect.DeepEqual(valueOf(at.node()), valueOf(want))
+	}
+	value, ok := inherited(at.node())[path[len(at.path)]]
+	return ok && reflect.DeepEqual(value, valueOf(want))
+}
+
 // create adds the missing part of a path below at.
 func (e *editor) create(at place, missing []string, want *yaml.Node) error {
 	have := at.node()
-	if value, ok := inherited(have)[missing[0]]; ok && reflect.DeepEqual(value, valueOf(want)) {
-		return nil
-	}
 	for _, element := range slices.Backward(missing) {
 		key, err := encode(element)
 		if err != nil {

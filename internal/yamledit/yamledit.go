@@ -39,7 +39,15 @@ func Set(data []byte, doc Selector, path []string, value any) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return edit(data, doc, func(e *editor) error { return e.set(path, want) })
+	return edit(data, doc, func(e *editor) error {
+		if err := e.set(path, want); err != nil {
+			return err
+		}
+		if !e.holds(path, want) {
+			return shapeError(path, "cannot be set: one of its keys is not text")
+		}
+		return nil
+	})
 }
 
 // Delete removes the key or list item at path, if there is one. Comment lines
