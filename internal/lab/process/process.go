@@ -71,6 +71,9 @@ func (p *Process) ExitCode() int {
 	return p.cmd.ProcessState.ExitCode()
 }
 
+// PID returns the program's process ID.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
+
 // Signal sends sig to the program's process group.
 func (p *Process) Signal(sig syscall.Signal) {
 	select {
