@@ -33,6 +33,7 @@ const (
 type State struct {
 	Revision     int
 	Status       Status
+	ChartName    string
 	ChartVersion string
 	// Values are those that were given, as JSON decodes them.
 	Values map[string]any
@@ -48,7 +49,7 @@ func (c *Client) Inspect(ctx context.Context, name, storageNamespace string) (*S
 	}
 	state := &State{Revision: last.Version, Status: statusOf(last), Values: last.Config}
 	if last.Chart != nil && last.Chart.Metadata != nil {
-		state.ChartVersion = last.Chart.Metadata.Version
+		state.ChartName, state.ChartVersion = last.Chart.Metadata.Name, last.Chart.Metadata.Version
 	}
 	if state.Objects, err = c.objectsOf(last); err != nil {
 		return nil, err

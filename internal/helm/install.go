@@ -76,8 +76,6 @@ func confirm(cfg *action.Configuration, installed *release.Release) error {
 	return cfg.Releases.Update(installed)
 }
 
-// Neither action downloads the OpenAPI document: server-side apply validates.
-
 func (r Release) installAction(cfg *action.Configuration) *action.Install {
 	install := action.NewInstall(cfg)
 	install.ReleaseName = r.Name
@@ -85,7 +83,6 @@ func (r Release) installAction(cfg *action.Configuration) *action.Install {
 	install.Replace = true
 	install.TakeOwnership = true
 	install.DisableHooks = r.SkipHooks
-	install.DisableOpenAPIValidation = true
 	install.PostRenderer = postRenderer(r)
 	return install
 }
@@ -97,7 +94,6 @@ func (r Release) upgradeAction(cfg *action.Configuration) *action.Upgrade {
 	upgrade.MaxHistory = maxHistory
 	upgrade.TakeOwnership = true
 	upgrade.DisableHooks = r.SkipHooks
-	upgrade.DisableOpenAPIValidation = true
 	upgrade.PostRenderer = postRenderer(r)
 	return upgrade
 }

@@ -2,6 +2,7 @@ package helm
 
 import (
 	"context"
+	"io"
 	"reflect"
 	"time"
 
@@ -32,6 +33,11 @@ type writer struct {
 }
 
 func (w *writer) IsReachable() error { return nil }
+
+// Build never downloads the OpenAPI document: server-side apply validates.
+func (w *writer) Build(manifest io.Reader, _ bool) (helmkube.ResourceList, error) {
+	return w.Client.Build(manifest, false)
+}
 
 // Wait is called only for CRDs, which are established once they are applied.
 func (w *writer) Wait(helmkube.ResourceList, time.Duration) error { return nil }
@@ -64,7 +70,7 @@ func (w *writer) Update(original, target helmkube.ResourceList, _ bool) (*helmku
 }
 
 // makeWay deletes a Deployment whose selector, which is immutable, is not the
-// chart's. `flux-operator install` makes such a one.
+// chart's. The operator's plain install.yaml has such a one.
 func (w *writer) makeWay(obj *unstructured.Unstructured) error {
 	if obj.GetKind() != "Deployment" {
 		return nil
