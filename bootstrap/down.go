@@ -161,6 +161,9 @@ func (d down) planParts() plan.Plan {
 
 func (d down) deleteAll(ctx context.Context, objects []*unstructured.Unstructured) error {
 	return forEach(ctx, objects, func(ctx context.Context, object *unstructured.Unstructured) error {
+		if object.GetDeletionTimestamp() != nil {
+			return nil
+		}
 		return d.cluster.Delete(ctx, object.GetAPIVersion(), kube.RefOf(object))
 	})
 }
@@ -183,11 +186,17 @@ func (d down) awaitGone(ctx context.Context, objects []*unstructured.Unstructure
 }
 
 // forEach works on a few objects at a time, which hides a slow disk's latency.
+// After a failure nothing new starts, but the writes under way finish.
 func forEach(ctx context.Context, objects []*unstructured.Unstructured, do func(context.Context, *unstructured.Unstructured) error) error {
-	group, ctx := errgroup.WithContext(ctx)
+	group, failed := errgroup.WithContext(ctx)
 	group.SetLimit(8)
 	for _, object := range objects {
-		group.Go(func() error { return do(ctx, object) })
+		group.Go(func() error {
+			if err := failed.Err(); err != nil {
+				return err
+			}
+			return do(ctx, object)
+		})
 	}
 	return group.Wait()
 }
