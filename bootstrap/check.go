@@ -115,10 +115,16 @@ func parseMinor(flag, version, example string) (*semver.Version, error) {
 func (r *CheckResult) sumUp() error {
 	seen := map[Finding]bool{}
 	var failing []string
+	var unchecked error
 	for _, cluster := range r.Clusters {
 		r.Kustomizations += cluster.Kustomizations
 		r.HelmReleases += cluster.HelmReleases
 		for _, finding := range cluster.Findings {
+			// What was left out may hold any fault, so passing would say too much.
+			if finding.Rule == check.RuleTooLarge && finding.Severity != report.SeverityNote {
+				unchecked = report.Errorf(report.Refused, "cannot check all of %s: %s is past a limit", cluster.Path, finding.File).
+					WithHint("%s; or waive it", finding.Fix)
+			}
 			if !seen[finding] {
 				seen[finding] = true
 				r.Findings = append(r.Findings, finding)
@@ -129,7 +135,7 @@ func (r *CheckResult) sumUp() error {
 		}
 	}
 	if len(failing) == 0 {
-		return nil
+		return unchecked
 	}
 	return report.Errorf(report.Refused, "%s would not come up in full on an empty cluster", strings.Join(failing, " and ")).
 		WithHint("mend each error, or waive it with a comment beside the object: # pilotlight:ignore RULE REASON")

@@ -84,6 +84,7 @@ spec:
 		"an unrelated key, named":  {args: "--age-key-file " + keyDir + "/stray", code: 3, want: "error: wrong-key|" + recipients["home"]},
 		"a file for another key":   {files: map[string]string{"apps/x.yaml": secret("x", "stray")}, args: "clusters/home", pool: "home", code: 3, want: "error: wrong-key\n  apps/x.yaml"},
 		"a secret value in a name": {files: map[string]string{"apps/x.yaml": lost}, args: "clusters/home", pool: "home", code: 3, want: "missing-namespace", unwanted: "hidden-zone"},
+		"a file past the limit":    {files: map[string]string{"apps/x.yaml": strings.Repeat("#", 17<<20)}, args: "clusters/home", code: 3, want: "warning: too-large|apps/x.yaml is past a limit"},
 		"no such folder":           {args: "nowhere -o json", code: 2, want: `"findings": []|cannot read the folder nowhere`},
 		"no cluster":               {args: "apps", code: 2, want: "found no cluster in apps"},
 		"no such path":             {args: "--path clusters/none", code: 3, want: "missing-path"},

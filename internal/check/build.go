@@ -26,7 +26,7 @@ var problemRules = map[tree.ProblemKind]struct {
 	tree.UnknownVariable: {RuleNotChecked, note, ""},
 	tree.RemoteBase:      {RuleNotChecked, note, "commit a copy, and a rebuild no longer depends on that address"},
 	tree.NotRendered:     {RuleNotChecked, note, ""},
-	tree.TooLarge:        {RuleNotChecked, warning, "split it, or keep it out of the source with .sourceignore"},
+	tree.TooLarge:        {RuleTooLarge, warning, "split it, or keep it out of the source with .sourceignore"},
 }
 
 func checkBuilds(c *cluster) {

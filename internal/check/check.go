@@ -23,6 +23,7 @@ const (
 	RuleBuildFailed         = "build-failed"
 	RuleDuplicateObject     = "duplicate-object"
 	RuleUnsetVariable       = "unset-variable"
+	RuleTooLarge            = "too-large"
 	RuleNotChecked          = "not-checked"
 	RuleMissingSource       = "missing-source"
 	RuleMissingDependency   = "missing-dependency"

@@ -37,9 +37,14 @@ func checkDecryption(c *cluster) {
 				rule: RuleNoDecryption, severity: warning, at: o.Object, fix: fix,
 				message: fmt.Sprintf("%s is encrypted, but %s has no spec.decryption", o, a),
 			}
-			// A custom kind may allow a field of that name.
-			if builtInKinds()[o.id.kind] || isFlux(o.id.Group) {
+			switch {
+			case o.is(secret) && len(o.body().sub("data")) > 0, isFlux(o.id.Group):
 				d.severity, d.stops = failure, a.applied
+			case o.is(secret), o.is(configMap):
+				// kustomize-controller drops the sops field from an object that is
+				// otherwise well typed, before it looks for that field.
+				d.severity = failure
+				d.message += ", so the cluster gets the ciphertext for its values"
 			}
 			c.report(d)
 		}

@@ -36,15 +36,16 @@ var fluxKinds = map[string]struct {
 // checkFluxKind holds a kind against the version and the components of Flux.
 func (f *crdFinder) checkFluxKind(o *object, gvk schema.GroupVersionKind) {
 	about, known := fluxKinds[gvk.Kind]
-	if !known {
+	if gvk.Group == tree.OperatorGroup {
 		return
 	}
 	if slices.ContainsFunc(f.inGit[o.id.kind], func(definition *object) bool { return servesVersion(definition, gvk.Version) }) {
 		return
 	}
-	switch {
+	switch certain := f.flux.minor <= newestFlux.minor; {
+	case !known:
+		f.reportUnserved(o, certain, "Flux has no such kind", "correct the kind; case counts")
 	case o.GetAPIVersion() != about.apiVersion:
-		certain := f.flux.minor <= newestFlux.minor
 		f.reportUnserved(o, certain, "Flux has no such API", "write it as "+about.apiVersion)
 	case f.flux.minor < about.since:
 		f.reportUnserved(o, true, fmt.Sprintf("that came with Flux 2.%d, and this cluster gets %s", about.since, f.flux), "upgrade Flux")

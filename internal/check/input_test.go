@@ -30,9 +30,9 @@ func TestBadInputHidesNothingElse(t *testing.T) {
 		"a title line":       {files{"a/a.yaml": "My settings\n" + settings}, "error build-failed: a/a.yaml"},
 		"a path out":         {files{"a/kustomization.yaml": "resources: [../../../etc/passwd]"}, "error: a/kustomization.yaml"},
 		"a folder in itself": {files{"a/kustomization.yaml": "resources: [../a]"}, "error build-failed: a/kustomization.yaml"},
-		"an alias bomb":      {files{"a/a.yaml": settings + bomb}, ": a/a.yaml"},
+		"an alias bomb":      {files{"a/a.yaml": settings + bomb}, "warning too-large: a/a.yaml"},
 		"deep nesting":       {files{"a/a.yaml": settings + "data: " + strings.Repeat("[", 5000) + strings.Repeat("]", 5000)}, ": a/a.yaml"},
-		"a file of 17 MiB":   {files{"a/a.yaml": strings.Repeat("#", 17<<20)}, "warning not-checked: larger than 16 MiB"},
+		"a file of 17 MiB":   {files{"a/a.yaml": strings.Repeat("#", 17<<20)}, "warning too-large: larger than 16 MiB"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			repository := installed().with(c.files).with(files{top: syncOf("a") + syncOf("b"), "b/b.yaml": oldSource})

@@ -101,6 +101,10 @@ func TestRules(t *testing.T) {
 			files: files{top: objectOf("v1 Deployment default/web")},
 			want:  []string{"error missing-crd: Kubernetes has no such API"},
 		},
+		"a misspelt kind of Flux": {
+			files: files{top: strings.Replace(syncOf("a"), "kind: Kustomization", "kind: kustomization", 1)},
+			want:  []string{"error missing-crd: Flux has no such kind"},
+		},
 		"a kind that the cluster serves": {
 			files: files{top: certManager + issuer},
 			opts:  check.Options{Serves: func(_, kind string) bool { return kind == "ClusterIssuer" }},

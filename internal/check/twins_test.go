@@ -28,7 +28,7 @@ func TestTwins(t *testing.T) {
 				if want := path.Join(twin.Dir(), twin.File); f.File != want || f.Line == 0 || f.Fix == "" || f.BlocksRoot {
 					t.Errorf("got %+v, want a fix and a line of %s", f, want)
 				}
-				if subject := strings.ToLower(f.Subject.Kind) + "/" + f.Subject.Namespace + "/" + f.Subject.Name; f.Rule != check.RuleDependencyCycle && subject != twin.Object {
+				if subject := strings.ToLower(f.Subject.Kind) + "/" + f.Subject.Namespace + "/" + f.Subject.Name; f.Rule != check.RuleDependencyCycle && twin.Flux != "" && subject != twin.Object {
 					t.Errorf("the subject is %s, want %s", subject, twin.Object)
 				}
 			}

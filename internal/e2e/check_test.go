@@ -60,6 +60,8 @@ func TestCheckAgreesWithFlux(t *testing.T) {
 	})
 	w.step("the controllers agree", func(w world) {
 		w.Eventually("each twin to settle", func() error { return judgeTwins(all, w.fluxStates(), "") })
+		w.contains(w.secret("default", "ciphertext-broken")["password"], "ENC[")
+		w.equal("the decrypted password", w.secret("default", "ciphertext-fixed")["password"], twins.Password)
 	})
 	w.step("a retry mends nothing", func(w world) {
 		for _, twin := range all {
@@ -113,7 +115,7 @@ func judgeTwins(all []twins.Twin, states map[string]fluxState, token string) err
 	var faults []error
 	for _, twin := range all {
 		state := states[twin.Object]
-		if twin.Broken {
+		if twin.Broken && twin.Flux != "" {
 			if state.ready != "False" || !strings.Contains(state.message, twin.Flux) || token != "" && state.handled != token {
 				faults = append(faults, fmt.Errorf("%s is %+v, want a failure with %q", twin.Object, state, twin.Flux))
 			}

@@ -18,6 +18,10 @@ import (
 	"github.com/pilotlight-sh/pilotlight/secrets"
 )
 
+// Password is the value in each twin's Secret, which is default/NAME. It is
+// valid base64, so that it suits both data and stringData.
+const Password = "correcthorse"
+
 //go:embed cases
 var cases embed.FS
 
@@ -36,6 +40,7 @@ type Twin struct {
 	Finding string `json:"finding"`
 	// Object, as in "kustomization/flux-system/name", never turns Ready in the
 	// broken twin, and Flux is a part of the reason that its controller gives.
+	// If Flux is empty, the controller does not notice the fault.
 	Object string `json:"object"`
 	Flux   string `json:"flux"`
 }
@@ -74,7 +79,7 @@ func (t *Twin) render(file, clusterPath string, recipients map[string]string) er
 		},
 		"configMap": t.configMap,
 		"release":   t.release,
-		"secret":    func(key string) (string, error) { return t.secret(recipients[key]) },
+		"secret":    func(key, field string) (string, error) { return t.secret(recipients[key], field) },
 	}).ParseFS(cases, file)
 	if err != nil {
 		return err
@@ -133,8 +138,8 @@ spec:
       sourceRef: {kind: GitRepository, name: flux-system, namespace: flux-system}`, t.Name, namespace, t.Dir())
 }
 
-func (t *Twin) secret(recipient string) (string, error) {
-	plain := fmt.Sprintf("apiVersion: v1\nkind: Secret\nmetadata:\n  name: %s\n  namespace: default\nstringData:\n  password: correct-horse\n", t.Name)
+func (t *Twin) secret(recipient, field string) (string, error) {
+	plain := fmt.Sprintf("apiVersion: v1\nkind: Secret\nmetadata:\n  name: %s\n  namespace: default\n%s:\n  password: %s\n", t.Name, field, Password)
 	encrypted, err := secrets.EncryptSecret([]byte(plain), secrets.Rule{Recipients: []string{recipient}})
 	return string(encrypted), err
 }
