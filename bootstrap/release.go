@@ -115,11 +115,6 @@ func (u *up) planInstall(ctx context.Context, name string, release tree.Release,
 			u.say(report.Info, "an earlier install of %s was cut short; its abandoned revision will be cleared", name)
 		}
 	}
-	if !slices.ContainsFunc(objects, func(o *unstructured.Unstructured) bool {
-		return o.GetKind() == kindInstance || o.GetKind() == kindDeployment
-	}) {
-		err = report.Errorf(report.Refused, "the chart %s does not install %s", wanted.Chart.Name(), name).WithHint("check the address in %s", release.Source.File)
-	}
 	if installed = cmp.Or(installed, u.installedOperatorVersion()); wanted.Chart.Name() == operatorName && versions.Less(version, installed) && u.operatorChart.Version == "" {
 		err = report.Errorf(report.Refused, "this would downgrade %s from %s to %s", name, installed, version).
 			WithHint("say which to run with --operator-version, and add --update if git is to change")
@@ -128,7 +123,20 @@ func (u *up) planInstall(ctx context.Context, name string, release tree.Release,
 		Title:  "Install " + name,
 		Writes: []Change{change},
 		Apply:  func(ctx context.Context) error { return helm.New(u.cluster).Install(ctx, wanted) },
-	}}, errors.Join(err, u.guardKinds(name, release, objects))
+	}}, errors.Join(err, u.guardChart(name, release, objects), u.guardKinds(name, release, objects))
+}
+
+// guardChart refuses a chart that would leave the cluster with no FluxInstance
+// kind, as one at a mistyped address does.
+func (u *up) guardChart(name string, release tree.Release, objects []*unstructured.Unstructured) error {
+	served, err := u.cluster.Serves(operatorAPI, kindInstance)
+	if err != nil || served || slices.ContainsFunc(objects, func(object *unstructured.Unstructured) bool {
+		return object.GetName() == instanceCRD || object.GetKind() == kindInstance
+	}) {
+		return err
+	}
+	return report.Errorf(report.Refused, "the chart %s does not install %s with its CRDs", release.Chart, name).
+		WithHint("check the chart's address; if git sets installCRDs to false, apply the operator's CRDs first")
 }
 
 // guardKinds refuses a chart that needs a kind which only the tree would bring.
