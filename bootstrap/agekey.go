@@ -7,12 +7,11 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/pilotlight-sh/pilotlight/internal/draft"
 	"github.com/pilotlight-sh/pilotlight/internal/plan"
+	"github.com/pilotlight-sh/pilotlight/internal/rekey"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/internal/tree"
 	"github.com/pilotlight-sh/pilotlight/secrets"
@@ -28,6 +27,9 @@ type KeyOptions struct {
 	Key secrets.Keyring
 	// Passphrase, if set, is asked to unlock a key file that is found that way.
 	Passphrase func(source string) (string, error)
+	// Recipients are more public keys to encrypt to, such as a backup key's.
+	// Their private keys stay out of the cluster.
+	Recipients []string
 }
 
 // clusterKey is the age key that this cluster's new files are encrypted to.
@@ -85,31 +87,49 @@ func (u *up) chooseKey() (secrets.Keyring, error) {
 	if err != nil {
 		return secrets.Keyring{}, err
 	}
-	inTree := recipientsOf(u.draft.Before().Ciphertext())
-	if len(inTree) > 0 {
-		held := u.keys.Only(inTree...)
-		if key, found := firstKey(held.Only(rule.Recipients...), held); found {
+	if inTree := recipientsOf(u.draft.Before().Ciphertext()); len(inTree) > 0 {
+		if key, found := u.keyAmong(union(rule.Recipients, inTree), inTree); found {
 			return key, nil
 		}
 		return secrets.Keyring{}, errKeyRefused
 	}
 	if isOwn && len(rule.Recipients) > 0 {
-		if key, found := firstKey(u.keys.Only(rule.Recipients...)); found {
+		if key, found := u.keyAmong(rule.Recipients, rule.Recipients); found {
 			return key, nil
 		}
 		return secrets.Keyring{}, u.missingKey("this cluster's files",
-			secrets.ConfigFile+" encrypts those under "+u.path+" to "+strings.Join(rule.Recipients, ", "))
+			rule.Config+" encrypts those under "+u.path+" to "+strings.Join(rule.Recipients, ", "))
 	}
 
-	free := u.keys
+	free := keysWithout(u.keys, u.opts.Keys.Recipients)
 	if u.opts.Keys.Key.Empty() && !free.Empty() {
-		taken := u.otherClustersRecipients()
-		free = free.Only(slices.DeleteFunc(free.Recipients(), func(r string) bool { return slices.Contains(taken, r) })...)
+		free = keysWithout(free, u.otherClustersRecipients())
 	}
 	if key, found := firstKey(u.keys.Only(u.live.keys.Recipients()...), free.Only(rule.Recipients...), free, u.live.keys); found {
 		return key, nil
 	}
 	return u.generateKey()
+}
+
+// keyAmong picks one of the usable recipients' keys, if the user holds any. The
+// one that the cluster has comes first, and then the order given, in which a
+// backup key is last.
+func (u *up) keyAmong(order, usable []string) (secrets.Keyring, bool) {
+	held := u.keys.Only(usable...)
+	if held.Empty() {
+		return held, false
+	}
+	var choices []secrets.Keyring
+	for _, keys := range []secrets.Keyring{u.live.keys.Only(usable...), keysWithout(held, u.opts.Keys.Recipients), held} {
+		for _, recipient := range order {
+			choices = append(choices, keys.Only(recipient))
+		}
+	}
+	return firstKey(choices...)
+}
+
+func keysWithout(keys secrets.Keyring, unwanted []string) secrets.Keyring {
+	return keys.Only(rekey.Without(keys.Recipients(), unwanted)...)
 }
 
 // firstKey returns the first identity of the first keyring that has any.
@@ -148,68 +168,19 @@ func (u *up) otherClusters() []string {
 	return slices.DeleteFunc(slices.Clone(u.clusters()), func(cluster string) bool { return cluster == u.path })
 }
 
+func ciphertextOf(files fs.FS, cluster string) []tree.EncryptedFile {
+	return tree.Render(files, tree.Options{Path: cluster}).Ciphertext()
+}
+
 // otherClustersRecipients lists the keys that a second cluster must not take
 // unless it is told to: each would open the first one's secrets.
 func (u *up) otherClustersRecipients() []string {
 	var taken []string
 	for _, other := range u.otherClusters() {
-		rule, _ := u.ruleAt(sampleFile(other))
-		taken = union(taken, rule.Recipients, recipientsOf(tree.Render(u.repo.FS(), tree.Options{Path: other}).Ciphertext()))
+		rule, _ := rekey.RuleFor(u.draft.FS(), rekey.SampleFile(other))
+		taken = union(taken, rule.Recipients, recipientsOf(ciphertextOf(u.repo.FS(), other)))
 	}
 	return taken
-}
-
-// sampleFile stands for any Secret that a user might encrypt in a folder.
-func sampleFile(dir string) string { return path.Join(dir, "secret.sops.yaml") }
-
-// ruleAt gives the creation rule for a file, or the zero Rule.
-func (u *up) ruleAt(file string) (secrets.Rule, error) {
-	config, err := fs.ReadFile(u.draft.FS(), secrets.ConfigFile)
-	if errors.Is(err, fs.ErrNotExist) {
-		return secrets.Rule{}, nil
-	} else if err != nil {
-		return secrets.Rule{}, err
-	}
-	rule, _, err := secrets.RuleFor(config, file)
-	return rule, err
-}
-
-// clusterRule gives the rule for the cluster's folder, and whether it is the
-// cluster's own rather than one that happens to cover it.
-func (u *up) clusterRule() (secrets.Rule, bool, error) {
-	rule, err := u.ruleAt(sampleFile(u.path))
-	if err != nil || len(rule.Recipients) == 0 {
-		return rule, false, err
-	}
-	neighbour, err := u.ruleAt(sampleFile(path.Join(path.Dir(u.path), "another-cluster")))
-	isOwn := neighbour.PathRegex != rule.PathRegex || len(neighbour.Recipients) == 0 ||
-		definesFlux(u.draft.Before()) && len(u.otherClusters()) == 0
-	return rule, isOwn, err
-}
-
-// ruleFor gives a rule that encrypts file to the cluster's key, and adds one to
-// .sops.yaml if there is none, so that the sops program does the same.
-func (u *up) ruleFor(file string) (secrets.Rule, error) {
-	key, err := u.ownKey()
-	if err != nil {
-		return secrets.Rule{}, err
-	}
-	rule, err := u.ruleAt(file)
-	if err != nil || !key.Only(rule.Recipients...).Empty() {
-		return rule, err
-	}
-	dir := path.Dir(file)
-	if draft.Within(u.path, file) {
-		dir = u.path
-	}
-	rule = secrets.Rule{PathRegex: `.*\.ya?ml$`, Recipients: key.Recipients(), EncryptedRegex: "^(data|stringData)$"}
-	if dir != "." {
-		rule.PathRegex = "^" + regexp.QuoteMeta(dir) + "/" + rule.PathRegex
-	}
-	u.draft.Because("Encrypt the secrets under " + dir + " to the cluster's age key")
-	return rule, u.draft.Edit(secrets.ConfigFile, func(config []byte) ([]byte, error) {
-		return secrets.AddRule(config, rule, file)
-	})
 }
 
 // defineKey settles the key, if the tree decrypts at all.
@@ -219,7 +190,7 @@ func (u *up) defineKey(context.Context) error {
 	}
 	if u.keysFromCluster {
 		u.warn("this machine has no age key, so the cluster's own copy is used",
-			"a rebuild needs that key: see that it is backed up, or save it from the Secret in "+u.live.namespace+" now")
+			"a rebuild needs that key: unless it is backed up, save it now with `pilotlight secrets export-key FILE`")
 	}
 	if _, err := u.ownKey(); err != nil {
 		if errors.Is(u.key.err, errKeyRefused) {
@@ -227,11 +198,15 @@ func (u *up) defineKey(context.Context) error {
 		}
 		return u.key.err
 	}
-	if definesFlux(u.draft.Before()) {
-		return nil
+	if err := checkRecipients(u.opts.Keys.Recipients); err != nil {
+		return err
 	}
-	_, err := u.ruleFor(sampleFile(u.path))
-	return err
+	if !definesFlux(u.draft.Before()) {
+		if _, err := u.ruleFor(rekey.SampleFile(u.path)); err != nil {
+			return err
+		}
+	}
+	return u.settle(u.recipientConflicts)
 }
 
 // planKeyFile puts a new key on disk. It comes before every other change, so

@@ -24,6 +24,11 @@ import (
 // planSecret sets some values of a Secret, and removes those that are nil. The
 // other keys of a live Secret stay, whoever wrote them.
 func planSecret(cluster *kube.Client, ref report.Ref, live *corev1.Secret, values map[string][]byte) plan.Plan {
+	return planSecretAs(kube.FieldManager, cluster, ref, live, values)
+}
+
+// planSecretAs is planSecret with the field manager for a Secret that exists.
+func planSecretAs(manager string, cluster *kube.Client, ref report.Ref, live *corev1.Secret, values map[string][]byte) plan.Plan {
 	change := Change{Verb: report.Update, Ref: ref}
 	if live == nil {
 		change.Verb, live = report.Create, &corev1.Secret{}
@@ -46,7 +51,7 @@ func planSecret(cluster *kube.Client, ref report.Ref, live *corev1.Secret, value
 	}
 	return plan.Plan{{Title: "Write " + ref.String(), Writes: []Change{change}, Apply: func(ctx context.Context) error {
 		if change.Verb == report.Update {
-			return cluster.MergePatch(ctx, "v1", ref, map[string]any{"data": data})
+			return cluster.MergePatchAs(ctx, manager, "v1", ref, map[string]any{"data": data})
 		}
 		secret := newObject("v1", ref)
 		secret.Object["data"] = data

@@ -64,16 +64,17 @@ func (u *up) decryptingWith(ref report.Ref) []*tree.Kustomization {
 // the user's other keys nor another tenant's end up in it.
 func (u *up) keysFor(ref report.Ref) secrets.Keyring {
 	var needed []string
+	all := u.key.Merge(u.keys)
 	for _, user := range u.decryptingWith(ref) {
 		for _, file := range user.Encrypted {
 			// Any one identity opens a file. A personal or backup key stays out.
-			if opener, found := firstKey(u.keys.Only(needed...).Only(file.Recipients...),
-				u.key.Only(file.Recipients...), u.keys.Only(file.Recipients...)); found {
+			if opener, found := firstKey(all.Only(needed...).Only(file.Recipients...), u.key.Only(file.Recipients...),
+				keysWithout(all, u.opts.Keys.Recipients).Only(file.Recipients...), all.Only(file.Recipients...)); found {
 				needed = union(needed, opener.Recipients())
 			}
 		}
 	}
-	keys := u.keys.Only(needed...)
+	keys := all.Only(needed...)
 	if keys.Empty() || ref.Namespace == u.draft.Tree().Root.Namespace {
 		keys = u.key.Merge(keys)
 	}
@@ -91,17 +92,20 @@ func (u *up) planKeySecret(ctx context.Context, ref report.Ref) (plan.Plan, erro
 	if live != nil {
 		present = live.Data
 	}
-	keys, held := u.keysFor(ref), keysIn(present).Recipients()
-	missing := keys.Only(slices.DeleteFunc(keys.Recipients(), func(r string) bool { return slices.Contains(held, r) })...)
+	missing := keysWithout(u.keysFor(ref), keysIn(present).Recipients())
 	if missing.Empty() && live != nil {
 		return nil, nil
 	}
+	// The keyring is empty only beside a refusal, in the plan of a dry run.
+	return planSecret(u.cluster, ref, live, map[string][]byte{freeKeyEntry(present): append([]byte{}, missing.Marshal()...)}), nil
+}
+
+func freeKeyEntry(present map[string][]byte) string {
 	name := "age" + ageKeySuffix
 	for n := 2; present[name] != nil; n++ {
 		name = "age-" + strconv.Itoa(n) + ageKeySuffix
 	}
-	// The keyring is empty only beside a refusal, in the plan of a dry run.
-	return planSecret(u.cluster, ref, live, map[string][]byte{name: append([]byte{}, missing.Marshal()...)}), nil
+	return name
 }
 
 // earlyNeed is a Secret without which Flux cannot get as far as applying it.

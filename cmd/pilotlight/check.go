@@ -56,7 +56,7 @@ cluster in it. Only what is certain to fail is an error, and exits with 3.`,
 	flags.SortFlags = false
 	repository.add(flags)
 	flags.Lookup("path").Usage = "the cluster's `folder` in the repository (default each cluster)"
-	keys.add(flags)
+	keys.addFile(flags)
 	flags.StringVar(&opts.Kubernetes, "kubernetes-version", "", "the `version` of Kubernetes to check against (default "+check.AssumedKubernetes+")")
 	flags.StringVar(&opts.Flux, "flux-version", "", "the `version` of Flux to check against (default git's)")
 	flags.StringVar(&opts.NetBirdURL, "netbird-management-url", "", "the `address` of the NetBird server that your key is for")

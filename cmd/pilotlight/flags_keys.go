@@ -9,13 +9,22 @@ import (
 )
 
 // keyFlags are the flags that name the age key.
-type keyFlags struct{ file string }
+type keyFlags struct {
+	file       string
+	recipients []string
+}
 
 func (f *keyFlags) add(flags *pflag.FlagSet) {
+	f.addFile(flags)
+	flags.StringSliceVar(&f.recipients, "age-recipient", nil, "one more public `key` to encrypt to, such as a backup key's")
+}
+
+// addFile is add for a command that encrypts nothing.
+func (f *keyFlags) addFile(flags *pflag.FlagSet) {
 	flags.StringVar(&f.file, "age-key-file", "", "a `file` with the cluster's age key (default where sops looks)")
 }
 
 func (f *keyFlags) read(ctx context.Context, a *app) (bootstrap.KeyOptions, error) {
 	key, err := a.readAgeKey(ctx, "age-key-file", f.file)
-	return bootstrap.KeyOptions{Key: key, Passphrase: a.passphrase(ctx)}, err
+	return bootstrap.KeyOptions{Key: key, Passphrase: a.passphrase(ctx), Recipients: f.recipients}, err
 }

@@ -53,7 +53,10 @@ func (a *app) readFile(flag, name string) ([]byte, error) {
 	} else {
 		a.stdinTakenBy = flag
 	}
+	return readLimited(source, reader)
+}
 
+func readLimited(source string, reader io.Reader) ([]byte, error) {
 	data, err := io.ReadAll(io.LimitReader(reader, maxInput+1))
 	switch {
 	case err != nil:

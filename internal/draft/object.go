@@ -1,7 +1,6 @@
 package draft
 
 import (
-	"encoding/base64"
 	"errors"
 	"fmt"
 	"maps"
@@ -38,39 +37,22 @@ func (d *Draft) editObject(object *tree.Object, change edit) error {
 }
 
 func applyTo(object *tree.Object, data []byte, change edit) ([]byte, error) {
-	edited, err := change(data, yamledit.Selector{Kind: object.GetKind(), Name: object.GetName()})
+	doc := yamledit.Selector{Kind: object.GetKind(), Name: object.GetName(), Namespace: object.GetNamespace()}
+	edited, err := change(data, doc)
+	if errors.Is(err, yamledit.ErrNoDocument) {
+		doc.Namespace = "" // An overlay may have moved it.
+		edited, err = change(data, doc)
+	}
 	if errors.Is(err, yamledit.ErrNoDocument) {
 		return nil, fmt.Errorf("%s %s is generated or renamed on its way to the cluster", object.GetKind(), object.GetName())
 	}
 	return edited, err
 }
 
-// SetSecret changes values of a Secret in the sops file that defines it. A nil
-// value removes the key. The file keeps its other keys and its recipients.
-func (d *Draft) SetSecret(secret *tree.Object, keys secrets.Keyring, values map[string][]byte) error {
-	return d.Edit(secret.File, func(data []byte) ([]byte, error) {
-		return keys.Edit(data, secrets.YAML, func(plain []byte) ([]byte, error) {
-			return applyTo(secret, plain, func(plain []byte, doc yamledit.Selector) (_ []byte, err error) {
-				for _, key := range slices.Sorted(maps.Keys(values)) {
-					if plain, err = setSecretValue(plain, doc, secret, key, values[key]); err != nil {
-						return nil, err
-					}
-				}
-				return plain, nil
-			})
-		})
-	})
-}
-
-// setSecretValue writes to the field that the file already uses.
-func setSecretValue(plain []byte, doc yamledit.Selector, secret *tree.Object, key string, value []byte) ([]byte, error) {
-	stringData, _ := secret.Object["stringData"].(map[string]any)
-	field, text := "data", base64.StdEncoding.EncodeToString(value)
-	if stringData[key] != nil || secret.Object["data"] == nil {
-		field, text = "stringData", string(value)
-	}
-	if value == nil {
-		return yamledit.Delete(plain, doc, []string{field, key})
-	}
-	return yamledit.Set(plain, doc, []string{field, key}, text)
+// Fork returns a copy to try edits on.
+func (d *Draft) Fork() *Draft {
+	fork := *d
+	fork.created, fork.closed, fork.reasons = slices.Clone(d.created), slices.Clone(d.closed), slices.Clone(d.reasons)
+	fork.edits = maps.Clone(d.edits)
+	return &fork
 }

@@ -146,9 +146,14 @@ func normalized(obj *unstructured.Unstructured) (*unstructured.Unstructured, err
 // MergePatch changes an object that exists, by a JSON merge patch. If it does
 // not exist, the error satisfies apierrors.IsNotFound.
 func (c *Client) MergePatch(ctx context.Context, apiVersion string, ref report.Ref, patch any) error {
+	return c.MergePatchAs(ctx, FieldManager, apiVersion, ref, patch)
+}
+
+// MergePatchAs is MergePatch under another field manager.
+func (c *Client) MergePatchAs(ctx context.Context, manager, apiVersion string, ref report.Ref, patch any) error {
 	body, err := json.Marshal(patch)
 	if err == nil {
-		err = c.api.Patch(ctx, stub(apiVersion, ref), client.RawPatch(types.MergePatchType, body), client.FieldOwner(FieldManager))
+		err = c.api.Patch(ctx, stub(apiVersion, ref), client.RawPatch(types.MergePatchType, body), client.FieldOwner(manager))
 	}
 	if err != nil {
 		return writeFailure("change", ref, err)

@@ -1,0 +1,154 @@
+package bootstrap
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/pilotlight-sh/pilotlight/internal/kube"
+	"github.com/pilotlight-sh/pilotlight/internal/plan"
+	"github.com/pilotlight-sh/pilotlight/internal/ready"
+	"github.com/pilotlight-sh/pilotlight/internal/rekey"
+	"github.com/pilotlight-sh/pilotlight/internal/report"
+	"github.com/pilotlight-sh/pilotlight/internal/tree"
+	"github.com/pilotlight-sh/pilotlight/secrets"
+)
+
+// weighUsers goes through the live Kustomizations that have an old key. It
+// returns those to wait for, and notes those that no wait would settle.
+func (r *rotation) weighUsers(ctx context.Context) ([]report.Ref, error) {
+	var awaited []report.Ref
+	for _, secret := range r.copies {
+		if !r.holdsOld(secret) {
+			continue
+		}
+		if r.opts.Wait == WaitNone {
+			r.needs = union(r.needs, []string{"--wait=none does not wait for Flux to apply the commit"})
+		}
+		for _, user := range secret.users {
+			ref := kube.RefOf(user)
+			follows, err := r.followsBranch(ctx, user)
+			switch {
+			case err != nil:
+				return nil, err
+			case !follows:
+				r.needs = append(r.needs, ref.String()+" reads another source, whose files may need it")
+			case len(r.left) > 0 && !slices.ContainsFunc(r.draft.Tree().Kustomizations, func(k *tree.Kustomization) bool { return k.Ref == ref }):
+				r.needs = append(r.needs, ref.String()+" is not in git, and may read a file that is left behind")
+			case len(r.draft.Commits()) == 0 && hasMovedTo(user, r.repo.Head()):
+			case isSuspended(user):
+				r.needs = append(r.needs, ref.String()+" is suspended at an earlier commit")
+			default:
+				awaited = append(awaited, ref)
+			}
+		}
+	}
+	return awaited, nil
+}
+
+func (r *rotation) followsBranch(ctx context.Context, user *unstructured.Unstructured) (bool, error) {
+	field := func(name string) string { return text(user, "spec", "sourceRef", name) }
+	if field("kind") != kindGitRepository {
+		return false, nil
+	}
+	ref := report.Ref{Kind: kindGitRepository, Namespace: cmp.Or(field("namespace"), user.GetNamespace()), Name: field("name")}
+	source, err := r.cluster.Get(ctx, sourceAPI, ref)
+	follows := followedBy(user, source)
+	return sameRepository(r.url, follows.url) && follows.branch == r.repo.Branch(), err
+}
+
+// hasMovedTo also holds for a Kustomization that has failed on the commit, as
+// with a broken workload: Flux never goes back to the one before.
+func hasMovedTo(kustomization *unstructured.Unstructured, commit string) bool {
+	at := func(field string) bool { return strings.HasSuffix(text(kustomization, "status", field), ":"+commit) }
+	condition, _ := kube.Condition(kustomization, "Ready")
+	return at("lastAppliedRevision") || at("lastAttemptedRevision") && condition.Status == "False"
+}
+
+func isSuspended(kustomization *unstructured.Unstructured) bool {
+	suspended, _, _ := unstructured.NestedBool(kustomization.Object, "spec", "suspend")
+	return suspended
+}
+
+// planRetirement takes the old keys out of every copy, or out of none. The root's
+// goes last, since it tells a second run which keys are old.
+func (r *rotation) planRetirement(awaited []report.Ref) plan.Plan {
+	if len(r.needs) > 0 {
+		return nil
+	}
+	var steps []plan.Plan
+	for _, secret := range slices.Backward(r.copies) {
+		_, unfinished := secret.data()[rotationEntry]
+		if gets := secret.live != nil && secret.keys.Only(r.key.Recipients()...).Empty(); !gets && !unfinished && !r.holdsOld(secret) {
+			continue
+		}
+		steps = append(steps, plan.Plan{{
+			Title:  "Retire the old key from " + secret.String(),
+			Writes: []Change{{Verb: report.Update, Ref: secret.Ref, Diff: "-" + r.old.String() + "\n"}},
+			Apply:  func(ctx context.Context) error { return r.retire(ctx, secret) },
+		}})
+	}
+	if len(steps) == 0 {
+		return nil
+	}
+	return plan.Sequence(slices.Insert(steps, 0, r.planCatchUp(awaited))...)
+}
+
+// planCatchUp waits until Flux has applied the very commit that was judged.
+func (r *rotation) planCatchUp(awaited []report.Ref) plan.Plan {
+	before, commits := r.repo.Head(), len(r.draft.Commits())
+	return plan.Plan{{Title: "Wait until Flux needs only the new key", Apply: func(ctx context.Context) error {
+		if commits > 0 && r.repo.Head() == before {
+			return report.Errorf(report.Failed, "the old key stays in the cluster, since the commit is not on %s yet", r.repo.Branch()).
+				WithHint("merge it, and run the command again")
+		}
+		if r.opts.Wait != WaitNone {
+			options := r.readyOptions(ready.Flux)
+			options.Also = awaited
+			for _, secret := range r.copies {
+				options.Touched = append(options.Touched, secret.Ref)
+			}
+			if err := r.waitMidway(ctx, options); err != nil {
+				r.warn("the cluster keeps both keys for now", "run the command again to retire the old one")
+				return err
+			}
+		}
+		head, err := r.repo.RemoteHead(ctx)
+		if err == nil && head != r.repo.Head() {
+			return fmt.Errorf("a later commit may use the old key: %w", errStale)
+		}
+		return err
+	}}}
+}
+
+// retire reads the Secret afresh, since Flux may have rewritten it. The new key
+// ends up where the old one was, in one write.
+func (r *rotation) retire(ctx context.Context, secret *keySecret) error {
+	if err := secret.read(ctx, r.cluster); err != nil {
+		return err
+	}
+	var staying secrets.Keyring
+	var stale []string
+	for _, name := range sortedKeys(secret.data()) {
+		switch keys := secret.keysOfEntry(name); {
+		case name == rotationEntry:
+		case rekey.Overlap(keys.Recipients(), r.old.Recipients()):
+			stale = append(stale, name)
+		default:
+			staying = staying.Merge(keys)
+		}
+	}
+	values := map[string][]byte{rotationEntry: nil}
+	for _, name := range stale {
+		values[name] = nil
+	}
+	if moving := keysWithout(r.key.Merge(secret.keys), union(r.old.Recipients(), staying.Recipients())); !moving.Empty() {
+		values[append(stale, freeKeyEntry(secret.data()))[0]] = moving.Marshal()
+	}
+	_, err := planSecret(r.cluster, secret.Ref, secret.live, values).Run(ctx, nil)
+	return err
+}

@@ -1,0 +1,204 @@
+package bootstrap
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/pilotlight-sh/pilotlight/internal/draft"
+	"github.com/pilotlight-sh/pilotlight/internal/kube"
+	"github.com/pilotlight-sh/pilotlight/internal/report"
+	"github.com/pilotlight-sh/pilotlight/internal/tree"
+	"github.com/pilotlight-sh/pilotlight/secrets"
+)
+
+// SetSecretOptions are the options of SetSecret.
+type SetSecretOptions struct {
+	AmendOptions
+	Namespace, Name string
+	// Type is that of a new Secret, such as kubernetes.io/tls. It may be empty.
+	Type string
+	// Values reach the cluster byte for byte. The Secret's other keys stay.
+	Values map[string][]byte
+}
+
+// SetSecret commits values of a Secret, encrypted, where Flux will apply them:
+// in the file that defines it, or else in a new one.
+func SetSecret(ctx context.Context, opts SetSecretOptions) (Result, error) {
+	if err := opts.validate(); err != nil {
+		return Result{Changes: []Change{}}, err
+	}
+	return amend(ctx, opts.upOptions(), func(ctx context.Context, u *up) (amendment, error) {
+		secret := wantedSecret{Ref: secretRef(opts.Namespace, opts.Name), kind: opts.Type, values: map[string][]byte{}}
+		for key, value := range opts.Values {
+			secret.values[key] = append([]byte{}, value...) // nil would remove the key.
+		}
+		if err := u.setSecret(ctx, secret); err != nil {
+			return amendment{}, err
+		}
+		inGit := secret.in(u.draft.Tree())
+		for _, value := range secret.values {
+			// Masking a value that is also a name would garble the report.
+			if !strings.Contains(inGit.File+" "+secret.String(), strings.TrimSpace(string(value))) {
+				u.conceal(string(value))
+			}
+		}
+		return amendment{awaited: []report.Ref{inGit.Owner.Ref}}, nil
+	})
+}
+
+// validate quotes nothing, since a value may have been typed in the wrong place.
+func (o SetSecretOptions) validate() error {
+	var errs []error
+	if len(validation.IsDNS1123Label(o.Namespace))+len(validation.IsDNS1123Subdomain(o.Name)) > 0 {
+		errs = append(errs, usage("the Secret is not named as NAMESPACE/NAME", "use lowercase letters, digits and hyphens, as in vpn/auth"))
+	}
+	if len(o.Values) == 0 {
+		errs = append(errs, usage("there is no value to set", "give a KEY, --from-file, or a --from-env-file with a line KEY=value"))
+	}
+	if slices.ContainsFunc(sortedKeys(o.Values), func(key string) bool { return len(validation.IsConfigMapKey(key)) > 0 }) {
+		errs = append(errs, usage("a Secret's key has only letters, digits, '-', '_' and '.'",
+			"give the key alone: its value comes from the prompt, standard input or a file"))
+	}
+	if o.Type != "" && len(validation.IsQualifiedName(o.Type)) > 0 {
+		errs = append(errs, usage("--type is not the type of a Secret", "give one such as kubernetes.io/tls"))
+	}
+	return errors.Join(errs...)
+}
+
+// wantedSecret is what a Secret is to hold, among other keys.
+type wantedSecret struct {
+	report.Ref
+	kind   string
+	values map[string][]byte
+}
+
+func (s wantedSecret) in(t *tree.Tree) *tree.Object {
+	return t.Find("", kindSecret, s.Namespace, s.Name)
+}
+
+// arrives reports whether Flux would give the cluster exactly these values.
+func (s wantedSecret) arrives(t *tree.Tree) bool {
+	inGit := s.in(t)
+	if inGit == nil || inGit.Sealed || !inGit.Encrypted {
+		return false
+	}
+	applied := valuesOf(inGit.Unstructured)
+	return !slices.ContainsFunc(sortedKeys(s.values), func(key string) bool {
+		value, found := applied[key]
+		return !found || value != string(s.values[key])
+	})
+}
+
+func (u *up) setSecret(ctx context.Context, secret wantedSecret) error {
+	if slices.Contains(u.draft.Tree().KeySecrets(), secret.Ref) {
+		return report.Errorf(report.Refused, "%s holds the key that Flux decrypts with", secret.Ref).
+			WithHint("change that key with `pilotlight secrets rotate`")
+	}
+	u.draft.Because("Set " + strings.Join(sortedKeys(secret.values), ", ") + " in the " + secret.String())
+	inGit := secret.in(u.draft.Tree())
+	if inGit == nil {
+		return u.addSecret(ctx, secret)
+	}
+	if err := secret.guardValid(text(inGit.Unstructured, "type"), bytesOf(inGit.Unstructured)); err != nil || secret.arrives(u.draft.Tree()) {
+		return err
+	}
+	if err := u.editSecret(inGit, secret); err != nil || secret.arrives(u.draft.Tree()) {
+		return err
+	}
+	return report.Errorf(report.Refused, "a patch overrides the values of %s in %s", secret.Ref, inGit.File).
+		WithHint("change the value where it is set, with the sops program")
+}
+
+func (u *up) editSecret(inGit *tree.Object, secret wantedSecret) error {
+	_, decrypts := u.draft.Tree().KeySecret(inGit.Owner)
+	switch {
+	case !decrypts:
+		return report.Errorf(report.Refused, "%s defines %s, and %s does not decrypt it", inGit.File, secret.Ref, inGit.Owner).WithHint(decryptionHint)
+	case inGit.Generator != nil:
+		return report.Errorf(report.Refused, "%s generates %s", inGit.Generator.Ref(), secret.Ref).WithHint("change its inputs in %s", inGit.File)
+	case inGit.Object["immutable"] == true:
+		return report.Errorf(report.Refused, "%s is immutable", secret.Ref).WithHint("put the new value in a Secret of another name")
+	case inGit.Encrypted:
+		return u.draft.SetSecret(inGit, u.keys, secret.values)
+	}
+	rule, err := u.ruleFor(inGit.File)
+	if err != nil {
+		return err
+	}
+	u.warn(inGit.File+" was in the clear, and is encrypted from now on", "git's history keeps its former values, so change those too")
+	return u.draft.Edit(inGit.File, func(plain []byte) ([]byte, error) {
+		plain, err := draft.WithValues(plain, inGit, secret.values)
+		if err != nil {
+			return nil, err
+		}
+		return secrets.EncryptSecret(plain, rule)
+	})
+}
+
+const decryptionHint = "add decryption: {provider: sops, secretRef: {name: sops-age}} to the Kustomization's spec"
+
+// requiredKeys are those without which the API server rejects a type of Secret.
+var requiredKeys = map[corev1.SecretType][]string{
+	corev1.SecretTypeTLS:              {corev1.TLSCertKey, corev1.TLSPrivateKeyKey},
+	corev1.SecretTypeDockerConfigJson: {corev1.DockerConfigJsonKey},
+	corev1.SecretTypeSSHAuth:          {corev1.SSHAuthPrivateKey},
+}
+
+// guardValid refuses what the API server would, since that stops all else in
+// the same Kustomization. present is nil for a Secret that exists nowhere yet.
+func (s wantedSecret) guardValid(kind string, present map[string][]byte) error {
+	if kind = cmp.Or(kind, string(corev1.SecretTypeOpaque)); present != nil && cmp.Or(s.kind, kind) != kind {
+		return report.Errorf(report.Refused, "%s has the type %s, which cannot be changed", s.Ref, kind).
+			WithHint("leave out --type, or use another name")
+	}
+	all, size := map[string][]byte{}, 0
+	maps.Copy(all, present)
+	maps.Copy(all, s.values)
+	for _, value := range all {
+		size += len(value)
+	}
+	if size > corev1.MaxSecretSize {
+		return usage(s.String()+" would hold more than 1 MiB, which is Kubernetes's limit", "check that it is the right file, or use several Secrets")
+	}
+	required := requiredKeys[corev1.SecretType(cmp.Or(s.kind, kind))]
+	if slices.ContainsFunc(required, func(key string) bool { return len(all[key]) == 0 }) {
+		return usage("a Secret of this type needs "+strings.Join(required, " and "), "give each with --from-file KEY=FILE")
+	}
+	return nil
+}
+
+// adopt takes in what a Secret that was made by hand holds. Flux would drop
+// those keys when it first applies the new file.
+func (u *up) adopt(ctx context.Context, secret wantedSecret) (wantedSecret, error) {
+	live, err := u.cluster.Secret(ctx, secret.Namespace, secret.Name)
+	switch {
+	case err != nil:
+		return secret, err
+	case live == nil:
+		return secret, secret.guardValid("", nil)
+	case kube.ManagedByFlux(live) || len(live.OwnerReferences) > 0 || live.Labels["app.kubernetes.io/managed-by"] == "Helm":
+		return secret, report.Errorf(report.Refused, "%s belongs to a chart, a controller or a Kustomization outside this cluster's tree", secret.Ref).
+			WithHint("set the value where that reads it, or use a Secret of another name")
+	}
+	values := map[string][]byte{}
+	for key, value := range live.Data {
+		if _, given := secret.values[key]; !given {
+			values[key] = append([]byte{}, value...)
+		}
+	}
+	if err := secret.guardValid(string(live.Type), values); err != nil {
+		return secret, err
+	}
+	if len(values) > 0 {
+		u.say(report.Info, "%s was made by hand, so its other keys are committed too: %s", secret.Ref, strings.Join(sortedKeys(values), ", "))
+	}
+	maps.Copy(values, secret.values)
+	return wantedSecret{Ref: secret.Ref, kind: string(live.Type), values: values}, nil
+}

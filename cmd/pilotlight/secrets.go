@@ -1,0 +1,118 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pilotlight-sh/pilotlight/bootstrap"
+)
+
+var _ = register((*app).secretsCommand)
+
+func (a *app) secretsCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "secrets",
+		Short: "Keep encrypted Secrets in git, and look after the age key",
+		Long: `Secrets live in git, encrypted with sops to the cluster's age key, so that a
+rebuild brings them back. The files are those that the sops program reads and writes.`,
+		Example: `  pilotlight secrets set vpn/auth key
+  pilotlight secrets list`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
+	}
+	cmd.AddCommand(a.secretsSetCommand(), a.secretsListCommand(), a.secretsRotateCommand(), a.secretsExportCommand())
+	return cmd
+}
+
+func (a *app) secretsListCommand() *cobra.Command {
+	var repository repositoryFlags
+	var keys keyFlags
+	files := []bootstrap.SecretFile{}
+	cmd := &cobra.Command{
+		Use:   "list",
+		Short: "List the encrypted files, their recipients, and whether your key opens them",
+		Long: `Lists each sops file of --url, or else of the working copy around the current
+folder. It needs no cluster and no key, and shows no value.`,
+		Example: `  pilotlight secrets list --url https://github.com/OWNER/fleet
+  pilotlight secrets list --age-key-file backup.txt -o json`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			opts := bootstrap.ListSecretsOptions{Events: a.ui.Event}
+			if opts.Repository, err = a.readChecked(repository, ""); err != nil {
+				return err
+			}
+			if opts.Keys, err = keys.read(cmd.Context(), a); err != nil {
+				return err
+			}
+			if files, err = bootstrap.ListSecrets(cmd.Context(), opts); err == nil && a.output == outputText {
+				a.ui.Close()
+				a.ui.Println(secretsTable(files))
+			}
+			return err
+		},
+	}
+	cmd.Flags().SortFlags = false
+	repository.add(cmd.Flags())
+	cmd.Flags().Lookup("path").Usage = "list only the files of the cluster in this `folder`"
+	keys.addFile(cmd.Flags())
+	a.addOutput(cmd, func(errorText string) any {
+		return struct {
+			Files []bootstrap.SecretFile `json:"files"`
+			Error string                 `json:"error"`
+		}{files, errorText}
+	})
+	return cmd
+}
+
+func secretsTable(files []bootstrap.SecretFile) string {
+	if len(files) == 0 {
+		return "There is no encrypted file."
+	}
+	var text strings.Builder
+	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	_, _ = fmt.Fprint(table, "FILE\tOPENS\tRECIPIENTS") // A Builder never fails.
+	for _, file := range files {
+		opens, recipients := "no", file.Recipients
+		if file.Opens {
+			opens = "yes"
+		}
+		if file.OtherKeys {
+			recipients = append(recipients, "(not only age)")
+		}
+		_, _ = fmt.Fprintf(table, "\n%s\t%s\t%s", strings.Join(strings.Fields(file.File), " "), opens, strings.Join(recipients, ", "))
+	}
+	_ = table.Flush()
+	return text.String()
+}
+
+func (a *app) secretsExportCommand() *cobra.Command {
+	var opts bootstrap.ExportKeyOptions
+	var recipients []string
+	cmd := &cobra.Command{
+		Use:   "export-key FILE",
+		Short: "Save the age key of a living cluster, if you have lost yours",
+		Long: `Saves every age key that the cluster's Flux decrypts with. The file is readable
+only by you, and one that exists is never replaced. It needs no repository.`,
+		Example: "  pilotlight secrets export-key ~/.config/sops/age/keys.txt",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			opts.File, opts.Events = args[0], a.ui.Event
+			if recipients, err = bootstrap.ExportKey(cmd.Context(), opts); err == nil && a.output == outputText {
+				a.ui.Println(fmt.Sprintf("Saved the key of %s to %s. Keep a copy away from this machine.", strings.Join(recipients, ", "), opts.File))
+			}
+			return err
+		},
+	}
+	addClusterFlags(cmd.Flags(), &opts.Cluster)
+	a.addOutput(cmd, func(errorText string) any {
+		return struct {
+			File       string   `json:"file"`
+			Recipients []string `json:"recipients"`
+			Error      string   `json:"error"`
+		}{opts.File, append([]string{}, recipients...), errorText}
+	})
+	return cmd
+}

@@ -1,0 +1,60 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pilotlight-sh/pilotlight/bootstrap"
+	"github.com/pilotlight-sh/pilotlight/internal/report"
+	"github.com/pilotlight-sh/pilotlight/secrets"
+)
+
+const newKeyFlag = "new-age-key-file"
+
+func (a *app) secretsRotateCommand() *cobra.Command {
+	var opts bootstrap.RotateKeyOptions
+	result := bootstrap.RotateKeyResult{Result: bootstrap.Result{Changes: []bootstrap.Change{}}, LeftBehind: []bootstrap.Leftover{}}
+	cmd := &cobra.Command{
+		Use:   "rotate",
+		Short: "Replace the cluster's age key",
+		Long: `Adds the new key to the cluster, re-encrypts this cluster's files and updates
+.sops.yaml in one commit, waits for Flux, and then retires the old key. Other
+recipients stay. It is safe to stop: the same command finishes the job.
+
+Git's history still opens with the old key. If that has leaked, change the secrets too.`,
+		Example: `  pilotlight secrets rotate --new-age-key-file new-key.txt --dry-run
+  pilotlight secrets rotate --new-age-key-file new-key.txt`,
+		Args: cobra.NoArgs,
+	}
+	cmd.Flags().StringVar(&opts.NewKeyFile, newKeyFlag, "", "a `file` with the new age key, which is generated if it does not exist")
+	a.runsAmendment(cmd, func(ctx context.Context, _ []string, amend bootstrap.AmendOptions) (_ bootstrap.Result, err error) {
+		opts.AmendOptions = amend
+		if opts.NewKey, err = a.readNewKey(ctx, opts.NewKeyFile); err == nil {
+			result, err = bootstrap.RotateKey(ctx, opts)
+		}
+		return result.Result, err
+	})
+	a.documents[cmd] = func(errorText string) any {
+		return struct {
+			bootstrap.RotateKeyResult
+			Error string `json:"error"`
+		}{result, errorText}
+	}
+	return cmd
+}
+
+// readNewKey gives no key for a file that is yet to be generated.
+func (a *app) readNewKey(ctx context.Context, name string) (secrets.Keyring, error) {
+	if _, err := secrets.ParseKeyring(newKeyFlag, []byte(name)); err == nil {
+		return secrets.Keyring{}, report.Errorf(report.Usage, "--%s holds a key instead of a file's name", newKeyFlag).
+			WithHint("the shell's history has that key now; name a file that does not exist, and another is generated")
+	}
+	if _, err := os.Lstat(name); name != "-" && errors.Is(err, fs.ErrNotExist) {
+		return secrets.Keyring{}, nil
+	}
+	return a.readAgeKey(ctx, newKeyFlag, name)
+}

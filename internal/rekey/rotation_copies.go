@@ -1,0 +1,54 @@
+package rekey
+
+import (
+	"bytes"
+	"encoding/base64"
+	"errors"
+	"regexp"
+
+	"github.com/pilotlight-sh/pilotlight/internal/draft"
+)
+
+var (
+	privateKey = regexp.MustCompile(`AGE-SECRET-KEY-[0-9A-Z-]+`)
+	// encoded is base64 that is long enough to hold a private key.
+	encoded = regexp.MustCompile(`[A-Za-z0-9+/]{96,}={0,2}`)
+)
+
+// ReplaceCopies puts the new private key wherever an encrypted file holds an old
+// one, as a sops-age in git does. It follows Apply, and passes over the files
+// that an old key still opens: whoever has that key would get the new one.
+func (r Rotation) ReplaceCopies(d *draft.Draft) error {
+	var errs []error
+	for _, file := range Find(d.FS()) {
+		plain, err := r.Keys.DecryptUnverified(file.Data, file.Format)
+		if err != nil || Overlap(file.Recipients, r.Old.Recipients()) || bytes.Equal(r.withNewKey(plain), plain) {
+			continue
+		}
+		errs = append(errs, d.Edit(file.Name, func(data []byte) ([]byte, error) {
+			return r.Keys.Edit(data, file.Format, func(plain []byte) ([]byte, error) { return r.withNewKey(plain), nil })
+		}))
+	}
+	return errors.Join(errs...)
+}
+
+func (r Rotation) withNewKey(plain []byte) []byte {
+	return encoded.ReplaceAllFunc(r.swapKeys(plain), func(text []byte) []byte {
+		decoded, err := base64.StdEncoding.AppendDecode(nil, text)
+		if swapped := r.swapKeys(decoded); err == nil && !bytes.Equal(swapped, decoded) {
+			return base64.StdEncoding.AppendEncode(nil, swapped)
+		}
+		return text
+	})
+}
+
+// swapKeys also mends the comment that names a key file's public key.
+func (r Rotation) swapKeys(text []byte) []byte {
+	for _, recipient := range r.Old.Recipients() {
+		if old := privateKey.Find(r.Old.Only(recipient).Marshal()); bytes.Contains(text, old) {
+			text = bytes.ReplaceAll(text, old, privateKey.Find(r.New.Marshal()))
+			text = bytes.ReplaceAll(text, []byte(recipient), []byte(r.New.Recipients()[0]))
+		}
+	}
+	return text
+}
