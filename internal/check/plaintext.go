@@ -10,7 +10,7 @@ import (
 // checkPlaintext finds Secrets whose values anyone who reads git can read.
 func checkPlaintext(c *cluster) {
 	for _, o := range c.byKind[secret] {
-		if o.Encrypted || o.Generator != nil {
+		if o.Encrypted || o.Substituted || o.Generator != nil {
 			continue
 		}
 		data, _ := c.tree.Data(o.Ref())
@@ -18,7 +18,7 @@ func checkPlaintext(c *cluster) {
 			value := data[key]
 			return strings.TrimSpace(value) == "" || vague(value) || public(key)
 		})
-		if len(keys) == 0 || o.Owner.Spec.PostBuild != nil {
+		if len(keys) == 0 {
 			continue
 		}
 		c.report(draft{

@@ -217,6 +217,13 @@ func TestRules(t *testing.T) {
 			files: files{top: objectOf("v1 Secret default/web", "stringData: {password: correct-horse, ca.crt: public, empty: ''}")},
 			want:  []string{"warning plaintext-secret: in the clear (password)"},
 		},
+		"a Secret that is filled in, beside a plain one": {
+			files: files{
+				top:        syncOf("a", "postBuild: {substitute: {WORD: x}}"),
+				"a/a.yaml": objectOf("v1 Secret default/filled", "stringData: {password: '${WORD}'}") + objectOf("v1 Secret default/plain", "stringData: {password: x}"),
+			},
+			want: []string{"warning plaintext-secret: Secret default/plain"},
+		},
 		"two keys, and none at hand": {
 			files: files{home + "/a.yaml": encrypted("default", "a", own), home + "/b.yaml": encrypted("default", "b", own), home + "/c.yaml": encrypted("default", "c", other)},
 			want:  []string{"warning wrong-key: c.yaml:1: this file is encrypted to " + other},

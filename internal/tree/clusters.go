@@ -146,15 +146,17 @@ func (s *survey) syncOf(dir string) *syncSpec {
 func (s *survey) entryPoints() []string {
 	// Most lie in a folder that a Kustomization elsewhere applies.
 	applied := map[string]bool{}
+	// A file that holds a cluster's own sync belongs to that cluster.
+	synced := map[string]string{}
 	for _, p := range s.pointers {
 		applied[p.path] = applied[p.path] || !within(p.file, p.path)
+		if p.path != "." && within(p.file, p.path) {
+			synced[p.file] = p.path
+		}
 	}
 	files := map[string][]string{}
 	for _, p := range s.pointers {
-		dir := path.Dir(p.file)
-		if p.path != "." && within(p.file, p.path) {
-			dir = p.path
-		}
+		dir := cmp.Or(synced[p.file], path.Dir(p.file))
 		above := dir
 		for above != "." && !applied[above] {
 			above = path.Dir(above)

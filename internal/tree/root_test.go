@@ -124,6 +124,9 @@ func TestClusters(t *testing.T) {
 		"a path with a variable": {
 			files{"base/flux.yaml": instance("clusters/${NAME}"), "clusters/a/x": "", "clusters/b/deep/x": ""}, []string{"clusters/a", "clusters/b"},
 		},
+		"a sync beside other Kustomizations": {
+			files{"flux/app/all.yaml": kustomization("self", "./flux") + "\n---\n" + kustomization("apps", "./apps")}, []string{"flux"},
+		},
 		"a path that is missing": {files{"flux.yaml": instance("clusters/gone")}, []string{"clusters/gone"}},
 		"Kustomizations that nothing leads to": {files{
 			"kubernetes/pi/infra.yaml": kustomization("infra", "./infra"), "kubernetes/pi/more/podinfo.yaml": kustomizationFrom("GitRepository", "podinfo", "podinfo", "./"),

@@ -110,6 +110,7 @@ func (v *variables) substitute(o *Object) []*fault {
 	}
 
 	values, faults := v.resolve(template.Root, o)
+	o.Substituted = len(values) > 0
 	if !v.Active {
 		return faults
 	}

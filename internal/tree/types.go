@@ -138,6 +138,8 @@ type Object struct {
 	// Sealed says that it is still ciphertext: no key opens it, or Owner has no
 	// spec.decryption.
 	Sealed bool
+	// Substituted says that it was written with post-build variables.
+	Substituted bool
 
 	origin *origin
 }
