@@ -102,6 +102,8 @@ var symptoms = []symptom{
 	{words: words(`decryption failed|failed to decrypt|sops data key`),
 		hint: "the cluster's age key does not open this file: run `pilotlight up --age-key-file FILE` with the key that it is encrypted to"},
 	{words: words(`kustomize build failed|post build failed`), hint: "`pilotlight check` shows the file and the line"},
+	{words: words(`field is immutable`), hint: "delete the object in the cluster so that Flux makes it anew, or undo the change in git"},
+	{words: words(`" is invalid: |not declared in schema`), hint: "the API server refuses this object: correct it in git"},
 	{words: words(`dial tcp|connection re(set|fused)|i/o timeout|TLS handshake timeout|\bEOF\b|too ?many ?requests|bad gateway|service unavailable|internal server error|status code:? 5\d\d`),
 		patience: aWhile, hint: "check that pods can reach the address and that the server is up"},
 	{words: words(`timeout waiting for|timed out|deadline exceeded|etcdserver: |unable to handle the request`), patience: briefly},

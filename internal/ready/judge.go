@@ -111,10 +111,11 @@ func (j *judgement) final(n *node) (bool, *request) {
 	if n.request != nil && !j.history.answered(n.request, j.cluster.get(n.request.target)) {
 		return false, nil
 	}
-	if _, predicted := j.predicted(n.ref); predicted {
+	helpComing := n.failure.patience > 0 && j.podsStarting()
+	if _, predicted := j.predicted(n.ref); predicted && !helpComing {
 		return true, nil
 	}
-	patienceOver := n.failure.patience == 0 || still >= n.failure.patience && !j.podsStarting()
+	patienceOver := still >= n.failure.patience && !helpComing
 	if n.retry == nil {
 		return patienceOver, nil
 	}

@@ -55,6 +55,9 @@ func TestJudge(t *testing.T) {
 		{name: "a source that stays behind the head", docs: []doc{git(older), kustomization("flux-system").applied(older)},
 			cause: "GitRepository flux-system: it has commit aaaaaaa, but the branch's head is bbbbbbb", waiting: 1,
 			requests: []string{"flux-system: new commit"}, ended: aWhile + second},
+		{name: "a new root source is spared the pause after its finalizer",
+			docs:  []doc{newDoc(kindGit, "flux-system").set("metadata.finalizers", "[finalizers.fluxcd.io]"), kustomization("flux-system")},
+			cause: "GitRepository flux-system: not yet seen", waiting: 1, requests: []string{"flux-system: new commit"}, ended: never},
 		{name: "a second source of the branch is behind", docs: fleet(git(older).set("metadata.name", "twin").set("spec.ref", "{branch: main}")),
 			cause: "GitRepository twin: it has commit aaaaaaa", requests: []string{"twin: new commit"}, ended: aWhile + second},
 		{name: "a source of another branch is not", docs: fleet(git(older).set("metadata.name", "other").set("spec.ref", "{branch: next}"))},
@@ -204,6 +207,32 @@ func TestTreeWithoutRoot(t *testing.T) {
 	}
 	if want := []string{">flux-system", ">chart", ">apps", "apps>web", ">x", "x>y"}; !slices.Equal(got, want) {
 		t.Errorf("got the tree %v, want %v", got, want)
+	}
+}
+
+func TestHurry(t *testing.T) {
+	installing := instance().busy("Reconciliation in progress")
+	for _, test := range []struct {
+		install, check time.Duration // until the root appears, and from then until it is ready
+		requests       int
+	}{
+		{install: 2 * time.Second, check: 2 * time.Second, requests: 1},
+		{install: 2 * time.Second, check: 4500 * time.Millisecond}, // the next poll is sooner
+		{install: 2 * time.Second, check: 5200 * time.Millisecond}, // a poll is under way
+		{install: 20 * time.Second, check: 2 * time.Second},        // a restart is slow on this machine
+		{check: 2 * time.Second},                                   // a routine reconciliation
+	} {
+		h, sent := newHistory(), 0
+		look := func(passed time.Duration, docs ...doc) {
+			c, now := clusterOf(docs), start.Add(passed)
+			sent += len(h.record(c, judge(c, Options{}, h, now), now))
+		}
+		look(0, installing)
+		look(test.install, installing, git(head), kustomization("flux-system"))
+		look(test.install+test.check, installing, git(head), root())
+		if sent != test.requests {
+			t.Errorf("%+v: sent %d requests", test, sent)
+		}
 	}
 }
 

@@ -62,7 +62,7 @@ func (m *mirror) view(ctx context.Context, wanted []*kind) (cluster, error) {
 			c[k.name] = maps.Clone(f.objects)
 		case apierrors.IsNotFound(f.err): // its CRD is not established yet
 			c[k.name] = nil
-		case f.err != nil && (k.essential() || !denied(f.err)):
+		case f.err != nil && k.essential():
 			return nil, f.err
 		case f.err == nil:
 			complete = false

@@ -2,10 +2,13 @@ package ui
 
 import (
 	"io"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/charmbracelet/x/ansi"
+
+	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
 const frameTime = 125 * time.Millisecond
@@ -19,6 +22,8 @@ type live struct {
 
 	shown []string // the frame on the screen
 	timer *time.Timer
+	// width and height are the window's, as of the last frame.
+	width, height int
 }
 
 // animate starts the redrawing, if it has not started yet.
@@ -48,13 +53,33 @@ func (u *UI) closeLive() {
 	}
 	u.erase()
 	u.live = nil
+	if u.snapshot != nil { // they are easy to forget, and the tree has just vanished
+		for _, o := range u.snapshot.Objects {
+			if o.Health == report.Suspended {
+				u.print(u.opts.Stderr, u.err.mark(o.Health)+" "+u.filter.line(labelled(o.String(), o.Message)))
+			}
+		}
+	}
 }
 
 // draw prints permanent, whole lines that scroll away, and the frame below them.
 func (u *UI) draw(permanent string) {
 	width, height := u.live.size()
+	if width != u.live.width || height != u.live.height {
+		u.live.resize(width, height)
+	}
 	frame := u.frame(width-1, height-1) // a full line or screen would scroll
 	u.live.replace(u.opts.Stderr, permanent, frame)
+}
+
+// resize accounts for the terminal's wrapping of the frame that it shows, and
+// has every line of the next one drawn.
+func (l *live) resize(width, height int) {
+	var rows []string
+	for _, line := range l.shown {
+		rows = append(rows, make([]string, max((ansi.StringWidth(line)+width-1)/width, 1))...)
+	}
+	l.shown, l.width, l.height = rows, width, height
 }
 
 func (u *UI) erase() { u.live.replace(u.opts.Stderr, "", nil) }
@@ -63,7 +88,7 @@ func (u *UI) erase() { u.live.replace(u.opts.Stderr, "", nil) }
 // so that nothing flickers. The cursor is hidden for that write only, and is
 // thus visible however the process ends.
 func (l *live) replace(w io.Writer, permanent string, frame []string) {
-	if permanent == "" && strings.Join(frame, "\n") == strings.Join(l.shown, "\n") {
+	if permanent == "" && slices.Equal(frame, l.shown) {
 		return
 	}
 	var out strings.Builder

@@ -26,7 +26,7 @@ func (u *UI) Status(s report.Snapshot) {
 	}
 	for i, guide := range guides(s.Objects) {
 		o := s.Objects[i]
-		line := u.row(u.out, guide, u.out.mark(o.Health), o.String(), o)
+		line := u.row(u.out, guide, u.out.mark(o.Health), o)
 		if width > 0 { // the causes above hold what matters in full
 			line = fit(line, "", width)
 		}
@@ -63,8 +63,8 @@ func waiters(c report.Cause) string {
 	return fmt.Sprintf(" (%d waiting on it)", c.Waiting)
 }
 
-func (u *UI) row(p palette, guide, mark, name string, o report.Object) string {
-	line := p.paint(faint, guide) + mark + " " + u.filter.line(name)
+func (u *UI) row(p palette, guide, mark string, o report.Object) string {
+	line := p.paint(faint, guide) + mark + " " + u.filter.line(o.String())
 	if text := u.filter.line(remark(o)); text != "" {
 		line += "  " + p.paint(faint, text)
 	}
@@ -105,11 +105,9 @@ func (u *UI) foldedTree(s report.Snapshot, spin string, width, height int) []str
 		if o.Health != report.Healthy && o.Health != report.Suspended && !o.Since.IsZero() {
 			since = u.err.paint(faint, elapsed(u.now().Sub(o.Since)))
 		}
-		name := o.Ref
-		if name.Namespace == s.Objects[0].Namespace { // columns are scarce
-			name.Namespace = ""
-		}
-		lines = append(lines, fit(u.row(u.err, "  "+guide, mark, name.String(), o), since, width))
+		// Columns are scarce, so Flux's own namespace goes without saying.
+		row := strings.ReplaceAll(u.row(u.err, "  "+guide, mark, o), " "+s.Objects[0].Namespace+"/", " ")
+		lines = append(lines, fit(row, since, width))
 	}
 	if len(hidden) > 0 {
 		lines = append(lines, fit(u.err.paint(faint, "  not shown: "+counts(hidden, append(byUrgency, report.Healthy))), "", width))
