@@ -28,20 +28,25 @@ type secretPlace struct {
 	namespace []byte
 }
 
-// addSecret tries one place after another, and takes the first where the rules
-// of `check` find nothing new, or failing that the first where Flux applies it.
 func (u *up) addSecret(ctx context.Context, secret wantedSecret) error {
 	secret, err := u.adopt(ctx, secret)
 	if err != nil {
 		return err
 	}
-	if _, err := u.ownKey(); err != nil {
-		return err
-	}
-	places, err := u.placesFor(ctx, secret.Namespace)
+	namespaceExists, err := u.cluster.Has(ctx, report.Ref{Kind: kindNamespace, Name: secret.Namespace})
 	if err != nil {
 		return err
 	}
+	return u.placeSecret(secret, namespaceExists)
+}
+
+// placeSecret tries one place after another, and takes the first where the rules
+// of `check` find nothing new, or failing that the first where Flux applies it.
+func (u *up) placeSecret(secret wantedSecret, namespaceExists bool) error {
+	if _, err := u.ownKey(); err != nil {
+		return err
+	}
+	places := u.placesFor(secret.Namespace, namespaceExists)
 	start, known := u.draft, faultsOf(u.draft.Tree())
 	var fallback *draft.Draft
 	var firstErr error
@@ -74,11 +79,10 @@ func faultsOf(t *tree.Tree) []string {
 }
 
 // placesFor starts beside the Namespace, and goes on from the root downwards.
-func (u *up) placesFor(ctx context.Context, namespace string) ([]secretPlace, error) {
+func (u *up) placesFor(namespace string, exists bool) []secretPlace {
 	t := u.draft.Tree()
 	defined := t.Find("", kindNamespace, "", namespace)
 	given := slices.Contains([]string{t.Root.Namespace, "default", "kube-system", "kube-public", corev1.NamespaceNodeLease}, namespace)
-	exists, err := u.cluster.Has(ctx, report.Ref{Kind: kindNamespace, Name: namespace})
 	folderIn := func(k *tree.Kustomization) string { return path.Join(k.Path, "secrets", namespace) }
 
 	var places []secretPlace
@@ -96,7 +100,7 @@ func (u *up) placesFor(ctx context.Context, namespace string) ([]secretPlace, er
 			places = append(places, secretPlace{dir: folderIn(k), namespace: namespaceForSecret(namespace, exists || defined != nil)})
 		}
 	}
-	return places, err
+	return places
 }
 
 // canApplySecret leaves out a tenant with a key of its own, which must not get the cluster's.
@@ -105,7 +109,8 @@ func (u *up) canApplySecret(k *tree.Kustomization, namespace string) bool {
 	if !decrypts || k.External || k.Remote || k.Spec.Suspend || cmp.Or(k.Spec.TargetNamespace, namespace) != namespace {
 		return false
 	}
-	return rekey.Overlap(u.keysFor(ref).Recipients(), u.key.Recipients())
+	recipients := recipientsOf(u.filesDecryptedWith(ref))
+	return len(recipients) == 0 || rekey.Overlap(recipients, u.key.Recipients())
 }
 
 // namespaceForSecret is never pruned, since workloads will live in it. One that

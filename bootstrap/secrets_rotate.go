@@ -22,6 +22,9 @@ type RotateKeyOptions struct {
 	// NewKeyFile, which must not exist then.
 	NewKey     secrets.Keyring
 	NewKeyFile string
+	// ForceRetire retires the old key although a Kustomization that is suspended,
+	// or reads another source, may need it.
+	ForceRetire bool
 }
 
 // Leftover is a file that an old key still opens, and why.
@@ -53,7 +56,7 @@ func RotateKey(ctx context.Context, opts RotateKeyOptions) (RotateKeyResult, err
 			if slices.ContainsFunc(u.run.result.Changes, func(c Change) bool { return c.Kind == kindAgeKey }) {
 				key.saveTo = "" // An earlier attempt has saved it.
 			}
-			r = &rotation{up: u, atHand: u.keys}
+			r = &rotation{up: u, atHand: u.keys, force: opts.ForceRetire}
 			u.key = key
 			return r.plan(ctx)
 		},
@@ -63,7 +66,7 @@ func RotateKey(ctx context.Context, opts RotateKeyOptions) (RotateKeyResult, err
 		return result, err
 	}
 	result.Recipient, result.LeftBehind = key.Recipients()[0], append(result.LeftBehind, r.left...)
-	result.Retired = err == nil && !opts.DryRun && len(r.needs) == 0
+	result.Retired = err == nil && !opts.DryRun && !r.keepsOld()
 	r.conclude(cmp.Or(opts.NewKeyFile, "the new key"), err == nil && !opts.DryRun || result.Commit != "")
 	return result, err
 }
@@ -94,6 +97,9 @@ type rotation struct {
 	stranded []string
 	// needs say why the old key has to stay in the cluster.
 	needs []string
+	// doubts say why it might have to, and force overrules them.
+	doubts []string
+	force  bool
 }
 
 func (r *rotation) plan(ctx context.Context) (plan.Plan, error) {
@@ -150,11 +156,9 @@ func (r *rotation) findOldKeys(ctx context.Context) error {
 // keysMeantFor gives the keys of a Secret, with those that `up` would add to it.
 func (r *rotation) keysMeantFor(secret *keySecret) secrets.Keyring {
 	keys := secret.keys
-	for _, user := range r.decryptingWith(secret.Ref) {
-		for _, file := range user.Encrypted {
-			opener, _ := firstKey(r.key.Merge(keys).Only(file.Recipients...), r.keys.Only(file.Recipients...))
-			keys = keys.Merge(opener)
-		}
+	for _, file := range r.filesDecryptedWith(secret.Ref) {
+		opener, _ := firstKey(r.key.Merge(keys).Only(file.Recipients...), r.keys.Only(file.Recipients...))
+		keys = keys.Merge(opener)
 	}
 	if keys.Empty() {
 		rule, _, _ := r.clusterRule() // The edit of the rules reports a fault.
@@ -177,7 +181,7 @@ func (r *rotation) editRepository() (err error) {
 		return err
 	}
 	r.chooseCopies()
-	if len(r.stranded) == 0 && !r.hasForeignUsers() {
+	if len(r.stranded) == 0 && (r.force || !r.hasForeignUsers()) {
 		err = edit.ReplaceCopies(r.draft)
 	} else {
 		err = r.extendCopiesInGit()
@@ -205,6 +209,9 @@ func (r *rotation) conclude(keyFile string, rotated bool) {
 	}
 	for _, need := range r.needs {
 		r.warn("the old key stays in the cluster: "+need, "run the command again once that has changed")
+	}
+	for _, doubt := range r.doubts {
+		r.warn("the old key stays in the cluster: "+doubt, "once it no longer needs that key, run the command again, with --force-retire if this remains")
 	}
 	if !rotated {
 		return

@@ -28,15 +28,13 @@ func (r *rotation) chooseCopies() {
 	root := r.copies[0]
 	r.copies = slices.DeleteFunc(r.copies, func(secret *keySecret) bool {
 		others, needsNew := keysWithout(secret.keys, r.old.Recipients()).Recipients(), false
-		for _, user := range r.decryptingWith(secret.Ref) {
-			for _, file := range user.Encrypted {
-				switch {
-				case rekey.Overlap(file.Recipients, others):
-				case rekey.Overlap(file.Recipients, r.key.Recipients()):
-					needsNew = true
-				case rekey.Overlap(file.Recipients, r.old.Recipients()):
-					r.strand(file.File)
-				}
+		for _, file := range r.filesDecryptedWith(secret.Ref) {
+			switch {
+			case rekey.Overlap(file.Recipients, others):
+			case rekey.Overlap(file.Recipients, r.key.Recipients()):
+				needsNew = true
+			case rekey.Overlap(file.Recipients, r.old.Recipients()):
+				r.strand(file.File)
 			}
 		}
 		_, unfinished := secret.data()[rotationEntry]

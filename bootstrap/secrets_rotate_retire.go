@@ -36,12 +36,12 @@ func (r *rotation) weighUsers(ctx context.Context) ([]report.Ref, error) {
 			case err != nil:
 				return nil, err
 			case !follows:
-				r.needs = append(r.needs, ref.String()+" reads another source, whose files may need it")
+				r.doubt(ref.String() + " reads another source, whose files may need it")
 			case len(r.left) > 0 && !slices.ContainsFunc(r.draft.Tree().Kustomizations, func(k *tree.Kustomization) bool { return k.Ref == ref }):
-				r.needs = append(r.needs, ref.String()+" is not in git, and may read a file that is left behind")
+				r.doubt(ref.String() + " is not in git, and may read a file that is left behind")
 			case len(r.draft.Commits()) == 0 && hasMovedTo(user, r.repo.Head()):
 			case isSuspended(user):
-				r.needs = append(r.needs, ref.String()+" is suspended at an earlier commit")
+				r.doubt(ref.String() + " is suspended at an earlier commit")
 			default:
 				awaited = append(awaited, ref)
 			}
@@ -49,6 +49,14 @@ func (r *rotation) weighUsers(ctx context.Context) ([]report.Ref, error) {
 	}
 	return awaited, nil
 }
+
+func (r *rotation) doubt(reason string) {
+	if !r.force {
+		r.doubts = append(r.doubts, reason)
+	}
+}
+
+func (r *rotation) keepsOld() bool { return len(r.needs)+len(r.doubts) > 0 }
 
 func (r *rotation) followsBranch(ctx context.Context, user *unstructured.Unstructured) (bool, error) {
 	field := func(name string) string { return text(user, "spec", "sourceRef", name) }
@@ -77,7 +85,7 @@ func isSuspended(kustomization *unstructured.Unstructured) bool {
 // planRetirement takes the old keys out of every copy, or out of none. The root's
 // goes last, since it tells a second run which keys are old.
 func (r *rotation) planRetirement(awaited []report.Ref) plan.Plan {
-	if len(r.needs) > 0 {
+	if r.keepsOld() {
 		return nil
 	}
 	var steps []plan.Plan

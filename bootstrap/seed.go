@@ -37,12 +37,17 @@ func (u *up) keySecrets() []report.Ref {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(t.KeySecrets()), func(ref report.Ref) bool {
-		var files []tree.EncryptedFile
-		for _, user := range u.decryptingWith(ref) {
-			files = append(files, user.Encrypted...)
-		}
+		files := u.filesDecryptedWith(ref)
 		return len(files) > 0 && len(recipientsOf(files)) == 0
 	})
+}
+
+func (u *up) filesDecryptedWith(ref report.Ref) []tree.EncryptedFile {
+	var files []tree.EncryptedFile
+	for _, user := range u.decryptingWith(ref) {
+		files = append(files, user.Encrypted...)
+	}
+	return files
 }
 
 func (u *up) decryptingWith(ref report.Ref) []*tree.Kustomization {
@@ -65,13 +70,11 @@ func (u *up) decryptingWith(ref report.Ref) []*tree.Kustomization {
 func (u *up) keysFor(ref report.Ref) secrets.Keyring {
 	var needed []string
 	all := u.key.Merge(u.keys)
-	for _, user := range u.decryptingWith(ref) {
-		for _, file := range user.Encrypted {
-			// Any one identity opens a file. A personal or backup key stays out.
-			if opener, found := firstKey(all.Only(needed...).Only(file.Recipients...), u.key.Only(file.Recipients...),
-				keysWithout(all, u.opts.Keys.Recipients).Only(file.Recipients...), all.Only(file.Recipients...)); found {
-				needed = union(needed, opener.Recipients())
-			}
+	for _, file := range u.filesDecryptedWith(ref) {
+		// Any one identity opens a file. A personal or backup key stays out.
+		if opener, found := firstKey(all.Only(needed...).Only(file.Recipients...), u.key.Only(file.Recipients...),
+			keysWithout(all, u.opts.Keys.Recipients).Only(file.Recipients...), all.Only(file.Recipients...)); found {
+			needed = union(needed, opener.Recipients())
 		}
 	}
 	keys := all.Only(needed...)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"strings"
 
 	"github.com/spf13/pflag"
 
@@ -26,5 +27,9 @@ func (f *keyFlags) addFile(flags *pflag.FlagSet) {
 
 func (f *keyFlags) read(ctx context.Context, a *app) (bootstrap.KeyOptions, error) {
 	key, err := a.readAgeKey(ctx, "age-key-file", f.file)
-	return bootstrap.KeyOptions{Key: key, Passphrase: a.passphrase(ctx), Recipients: f.recipients}, err
+	recipients := make([]string, len(f.recipients))
+	for i, each := range f.recipients {
+		recipients[i] = strings.TrimSpace(each)
+	}
+	return bootstrap.KeyOptions{Key: key, Passphrase: a.passphrase(ctx), Recipients: recipients}, err
 }

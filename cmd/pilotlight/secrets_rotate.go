@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"regexp"
 
 	"github.com/spf13/cobra"
 
@@ -14,6 +15,8 @@ import (
 )
 
 const newKeyFlag = "new-age-key-file"
+
+var ageKeyShape = regexp.MustCompile(`AGE-SECRET-KEY-|^age1\w{58,}$`)
 
 func (a *app) secretsRotateCommand() *cobra.Command {
 	var opts bootstrap.RotateKeyOptions
@@ -31,6 +34,7 @@ Git's history still opens with the old key. If that has leaked, change the secre
 		Args: cobra.NoArgs,
 	}
 	cmd.Flags().StringVar(&opts.NewKeyFile, newKeyFlag, "", "a `file` with the new age key, which is generated if it does not exist")
+	cmd.Flags().BoolVar(&opts.ForceRetire, "force-retire", false, "retire the old key although a suspended Kustomization, or another source, may need it")
 	a.runsAmendment(cmd, func(ctx context.Context, _ []string, amend bootstrap.AmendOptions) (_ bootstrap.Result, err error) {
 		opts.AmendOptions = amend
 		if opts.NewKey, err = a.readNewKey(ctx, opts.NewKeyFile); err == nil {
@@ -49,9 +53,9 @@ Git's history still opens with the old key. If that has leaked, change the secre
 
 // readNewKey gives no key for a file that is yet to be generated.
 func (a *app) readNewKey(ctx context.Context, name string) (secrets.Keyring, error) {
-	if _, err := secrets.ParseKeyring(newKeyFlag, []byte(name)); err == nil {
+	if ageKeyShape.MatchString(name) {
 		return secrets.Keyring{}, report.Errorf(report.Usage, "--%s holds a key instead of a file's name", newKeyFlag).
-			WithHint("the shell's history has that key now; name a file that does not exist, and another is generated")
+			WithHint("name the private key's file, or one that does not exist to have a key generated")
 	}
 	if _, err := os.Lstat(name); name != "-" && errors.Is(err, fs.ErrNotExist) {
 		return secrets.Keyring{}, nil
