@@ -34,6 +34,16 @@ func (*up) followedInGit(t *tree.Tree) following {
 	return followedBy(t.Root.Definition.Unstructured, t.Root.Source.Unstructured)
 }
 
+// branchInGit is the branch of this repository that git tells Flux to follow,
+// or else the one that was cloned.
+func (u *up) branchInGit() string {
+	before := u.draft.Before()
+	if followed := u.followedInGit(before); definesFlux(before) && followed.branch != "" && sameRepository(u.url, followed.url) {
+		return followed.branch
+	}
+	return u.repo.Branch()
+}
+
 // followsGit is false when git tells Flux to read an OCI artifact or a bucket.
 func (u *up) followsGit() bool { return u.draft.Tree().Root.Source.GetKind() == kindGitRepository }
 
