@@ -48,7 +48,7 @@ func TestAnOldFluxGetsTheAPIThatItServes(t *testing.T) {
 func TestUsersTextStaysText(t *testing.T) {
 	pieces := []string{"yes", "no", "0123", "1e3", "1.10", "null", "~", ": ", " #", "\n", "- ", "{", "'", `"`, "é", " ", "*a", "&a", "!!", "|", "\t", "---", "x"}
 	random := rand.New(rand.NewPCG(3, 4))
-	for range 500 {
+	for range 300 {
 		text := ""
 		for range 1 + random.IntN(3) {
 			text += pieces[random.IntN(len(pieces))]

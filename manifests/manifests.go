@@ -61,14 +61,10 @@ func renderFolder(folder, dir string, data any) ([]File, error) {
 
 // scalar writes text on one line, quoted where YAML would misread it.
 func scalar(text string) (string, error) {
-	var node yaml.Node
-	if err := node.Encode(text); err != nil {
-		return "", err
-	}
 	if strings.ContainsAny(text, "\r\n\u0085\u2028\u2029") {
-		node.Style = yaml.DoubleQuotedStyle
+		return nested(0, &yaml.Node{Kind: yaml.ScalarNode, Style: yaml.DoubleQuotedStyle, Value: text})
 	}
-	return nested(0, &node)
+	return nested(0, text)
 }
 
 // nested writes value as a block that is indented by the given spaces.

@@ -79,7 +79,7 @@ func TestSpecCarriesOverWhatBootstrapAndTheUserChose(t *testing.T) {
 				Patch: "- op: add\n  path: /spec/template/spec/tolerations\n  value:\n  - key: pi\n    operator: Exists\n" +
 					"- op: add\n  path: /spec/template/spec/containers/0/args/-\n  value: --log-level=debug\n",
 			},
-			{Patch: "apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: source-controller, namespace: flux-system}\nspec: {paused: false}\n"},
+			{Target: &manifests.PatchTarget{Kind: "Deployment", Name: "source-controller"}, Patch: "apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: source-controller, namespace: flux-system}\nspec: {paused: false}\n"},
 			{Target: &manifests.PatchTarget{Kind: "Deployment"}, Patch: shared},
 			{Target: &manifests.PatchTarget{Kind: "GitRepository"}, Patch: "- op: add\n  path: /spec/ref\n  value:\n    tag: v1\n"},
 			{Target: &manifests.PatchTarget{Kind: "Kustomization"}, Patch: "- op: add\n  path: /spec/prune\n  value: false\n"},

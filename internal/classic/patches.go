@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/kustomize/api/konfig"
 	"sigs.k8s.io/kustomize/api/types"
+	"sigs.k8s.io/kustomize/kyaml/kio"
 	"sigs.k8s.io/kustomize/kyaml/resid"
 	"sigs.k8s.io/yaml"
 
@@ -34,7 +35,9 @@ type patch struct {
 	field string
 	index int
 
-	onControllers, onSync, onOthers bool
+	// onControllers are the objects of gotk-components.yaml that it applies to.
+	onControllers    []*tree.Object
+	onSync, onOthers bool
 }
 
 // readCustomizations goes from the gotk folder up to the cluster's, which is
@@ -114,7 +117,7 @@ func (p *patch) classify(t *tree.Tree, gotk []*tree.Object, dir string) {
 		case object == t.Classic.GitRepository || object == t.Classic.Kustomization:
 			p.onSync = true
 		case slices.Contains(gotk, object):
-			p.onControllers = true
+			p.onControllers = append(p.onControllers, object)
 		case dir != t.Classic.Dir || draft.Within(dir, object.File):
 			p.onOthers = true
 		}
@@ -143,30 +146,76 @@ func (p *patch) selector() func(*tree.Object) bool {
 	}
 }
 
-func (p *patch) forInstance() manifests.Patch {
-	carried := manifests.Patch{Patch: p.Patch.Patch}
-	if target := p.Target; target != nil {
-		carried.Target = &manifests.PatchTarget{
-			Group: target.Group, Version: target.Version, Kind: target.Kind,
-			Namespace: target.Namespace, Name: target.Name,
-			LabelSelector: target.LabelSelector, AnnotationSelector: target.AnnotationSelector,
-		}
+// forInstance rewrites a patch for the operator. That applies patches before it
+// gives the objects their namespace, labels and annotations, so a patch that
+// relies on any of those gets a target that names its objects.
+func (p *patch) forInstance() ([]manifests.Patch, error) {
+	target := p.Target
+	if target == nil {
+		return p.byDocument()
 	}
-	return carried
+	if target.Namespace+target.LabelSelector+target.AnnotationSelector == "" || len(p.onControllers) == 0 {
+		same := manifests.PatchTarget{Group: target.Group, Version: target.Version, Kind: target.Kind, Name: target.Name}
+		return []manifests.Patch{{Target: &same, Patch: p.Patch.Patch}}, nil
+	}
+	names := map[string][]string{}
+	for _, object := range p.onControllers {
+		names[object.GetKind()] = append(names[object.GetKind()], object.GetName())
+	}
+	var carried []manifests.Patch
+	for _, kind := range slices.Sorted(maps.Keys(names)) {
+		named := manifests.PatchTarget{Kind: kind, Name: "(" + strings.Join(names[kind], "|") + ")"}
+		carried = append(carried, manifests.Patch{Target: &named, Patch: p.Patch.Patch})
+	}
+	return carried, nil
+}
+
+// byDocument gives each document of a strategic merge patch its own target.
+func (p *patch) byDocument() ([]manifests.Patch, error) {
+	documents, err := kio.FromBytes([]byte(p.Patch.Patch))
+	if err != nil {
+		return nil, err
+	}
+	var carried []manifests.Patch
+	for _, document := range documents {
+		target := manifests.PatchTarget{Kind: document.GetKind(), Name: document.GetName()}
+		if !slices.ContainsFunc(p.onControllers, func(o *tree.Object) bool { return o.GetKind() == target.Kind && o.GetName() == target.Name }) {
+			continue
+		}
+		text, err := document.String()
+		if err != nil {
+			return nil, err
+		}
+		carried = append(carried, manifests.Patch{Target: &target, Patch: text})
+	}
+	return carried, nil
 }
 
 // describe adds what the customization does to the controllers.
-func (c *customization) describe(spec *manifests.InstanceSpec) {
-	for _, each := range c.patches {
-		if each.onControllers {
-			spec.Kustomize.Patches = append(spec.Kustomize.Patches, each.forInstance())
-		}
-	}
+func (c *customization) describe(spec *manifests.InstanceSpec) error {
+	patches, err := c.carry(func(p patch) bool { return len(p.onControllers) > 0 })
+	spec.Kustomize.Patches = append(spec.Kustomize.Patches, patches...)
 	common := &spec.CommonMetadata
 	for _, entry := range c.Labels {
 		common.Labels = merged(common.Labels, entry.Pairs)
 	}
 	common.Annotations = merged(common.Annotations, c.CommonAnnotations)
+	return err
+}
+
+func (c *customization) carry(wanted func(patch) bool) ([]manifests.Patch, error) {
+	var all []manifests.Patch
+	for _, each := range c.patches {
+		if !wanted(each) {
+			continue
+		}
+		carried, err := each.forInstance()
+		if err != nil {
+			return nil, fmt.Errorf("reading a patch of %s: %w", c.file, err)
+		}
+		all = append(all, carried...)
+	}
+	return all, nil
 }
 
 func merged(into, more map[string]string) map[string]string {
@@ -181,14 +230,8 @@ func merged(into, more map[string]string) map[string]string {
 // a `flux bootstrap` that has not been run yet.
 func Prepared(fsys fs.FS, dir string) ([]manifests.Patch, error) {
 	custom, err := readCustomization(fsys, dir)
-	if !slices.Contains(custom.Resources, "gotk-components.yaml") {
+	if err != nil || !slices.Contains(custom.Resources, "gotk-components.yaml") {
 		return nil, err
 	}
-	var patches []manifests.Patch
-	for _, each := range custom.patches {
-		if each.Target != nil && each.Target.Kind == "Deployment" {
-			patches = append(patches, each.forInstance())
-		}
-	}
-	return patches, err
+	return custom.carry(func(p patch) bool { return p.Target != nil && p.Target.Kind == "Deployment" })
 }

@@ -24,7 +24,7 @@ func Remove(d *draft.Draft) error {
 	}
 	for _, custom := range customs {
 		obsolete := slices.DeleteFunc(slices.Clone(custom.patches), func(p patch) bool {
-			return p.onOthers || !p.onControllers && !p.onSync
+			return p.onOthers || len(p.onControllers) == 0 && !p.onSync
 		})
 		if err := d.Edit(custom.file, func(data []byte) ([]byte, error) { return custom.without(data, gotk, obsolete) }); err != nil {
 			return err

@@ -39,7 +39,9 @@ func Spec(fsys fs.FS, t *tree.Tree) (manifests.InstanceSpec, error) {
 		return spec, err
 	}
 	for _, custom := range customs {
-		custom.describe(&spec)
+		if err := custom.describe(&spec); err != nil {
+			return spec, err
+		}
 	}
 	return spec, describeSync(&spec, t)
 }

@@ -38,7 +38,7 @@ resources:
   - settings.yaml # ours
 patches:
   - path: priority.yaml
-  - target: {kind: Deployment, name: kustomize-controller}
+  - target: {kind: Deployment, name: kustomize-controller, namespace: flux-system, labelSelector: app.kubernetes.io/part-of=flux}
     patch: |
       - {op: add, path: /spec/template/spec/containers/0/args/-, value: --concurrent=3}
   - target: {kind: Kustomization, name: flux-system}

@@ -30,7 +30,8 @@ func TestFirstRunAndRebuild(t *testing.T) {
 	w := start(t)
 	const sopsConfig = "# Talos first\ncreation_rules:\n  - path_regex: talos/.*  # keep\n    pgp: ABCDEF\n"
 	w.Repo.Commit(t, "Start", files{"README.md": "fleet\n", ".sops.yaml": sopsConfig})
-	w.Apply("apiVersion: v1\nkind: Namespace\nmetadata:\n  name: flux-system\n  labels: {team: home}\n  annotations: {note: mine}\n")
+	w.Apply("apiVersion: v1\nkind: Namespace\nmetadata:\n  name: flux-system\n  labels: {team: home}\n")
+	w.Kubectl("annotate", "namespace/flux-system", "note=mine")
 	values, keyFile := w.file("välues file.yaml", instanceValues), w.Getenv("SOPS_AGE_KEY_FILE")
 	token, netBirdKey := w.Getenv("PILOTLIGHT_GIT_TOKEN"), w.Getenv("LAB_NETBIRD_API_KEY")
 	first := func(w world, args ...string) *lab.Command {
