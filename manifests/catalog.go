@@ -26,12 +26,15 @@ type Recipe struct {
 	Parts []Part `yaml:"parts" json:"-"`
 }
 
-// Option is a setting of an add-on, and a flag of the same name.
+// Option is a setting of an add-on. One with a Usage is a flag of the same name.
 type Option struct {
 	Name    string `yaml:"name"`
 	Usage   string `yaml:"usage"`
 	Type    string `yaml:"type"`
 	Default string `yaml:"default"`
+	// Required options have no default. Needs names those that this one is no use without.
+	Required bool     `yaml:"required"`
+	Needs    []string `yaml:"needs"`
 	// Choices are the values that the type "choice" allows.
 	Choices []string `yaml:"choices"`
 	// Variable may hold an option of the type "secret", whose flag is NAME-file.
@@ -41,6 +44,14 @@ type Option struct {
 	At []string `yaml:"at"`
 	// Prefix stands before the value in that field.
 	Prefix string `yaml:"prefix"`
+}
+
+// Flag names the option on the command line, where a secret is given by its file.
+func (o Option) Flag() string {
+	if o.Type == "secret" {
+		return o.Name + "-file"
+	}
+	return o.Name
 }
 
 // Recipes lists the built-in add-ons by name.
@@ -73,13 +84,18 @@ func (r Recipe) Render(addon Addon, values map[string]string) ([]Part, error) {
 		if err != nil {
 			return nil, err
 		}
-		for _, file := range files {
-			if content := bytes.TrimSpace(file.Content); len(content) > 0 {
-				parts[i].Files = append(parts[i].Files, File{Path: file.Path, Content: append(content, '\n')})
-			}
-		}
+		parts[i].Files = withoutBlanks(files)
 	}
 	return parts, nil
+}
+
+func withoutBlanks(files []File) (kept []File) {
+	for _, file := range files {
+		if content := bytes.TrimSpace(file.Content); len(content) > 0 {
+			kept = append(kept, File{Path: file.Path, Content: append(content, '\n')})
+		}
+	}
+	return kept
 }
 
 // recipeData is what an add-on's templates see.

@@ -27,11 +27,11 @@ type Chart struct {
 	Version string
 }
 
-//go:embed flux-system addons
+//go:embed flux-system addons exposure
 var templates embed.FS
 
 // Templates pass every value through these, so that users' text stays text.
-var templateFuncs = template.FuncMap{"yaml": scalar, "nested": nested}
+var templateFuncs = template.FuncMap{"yaml": scalar, "nested": nested, "indent": indent}
 
 func render(name string, data any) ([]byte, error) {
 	parsed, err := template.New(path.Base(name)).Funcs(templateFuncs).ParseFS(templates, name)
@@ -75,14 +75,18 @@ func nested(spaces int, value any) (string, error) {
 	if err := encoder.Encode(value); err != nil {
 		return "", err
 	}
+	return indent(spaces, out.String()), nil
+}
+
+func indent(spaces int, text string) string {
 	var indented strings.Builder
-	for line := range strings.Lines(out.String()) {
+	for line := range strings.Lines(text) {
 		if line != "\n" {
 			indented.WriteString(strings.Repeat(" ", spaces))
 		}
 		indented.WriteString(line)
 	}
-	return strings.TrimSuffix(indented.String(), "\n"), nil
+	return strings.TrimSuffix(indented.String(), "\n")
 }
 
 // EmptyKustomization is a kustomization.yaml that lists nothing yet.

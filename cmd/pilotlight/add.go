@@ -26,16 +26,62 @@ func (a *app) addCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "add NAME",
 		Short: "Commit an add-on, and wait until it runs",
-		Args:  cobra.MaximumNArgs(1),
+		Long: `Commits an add-on to the repository of a cluster that is up, and waits until Flux
+has it running. From then on a plain "pilotlight up" brings it back.
+
+Git wins: the same command twice makes one commit, your edits stay, and an option
+that disagrees with git is refused, unless you add --update.`,
+		Example: `  pilotlight add --list
+  pilotlight add private-ingress --domain home.example.com
+  pilotlight add tailscale --help`,
+		Args: cobra.MaximumNArgs(1),
+	}
+	for _, recipe := range manifests.Recipes() {
+		if len(recipe.Parts) > 0 {
+			cmd.AddCommand(a.recipeCommand(recipe))
+		}
 	}
 	for _, command := range addonCommands {
 		cmd.AddCommand(command(a))
 	}
-	return a.runsAmendment(cmd, func(context.Context, []string, bootstrap.AmendOptions) (bootstrap.Result, error) {
-		var names []string
-		for _, recipe := range manifests.Recipes() {
-			names = append(names, recipe.Name)
+	list := cmd.Flags().Bool("list", false, "list the built-in add-ons")
+	a.runsAmendment(cmd, func(ctx context.Context, args []string, opts bootstrap.AmendOptions) (bootstrap.Result, error) {
+		if len(args) == 0 {
+			return bootstrap.Result{}, report.Errorf(report.Usage, "no add-on is given").WithHint("`pilotlight add --list` shows them")
 		}
-		return bootstrap.Result{}, report.Errorf(report.Usage, "name an add-on").WithHint("choose among %s", strings.Join(names, ", "))
+		return bootstrap.Add(ctx, bootstrap.AddOptions{AmendOptions: opts, Name: args[0]})
 	})
+	return a.listsInstead(cmd, list, a.listAddons, func(errorText string) any {
+		return struct {
+			Addons []manifests.Recipe `json:"addons"`
+			Error  string             `json:"error"`
+		}{manifests.Recipes(), errorText}
+	})
+}
+
+func (a *app) listAddons(*cobra.Command) error {
+	rows := [][]string{{"NAME", "NEEDS", "DESCRIPTION"}}
+	for _, recipe := range manifests.Recipes() {
+		rows = append(rows, []string{recipe.Name, strings.Join(recipe.DependsOn, ","), recipe.Description})
+	}
+	if a.output == outputText {
+		a.ui.Columns(rows)
+	}
+	return nil
+}
+
+// listsInstead makes a command that writes only list, if its flag --list is set.
+func (a *app) listsInstead(cmd *cobra.Command, chosen *bool, list func(*cobra.Command) error, document func(string) any) *cobra.Command {
+	write := cmd.RunE
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if !*chosen {
+			return write(cmd, args)
+		}
+		a.documents[cmd] = document
+		if len(args) > 0 {
+			return report.Errorf(report.Usage, "--list takes no argument").WithHint("leave out one or the other")
+		}
+		return list(cmd)
+	}
+	return cmd
 }

@@ -16,7 +16,10 @@ type amendJob func(ctx context.Context, args []string, opts bootstrap.AmendOptio
 // runsAmendment gives cmd the common flags after its own, -o, and a RunE that
 // does job and prints its result.
 func (a *app) runsAmendment(cmd *cobra.Command, job amendJob) *cobra.Command {
-	var flags amendFlags
+	return a.runsAmendmentWith(cmd, &amendFlags{}, job)
+}
+
+func (a *app) runsAmendmentWith(cmd *cobra.Command, flags *amendFlags, job amendJob) *cobra.Command {
 	var result bootstrap.Result
 	flags.add(cmd.Flags())
 	a.addOutput(cmd, resultDocument(&result))

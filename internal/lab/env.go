@@ -32,6 +32,8 @@ func (r *rig) variables() []string {
 		"PILOTLIGHT_CA_FILE="+r.Git.CAFile,
 		"PILOTLIGHT_OPERATOR_CHART="+r.Registry.ChartURL("flux-operator"),
 		"PILOTLIGHT_NETBIRD_CHART="+r.Registry.ChartURL("netbird-operator"),
+		"PILOTLIGHT_CERT_MANAGER_CHART="+r.Registry.ChartURL("cert-manager"),
+		"PILOTLIGHT_TRAEFIK_CHART="+r.Registry.ChartURL("traefik"),
 		"PILOTLIGHT_NETBIRD_MANAGEMENT_URL="+r.NetBird.URL(),
 		"SOPS_AGE_KEY_FILE="+r.path("age.key"),
 		"LAB_DIR="+r.Dir,
@@ -48,7 +50,7 @@ func (r *rig) variables() []string {
 
 // withoutRealSettings drops what could point a command at the user's own cluster, keys or accounts.
 func withoutRealSettings(env []string) []string {
-	return without(env, "PILOTLIGHT_", "SOPS_", "HELM_", "NB_API_KEY=")
+	return without(env, "PILOTLIGHT_", "SOPS_", "HELM_", "NB_API_KEY=", "TS_AUTHKEY=")
 }
 
 func without(env []string, prefixes ...string) []string {

@@ -3,6 +3,7 @@ package registry
 import (
 	"archive/tar"
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"embed"
 	"encoding/json"
@@ -29,8 +30,13 @@ var versions = map[string][]string{
 	"flux-instance":       operatorVersions,
 	"netbird-operator":    {"0.8.0", "0.8.1"},
 	"kubernetes-operator": {"0.3.1"},
+	"cert-manager":        {"v1.21.1", "v1.21.2"},
+	"traefik":             {"41.3.0", "41.3.1"},
 	"app":                 {"1.0.0", "1.1.0"},
 }
+
+// appVersions are those that are not the chart's version. Traefik's chart checks its values against it.
+var appVersions = map[string]string{"traefik": "v3.7.11"}
 
 // Chart maps the paths in a chart's folder to their contents.
 type Chart map[string]string
@@ -99,13 +105,13 @@ func (c Chart) add(into string, files fs.FS, root string) error {
 }
 
 // PushChart serves chart at ChartURL(name), stamped with name, version and the
-// appVersion v<version>. The same files always give the same digest.
+// appVersion v<version>, but for Traefik. The same files always give the same digest.
 func (r *Registry) PushChart(name, version string, chart Chart) error {
 	metadata := map[string]any{"apiVersion": "v2"}
 	if err := yaml.Unmarshal([]byte(chart["Chart.yaml"]), &metadata); err != nil {
 		return err
 	}
-	metadata["name"], metadata["version"], metadata["appVersion"] = name, version, "v"+version
+	metadata["name"], metadata["version"], metadata["appVersion"] = name, version, cmp.Or(appVersions[name], "v"+strings.TrimPrefix(version, "v"))
 	config, err := json.Marshal(metadata)
 	if err != nil {
 		return err

@@ -1,0 +1,130 @@
+// Package headscale creates and looks up pre-auth keys through the HTTP API of
+// Headscale. Start at Client.
+package headscale
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/pilotlight-sh/pilotlight/internal/report"
+)
+
+// Client talks to the server at URL, and sends APIKey to no other.
+type Client struct{ URL, APIKey string }
+
+// User is an account. The API writes its 64-bit IDs as strings.
+type User struct {
+	ID    string `json:"id"`
+	Name  string `json:"name"`
+	Email string `json:"email"`
+}
+
+// Key is a pre-auth key. A zero Expiration means never.
+type Key struct {
+	User       User      `json:"user"`
+	Key        string    `json:"key"`
+	Reusable   bool      `json:"reusable"`
+	Expiration time.Time `json:"expiration"`
+}
+
+// User finds an account by its name or its email address.
+func (c Client) User(ctx context.Context, name string) (User, error) {
+	var answer struct{ Users []User }
+	if err := c.call(ctx, http.MethodGet, "user", nil, &answer); err != nil {
+		return User{}, err
+	}
+	var others []string
+	for _, user := range answer.Users {
+		if user.Name == name || user.Email == name {
+			return user, nil
+		}
+		others = append(others, "it has "+cmp.Or(user.Name, user.Email))
+	}
+	return User{}, report.Errorf(report.Refused, "Headscale at %s has no user %q", c.URL, name).
+		WithDetails(others...).WithHint("check --user, or create it with `headscale users create`")
+}
+
+// Lasts reports whether a user's key can log in any number of times until then.
+func (c Client) Lasts(ctx context.Context, user User, key string, until time.Time) (bool, error) {
+	var answer struct{ PreAuthKeys []Key }
+	// Servers before 0.28 require the user, and later ones ignore it.
+	if err := c.call(ctx, http.MethodGet, "preauthkey?user="+url.QueryEscape(user.ID), nil, &answer); err != nil {
+		return false, err
+	}
+	for _, listed := range answer.PreAuthKeys {
+		// The server shows only the start of a key that it has hashed.
+		start, masked := strings.CutSuffix(listed.Key, "***")
+		if listed.Key == key || masked && strings.HasPrefix(key, start) {
+			return listed.User.ID == user.ID && listed.Reusable && (listed.Expiration.IsZero() || listed.Expiration.After(until)), nil
+		}
+	}
+	return false, nil
+}
+
+// CreateKey makes a reusable key.
+func (c Client) CreateKey(ctx context.Context, user User, expiration time.Time) (string, error) {
+	var answer struct{ PreAuthKey Key }
+	err := c.call(ctx, http.MethodPost, "preauthkey", struct {
+		User       string    `json:"user"`
+		Reusable   bool      `json:"reusable"`
+		Expiration time.Time `json:"expiration"`
+	}{user.ID, true, expiration.UTC()}, &answer)
+	if err == nil && answer.PreAuthKey.Key == "" {
+		err = c.notHeadscale()
+	}
+	return answer.PreAuthKey.Key, err
+}
+
+const (
+	maxAnswer = 16 << 20
+	byHand    = "check --login-server, or give a key from `headscale preauthkeys create --reusable` with --auth-key-file"
+)
+
+var transport = &http.Client{
+	Timeout:       30 * time.Second,
+	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+}
+
+func (c Client) call(ctx context.Context, method, resource string, body, answer any) error {
+	var content bytes.Buffer
+	if body != nil {
+		if err := json.NewEncoder(&content).Encode(body); err != nil {
+			return err
+		}
+	}
+	request, err := http.NewRequestWithContext(ctx, method, c.URL+"/api/v1/"+resource, &content)
+	if err != nil {
+		return err
+	}
+	request.Header.Set("Authorization", "Bearer "+c.APIKey)
+	request.Header.Set("Content-Type", "application/json")
+	response, err := transport.Do(request)
+	if err != nil {
+		return report.Errorf(report.Failed, "cannot reach Headscale at %s: %w", c.URL, errors.Unwrap(err)).WithHint(byHand)
+	}
+	defer func() { _ = response.Body.Close() }()
+
+	switch response.StatusCode {
+	case http.StatusOK:
+		if json.NewDecoder(io.LimitReader(response.Body, maxAnswer)).Decode(answer) != nil {
+			return c.notHeadscale()
+		}
+		return nil
+	case http.StatusUnauthorized, http.StatusForbidden:
+		return report.Errorf(report.Refused, "Headscale at %s rejects the API key (%s)", c.URL, response.Status).
+			WithHint("it has expired or is for another server; make one with `headscale apikeys create`")
+	}
+	return report.Errorf(report.Failed, "Headscale at %s answers %s %s with %s", c.URL, method, request.URL.Path, response.Status).WithHint(byHand)
+}
+
+func (c Client) notHeadscale() error {
+	return report.Errorf(report.Failed, "%s does not speak the API of Headscale", c.URL).WithHint(byHand)
+}

@@ -1,0 +1,120 @@
+// Package headscaleapi stands in for the users and pre-auth keys of Headscale
+// 0.29's HTTP API. Begin with New, and serve it as any http.Handler.
+package headscaleapi
+
+import (
+	"crypto/rand"
+	"encoding/json"
+	"net/http"
+	"slices"
+	"strconv"
+	"sync"
+	"time"
+)
+
+// User is an account.
+type User struct {
+	ID   uint64 `json:"id,string"`
+	Name string `json:"name"`
+}
+
+// Key is a pre-auth key.
+type Key struct {
+	User       User      `json:"user"`
+	Key        string    `json:"key"`
+	Reusable   bool      `json:"reusable"`
+	Ephemeral  bool      `json:"ephemeral"`
+	Expiration time.Time `json:"expiration"`
+}
+
+// Server is one Headscale.
+type Server struct {
+	// APIKey is the one that it accepts.
+	APIKey string
+
+	users []User
+	mu    sync.Mutex
+	keys  []Key
+}
+
+// New makes a server with these users and no pre-auth key.
+func New(users ...string) *Server {
+	s := &Server{APIKey: "hskey-api-" + rand.Text(), users: []User{}}
+	for i, name := range users {
+		s.users = append(s.users, User{ID: uint64(i + 1), Name: name})
+	}
+	return s
+}
+
+// Keys returns the pre-auth keys in full, oldest first.
+func (s *Server) Keys() []Key {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.keys)
+}
+
+// ExpireKeys ends every pre-auth key now.
+func (s *Server) ExpireKeys() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for i := range s.keys {
+		s.keys[i].Expiration = time.Now()
+	}
+}
+
+// shownLength covers "hskey-auth-", the public part of a key, and a hyphen.
+const shownLength = len("hskey-auth-") + 12 + 1
+
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.Header.Get("Authorization") != "Bearer "+s.APIKey {
+		http.Error(w, "Unauthorized", http.StatusUnauthorized)
+		return
+	}
+	switch r.Method + " " + r.URL.Path {
+	case "GET /api/v1/user":
+		answer(w, http.StatusOK, map[string]any{"users": s.users})
+	case "GET /api/v1/preauthkey":
+		keys := append([]Key{}, s.Keys()...)
+		for i := range keys {
+			keys[i].Key = keys[i].Key[:shownLength] + "***"
+		}
+		answer(w, http.StatusOK, map[string]any{"preAuthKeys": keys})
+	case "POST /api/v1/preauthkey":
+		s.createKey(w, r)
+	default:
+		fail(w, http.StatusNotFound, 5, "Not Found")
+	}
+}
+
+func (s *Server) createKey(w http.ResponseWriter, r *http.Request) {
+	var asked struct {
+		User                json.Number
+		Reusable, Ephemeral bool
+		Expiration          time.Time
+	}
+	if err := json.NewDecoder(r.Body).Decode(&asked); err != nil {
+		fail(w, http.StatusBadRequest, 3, err.Error())
+		return
+	}
+	i := slices.IndexFunc(s.users, func(user User) bool { return strconv.FormatUint(user.ID, 10) == asked.User.String() })
+	if i < 0 {
+		fail(w, http.StatusInternalServerError, 2, "user not found")
+		return
+	}
+	key := Key{s.users[i], "hskey-auth-" + rand.Text()[:12] + "-" + rand.Text(), asked.Reusable, asked.Ephemeral, asked.Expiration}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.keys = append(s.keys, key)
+	answer(w, http.StatusOK, map[string]any{"preAuthKey": key})
+}
+
+// fail answers as grpc-gateway does, with a gRPC status code.
+func fail(w http.ResponseWriter, status, code int, message string) {
+	answer(w, status, map[string]any{"code": code, "message": message, "details": []any{}})
+}
+
+func answer(w http.ResponseWriter, status int, body any) {
+	w.Header().Set("Content-Type", "application/json")
+	w.WriteHeader(status)
+	_ = json.NewEncoder(w).Encode(body) // The client has gone.
+}

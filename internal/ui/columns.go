@@ -1,0 +1,23 @@
+package ui
+
+import (
+	"strings"
+	"text/tabwriter"
+)
+
+// Columns prints rows to stdout, with their cells lined up.
+func (u *UI) Columns(rows [][]string) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	var out strings.Builder
+	table := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		cells := make([]string, len(row))
+		for i, cell := range row {
+			cells[i] = u.filter.line(cell)
+		}
+		_, _ = table.Write([]byte(strings.Join(cells, "\t") + "\n")) // A strings.Builder never fails.
+	}
+	_ = table.Flush()
+	u.print(u.opts.Stdout, strings.TrimSuffix(out.String(), "\n"))
+}
