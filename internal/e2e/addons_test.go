@@ -41,7 +41,7 @@ func (w world) commitsOnce(line string, more ...string) lab.Result {
 	before := len(w.Repo.Log(w.t))
 	result := w.amendCommand(line, more...).Expect(0)
 	w.equal("the commits of "+line, len(w.Repo.Log(w.t))-before, 1)
-	w.untouched(w.amendCommand(line+" --wait=none", more...), 0)
+	w.untouched(w.amendCommand(line, append(more, "--wait=none")...), 0)
 	return result
 }
 
@@ -191,8 +191,8 @@ func TestAddonsOnK3sComeBackAfterAWipe(t *testing.T) {
 // ownInfrastructure is a person's own cert-manager, in a namespace of their choice, and a MetalLB pool.
 func (w world) ownInfrastructure() files {
 	return files{
-		"clusters/home/infra.yaml": syncOf("infra", "path: ./infra, wait: true"),
-		"infra/certificates.yaml": `apiVersion: v1
+		"clusters/home/infra.yaml": syncOf("infra", "wait: true"),
+		"apps/infra/certificates.yaml": `apiVersion: v1
 kind: Namespace
 metadata: {name: security}
 ---
@@ -209,7 +209,7 @@ spec:
   chartRef: {kind: OCIRepository, name: certificates}
   values: {crds: {enabled: true}}
 `,
-		"infra/pool.yaml": `apiVersion: apiextensions.k8s.io/v1
+		"apps/infra/pool.yaml": `apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata: {name: ipaddresspools.metallb.io}
 spec:
