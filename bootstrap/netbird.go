@@ -4,45 +4,21 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"net/url"
 	"path"
 	"strings"
 
-	"github.com/pilotlight-sh/pilotlight/internal/netbird"
-	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/internal/tree"
 	"github.com/pilotlight-sh/pilotlight/manifests"
 	"github.com/pilotlight-sh/pilotlight/secrets"
 )
 
-// NetBirdOptions describe the NetBird add-on, which is added only when there is
-// an APIKey.
-type NetBirdOptions struct {
-	APIKey        string
-	ManagementURL string
-	Chart         string
-	Version       string
-}
-
-func checkNetBirdOptions(opts NetBirdOptions) error {
-	var errs []error
-	if opts.APIKey != "" {
-		errs = append(errs, netbird.CheckForm(opts.APIKey))
-	}
-	if opts.ManagementURL != "" {
-		server, err := url.Parse(opts.ManagementURL)
-		if err != nil || server.Host == "" || server.User != nil || server.Scheme != "https" && server.Scheme != "http" {
-			errs = append(errs, usage("--netbird-management-url is not a server's address", "give it as https://netbird.example.com"))
-		}
-	}
-	return errors.Join(errs...)
-}
-
 // netBirdRelease is the NetBird operator as git defines it.
 type netBirdRelease struct {
 	tree.Release
 	managementURL, clusterName string
+	// namesServer says that managementURL is git's word, and not the chart's default.
+	namesServer bool
 	// secret and entry say where the release reads its API key.
 	secret report.Ref
 	entry  string
@@ -67,6 +43,7 @@ func findNetBird(t *tree.Tree) (netBirdRelease, bool) {
 	return netBirdRelease{
 		Release:       release,
 		managementURL: cmp.Or(text(values, "managementURL"), manifests.DefaultNetBirdManagementURL),
+		namesServer:   text(values, "managementURL") != "",
 		clusterName:   text(values, "cluster", "name"),
 		secret:        secretRef(release.TargetNamespace, name),
 		entry:         cmp.Or(text(values, "netbirdAPI", "keyFromSecret", "key"), manifests.NetBirdSecretKey),
@@ -75,16 +52,17 @@ func findNetBird(t *tree.Tree) (netBirdRelease, bool) {
 }
 
 // defineNetBird adds the add-on when a key is given, or only what an existing
-// release lacks.
-func (u *up) defineNetBird(ctx context.Context) error {
+// release lacks. It leaves the account to planNetBirdSecret.
+func (u *up) defineNetBird(context.Context) error {
 	err := u.editNetBird()
 	if errors.Is(err, errKeyRefused) {
 		return nil // defineKey reports it.
 	}
-	if err != nil {
-		return err
+	if err == nil && definesFlux(u.draft.Tree()) {
+		err = u.defineNetBirdNetwork()
 	}
-	return u.verifyNetBirdKey(ctx)
+	u.opts.NetBird.settled = err == nil
+	return err
 }
 
 func (u *up) editNetBird() error {
@@ -115,24 +93,11 @@ func (u *up) addNetBird() error {
 	if err := u.guardHiddenDefinition(netBirdMention); err != nil {
 		return err
 	}
-	t := u.draft.Tree()
 	addon := manifests.NetBird{
-		Addon: manifests.Addon{
-			Dir:         path.Join(cmp.Or(u.addonsDir, path.Join(u.path, "addons")), "netbird"),
-			Namespace:   t.Root.Namespace,
-			SourceKind:  t.Root.Spec.SourceRef.Kind,
-			Source:      t.Root.Spec.SourceRef.Name,
-			FluxVersion: fluxVersion(t),
-		},
+		Addon:         u.addonPlace("netbird"),
 		Chart:         u.netBirdChart,
 		ManagementURL: strings.TrimRight(u.opts.NetBird.ManagementURL, "/"),
-		ClusterName:   cmp.Or(u.opts.ClusterName, path.Base(path.Join(strings.TrimSuffix(u.url.Path(), ".git"), u.path))),
-	}
-	if decryption := t.Root.Spec.Decryption; decryption != nil && decryption.SecretRef != nil {
-		addon.KeySecret = decryption.SecretRef.Name
-	}
-	if isMultitenant(t) {
-		addon.ServiceAccount = "kustomize-controller"
+		ClusterName:   u.netBirdClusterName(),
 	}
 	files, err := addon.Render()
 	if err != nil {
@@ -149,20 +114,16 @@ func (u *up) addNetBird() error {
 	return errors.Join(err, u.draft.Include(addon.Dir))
 }
 
+func (u *up) netBirdClusterName() string {
+	return cmp.Or(u.opts.ClusterName, path.Base(path.Join(strings.TrimSuffix(u.url.Path(), ".git"), u.path)))
+}
+
 func (u *up) commitNetBirdKey(file string, secret report.Ref, entry string) error {
-	rule, err := u.ruleFor(file)
-	if err != nil {
-		return err
-	}
 	clear, err := manifests.Secret{Namespace: secret.Namespace, Name: secret.Name, Values: map[string]string{entry: u.opts.NetBird.APIKey}}.Render()
 	if err != nil {
 		return err
 	}
-	encrypted, err := secrets.EncryptSecret(clear, rule)
-	if err != nil {
-		return err
-	}
-	return u.draft.Create(file, encrypted)
+	return u.createFile(manifests.File{Path: file, Content: clear})
 }
 
 func (u *up) netBirdConflicts() ([]conflict, error) {
@@ -189,7 +150,10 @@ func (u *up) netBirdConflicts() ([]conflict, error) {
 		}
 		if release.keyInGit.Encrypted {
 			key.update = func() error {
-				return u.draft.SetSecret(release.keyInGit, u.keys, map[string][]byte{release.entry: []byte(given.APIKey)})
+				return errors.Join(
+					u.draft.SetSecret(release.keyInGit, u.keys, map[string][]byte{release.entry: []byte(given.APIKey)}),
+					u.draft.Set(release.Object, []string{"spec", "values", "operator", "podAnnotations", netBirdKeyAnnotation}, key.given),
+				)
 			}
 		}
 		conflicts = append(conflicts, key)
@@ -209,48 +173,3 @@ func serverOf(address string) string {
 }
 
 func isCiphertext(value string) bool { return strings.HasPrefix(value, "ENC[") }
-
-// verifyNetBirdKey tries a key that is new to git, on the one server that the
-// operator will send it to. A server that is down never stops a rebuild: it may
-// live in this very cluster.
-func (u *up) verifyNetBirdKey(ctx context.Context) error {
-	key := u.opts.NetBird.APIKey
-	release, found := findNetBird(u.draft.Tree())
-	before, _ := findNetBird(u.draft.Before())
-	if stored, _ := before.storedKey(); !found || key == "" || key == stored {
-		return nil
-	}
-	if _, err := u.draft.Tree().Values(release.Object); err != nil {
-		return nil //nolint:nilerr // Without the values, the server is not known, and the key goes nowhere.
-	}
-	err := netbird.Verify(ctx, release.managementURL, key)
-	if errors.Is(err, netbird.ErrUnreachable) {
-		u.warn(err.Error(), "the API key is used untested")
-		return nil
-	}
-	return err
-}
-
-// netBirdSeed gives the Secret that the NetBird operator waits for, if its
-// value is known.
-func (u *up) netBirdSeed() (report.Ref, netBirdRelease, bool) {
-	release, found := findNetBird(u.draft.Tree())
-	_, readable := release.storedKey()
-	return release.secret, release, found && (readable || release.keyInGit == nil && u.opts.NetBird.APIKey != "")
-}
-
-func (u *up) planNetBirdSecret(ctx context.Context) (plan.Plan, error) {
-	ref, release, found := u.netBirdSeed()
-	if !found {
-		return nil, nil
-	}
-	if stored, readable := release.storedKey(); readable {
-		u.conceal(stored)
-		return u.planSecretFromGit(ctx, release.keyInGit, false)
-	}
-	live, err := u.cluster.Secret(ctx, ref.Namespace, ref.Name)
-	if err != nil {
-		return nil, err
-	}
-	return planSecret(u.cluster, ref, live, map[string][]byte{release.entry: []byte(u.opts.NetBird.APIKey)}), nil
-}

@@ -1,6 +1,10 @@
 package manifests
 
-import "cmp"
+import (
+	"cmp"
+	"path"
+	"strings"
+)
 
 // Where the NetBird operator comes from, and where it looks for its API key.
 const (
@@ -12,6 +16,9 @@ const (
 	NetBirdSecretKey            = "NB_API_KEY"
 	// NetBirdSecretFile is that Secret's file, beside the HelmRelease.
 	NetBirdSecretFile = "api-key.sops.yaml"
+	// NetBirdAllowGroups is the annotation in which a NetworkRouter lists, with
+	// commas, the groups that may connect.
+	NetBirdAllowGroups = "pilotlight.sh/netbird-allow-groups"
 )
 
 // Addon says where an add-on's files go and how Flux reads them. Empty fields
@@ -59,8 +66,47 @@ func (n NetBird) Render() ([]File, error) {
 	if n.ServiceAccount != "" {
 		releaseNamespace = n.Namespace
 	}
-	return renderFolder("addons/netbird", n.Dir, struct {
+	data := struct {
 		NetBird
 		OCIRepositoryAPI, ReleaseNamespace string
-	}{n, ociRepositoryAPI(n.FluxVersion), releaseNamespace})
+	}{n, ociRepositoryAPI(n.FluxVersion), releaseNamespace}
+
+	files, err := renderFolder("addons/netbird/app", path.Join(n.Dir, "app"), data)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range []string{"kustomization.yaml", "sync.yaml"} {
+		content, err := render("addons/netbird/"+name, data)
+		if err != nil {
+			return nil, err
+		}
+		files = append(files, File{Path: path.Join(n.Dir, name), Content: content})
+	}
+	return files, nil
+}
+
+// NetBirdNetwork is a routing peer, through which a NetBird network reaches Services.
+type NetBirdNetwork struct {
+	// Namespace and Name are the NetworkRouter's. The Services join a group of that Name.
+	Namespace, Name string
+	Zone            string
+	AllowGroups     []string
+}
+
+// Router writes the NetworkRouter.
+func (n NetBirdNetwork) Router() (File, error) {
+	content, err := render("addons/netbird/network/router.yaml", struct {
+		NetBirdNetwork
+		Allowed string
+	}{n, strings.Join(n.AllowGroups, ",")})
+	return File{Path: "router.yaml", Content: content}, err
+}
+
+// Resource writes the NetworkResource that publishes a Service.
+func (n NetBirdNetwork) Resource(namespace, service string) (File, error) {
+	content, err := render("addons/netbird/network/resource.yaml", struct {
+		NetBirdNetwork
+		ServiceNamespace, Service string
+	}{n, namespace, service})
+	return File{Path: service + "." + namespace + ".yaml", Content: content}, err
 }

@@ -1,5 +1,7 @@
-// Package netbird checks a NetBird API key: its form with CheckForm, and
-// whether the management server takes it with Verify.
+// Package netbird does in a NetBird account what NetBird's operator does not.
+// CheckForm and Client.Verify judge an API key. Client.Read gives an Account,
+// which plans the changes that open a cluster to its users, and finds what an
+// earlier life of that cluster left behind.
 package netbird
 
 import (

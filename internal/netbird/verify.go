@@ -2,65 +2,55 @@ package netbird
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"io"
-	"net/http"
-	"strings"
+	"slices"
 	"time"
 
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
-// ErrUnreachable says that the server gave no verdict on the token. It may well
-// live in the cluster that is being rebuilt.
-var ErrUnreachable = errors.New("the NetBird server did not answer")
+const useAnAdmin = "use a token of a service user with the role Admin"
 
-// The token goes to the given server alone, so redirects are not followed.
-var client = &http.Client{
-	Timeout:       5 * time.Second,
-	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-}
+// weakRoles cannot create the setup keys with which the operator enrols peers.
+var weakRoles = []string{"user", "auditor", "billing_admin", "network_admin"}
 
-// Verify asks the management server whether the token can manage its account.
-func Verify(ctx context.Context, managementURL, token string) error {
-	// Unlike /api/users/current, the list is open to service users.
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimRight(managementURL, "/")+"/api/users", nil)
-	if err != nil {
-		return fmt.Errorf("%w: %w", ErrUnreachable, err)
-	}
-	request.Header.Set("Authorization", "Token "+token)
-	response, err := client.Do(request)
-	if err != nil {
-		return fmt.Errorf("%w: %w", ErrUnreachable, err)
-	}
-	defer func() { _ = response.Body.Close() }()
-
-	switch response.StatusCode {
-	case http.StatusOK:
-		return checkRole(managementURL, io.LimitReader(response.Body, 16<<20))
-	case http.StatusUnauthorized, http.StatusForbidden:
-		return report.Errorf(report.Refused, "%s rejects the NetBird API key (%s)", managementURL, response.Status).
-			WithHint("it has expired, was revoked, or is for another server; name a self-hosted one with --netbird-management-url")
-	default:
-		return fmt.Errorf("%w: %s says %s", ErrUnreachable, managementURL, response.Status)
-	}
-}
-
-func checkRole(managementURL string, body io.Reader) error {
+// Verify asks the server whether the key can manage its account. expires is
+// zero where the server does not tell.
+func (c *Client) Verify(ctx context.Context) (expires time.Time, err error) {
 	var users []struct {
-		Role    string `json:"role"`
-		Current bool   `json:"is_current"`
+		ID, Role string
+		Current  bool `json:"is_current"`
 	}
-	if err := json.NewDecoder(body).Decode(&users); err != nil {
-		return fmt.Errorf("%w: %s does not speak the management API", ErrUnreachable, managementURL)
+	// Unlike /api/users/current, the list is open to service users.
+	if err := c.get(ctx, pathTo("users"), &users); err != nil {
+		return time.Time{}, err
 	}
 	for _, user := range users {
-		if user.Current && user.Role == "user" {
-			return report.Errorf(report.Refused, "at %s, the NetBird API key has the role \"user\", which can create nothing", managementURL).
-				WithHint("use a token of a service user with the role Admin")
+		switch {
+		case !user.Current:
+		case slices.Contains(weakRoles, user.Role):
+			return time.Time{}, report.Errorf(report.Refused, "%s %w: its role %q cannot do the operator's work", c.server, ErrRejected, user.Role).
+				WithHint(useAnAdmin)
+		default:
+			return c.expiry(ctx, user.ID), nil
 		}
 	}
-	return nil
+	return time.Time{}, nil
+}
+
+// expiry picks the key from its user's tokens, which the server lists without
+// their values: it is the one that was used last, by this very call.
+func (c *Client) expiry(ctx context.Context, user string) time.Time {
+	type token struct {
+		Expires  time.Time `json:"expiration_date"`
+		LastUsed time.Time `json:"last_used"`
+	}
+	var tokens []token
+	if c.get(ctx, pathTo("users", user, "tokens"), &tokens) != nil || len(tokens) == 0 {
+		return time.Time{}
+	}
+	slices.SortFunc(tokens, func(a, b token) int { return b.LastUsed.Compare(a.LastUsed) })
+	if len(tokens) > 1 && tokens[0].LastUsed.Equal(tokens[1].LastUsed) {
+		return time.Time{}
+	}
+	return tokens[0].Expires
 }

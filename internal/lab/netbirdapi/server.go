@@ -1,5 +1,7 @@
-// Package netbirdapi stands in for NetBird's management API: its tokens, its
-// errors and GET /api/users. It records what it is asked. Begin with Serve.
+// Package netbirdapi stands in for NetBird's management API, as its OpenAPI
+// description has it: tokens and roles, errors, the rate limit, and an account's
+// groups, DNS zones, policies, networks, setup keys and peers. It records what it
+// is asked. Begin with Serve, or with New for a handler alone.
 package netbirdapi
 
 import (
@@ -12,6 +14,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/pilotlight-sh/pilotlight/internal/lab/loopback"
 )
@@ -19,10 +22,11 @@ import (
 // Role is the role of the service user that a token belongs to.
 type Role string
 
-// An Admin may change the account; a User may create nothing.
+// An Admin may change the account, an Auditor may read it, and a User sees only itself.
 const (
-	Admin Role = "admin"
-	User  Role = "user"
+	Admin   Role = "admin"
+	Auditor Role = "auditor"
+	User    Role = "user"
 )
 
 // Request is one call that the server received.
@@ -38,38 +42,75 @@ type Server struct {
 
 	routes *http.ServeMux
 
-	mu       sync.Mutex
-	roles    map[string]Role
-	requests []Request
+	// mu is held while a request is served.
+	mu        sync.Mutex
+	tokens    map[string]*token
+	requests  []Request
+	throttled int
+	account
 }
 
-// Serve starts the API on host. The caller stops it.
-func Serve(host *loopback.Host, ca *loopback.Authority, logger *log.Logger) (*Server, error) {
-	s := &Server{routes: http.NewServeMux(), roles: map[string]Role{}}
+type token struct {
+	ID       string    `json:"id"`
+	Name     string    `json:"name"`
+	Expires  time.Time `json:"expiration_date"`
+	LastUsed time.Time `json:"last_used,omitzero"`
+	role     Role
+}
+
+// New makes an account that has only the group All, as a new one does.
+func New() *Server {
+	s := &Server{routes: http.NewServeMux(), tokens: map[string]*token{}}
 	s.Token = s.NewToken(Admin)
+	s.AddGroup("All")
 	s.routes.HandleFunc("GET /api/users", s.listUsers)
+	s.routes.HandleFunc("GET /api/users/{user}/tokens", s.listTokens)
+	s.routeAccount()
 	s.routes.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
 		fail(w, http.StatusNotFound, "not found")
 	})
-	var err error
-	s.Server, err = loopback.Serve(host, ca, http.HandlerFunc(s.authenticate), logger)
+	return s
+}
+
+// Serve starts the API on host. The caller stops it.
+func Serve(host *loopback.Host, ca *loopback.Authority, logger *log.Logger) (s *Server, err error) {
+	s = New()
+	s.Server, err = loopback.Serve(host, ca, s.Handler(), logger)
 	return s, err
 }
 
-// NewToken makes a personal access token that the server accepts.
+// Handler serves the API.
+func (s *Server) Handler() http.Handler { return http.HandlerFunc(s.authenticate) }
+
+// NewToken makes a personal access token that lasts a year. The tokens of one
+// role belong to one service user.
 func (s *Server) NewToken(role Role) string {
-	token := tokenFor((rand.Text() + rand.Text())[:30])
+	value := tokenFor((rand.Text() + rand.Text())[:30])
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.roles[token] = role
-	return token
+	s.tokens[value] = &token{ID: s.newID(), Name: "cluster", Expires: time.Now().AddDate(1, 0, 0), role: role}
+	return value
+}
+
+// ExpireAt sets the time from which a token answers 401.
+func (s *Server) ExpireAt(token string, at time.Time) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.tokens[token].Expires = at
 }
 
 // Revoke makes a token answer 401, as an expired one does.
 func (s *Server) Revoke(token string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	delete(s.roles, token)
+	delete(s.tokens, token)
+}
+
+// Throttle makes the next requests answer 429.
+func (s *Server) Throttle(requests int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.throttled = requests
 }
 
 // Requests returns the calls so far, oldest first, the rejected ones too.
@@ -97,21 +138,39 @@ func tokenOf(r *http.Request) string {
 	return token
 }
 
-func (s *Server) roleOf(r *http.Request) Role {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.roles[tokenOf(r)]
-}
+func (s *Server) roleOf(r *http.Request) Role { return s.tokens[tokenOf(r)].role }
 
 func (s *Server) authenticate(w http.ResponseWriter, r *http.Request) {
 	s.mu.Lock()
+	defer s.mu.Unlock()
 	s.requests = append(s.requests, Request{Method: r.Method, Path: r.URL.Path, Token: tokenOf(r)})
-	s.mu.Unlock()
-	if s.roleOf(r) == "" {
+	switch token := s.tokens[tokenOf(r)]; {
+	case s.throttled > 0:
+		s.throttled--
+		fail(w, http.StatusTooManyRequests, "rate limit exceeded")
+	case token == nil || time.Now().After(token.Expires):
 		fail(w, http.StatusUnauthorized, "token invalid")
+	case token.role != Admin && r.Method != http.MethodGet, token.role == User && r.URL.Path != "/api/users":
+		fail(w, http.StatusForbidden, "permission denied")
+	default:
+		token.LastUsed = time.Now()
+		s.routes.ServeHTTP(w, r)
+	}
+}
+
+// listTokens shows a user its own tokens, without their values.
+func (s *Server) listTokens(w http.ResponseWriter, r *http.Request) {
+	if r.PathValue("user") != "service-"+string(s.roleOf(r)) {
+		fail(w, http.StatusForbidden, "permission denied")
 		return
 	}
-	s.routes.ServeHTTP(w, r)
+	var own []*token
+	for _, token := range s.tokens {
+		if token.role == s.roleOf(r) {
+			own = append(own, token)
+		}
+	}
+	reply(w, http.StatusOK, own)
 }
 
 type user struct {

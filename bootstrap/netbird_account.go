@@ -1,0 +1,169 @@
+package bootstrap
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/pilotlight-sh/pilotlight/internal/kube"
+	"github.com/pilotlight-sh/pilotlight/internal/netbird"
+	"github.com/pilotlight-sh/pilotlight/internal/plan"
+	"github.com/pilotlight-sh/pilotlight/internal/report"
+)
+
+const (
+	// netBirdGlance is all that a silent server may cost a run that asks nothing
+	// of it. netBirdPatience is for a new key or setting, or a pruning.
+	netBirdGlance   = 2 * time.Second
+	netBirdPatience = 6 * time.Second
+
+	expiryNotice     = 30 * 24 * time.Hour
+	replaceNetBirdBy = "create a new token and run `pilotlight up --update --netbird-api-key-file FILE`"
+)
+
+// planNetBirdAccount tries the key, and plans the writes to the account. What
+// this run brings is refused if it is wrong. What git already said is only
+// warned of, as is a server that is down: neither may stop a rebuild.
+func (u *up) planNetBirdAccount(ctx context.Context, release netBirdRelease, key string, newKey bool) (plan.Plan, error) {
+	if !u.opts.NetBird.settled {
+		return nil, nil
+	}
+	_, valuesErr := u.draft.Tree().Values(release.Object)
+	if valuesErr != nil || !isServerAddress(release.managementURL) || !release.namesServer && u.opts.NetBird.ManagementURL == "" {
+		u.say(report.Info, "the NetBird API key is not tried, since neither git nor --netbird-management-url says which server it is for")
+		u.leaveNetBirdAccount("its server is not known", "name it with --netbird-management-url")
+		return nil, nil //nolint:nilerr // The rules of `check` report values that are missing.
+	}
+	network, hasNetwork := findNetBirdNetwork(u.draft.Tree())
+	old, _ := findNetBirdNetwork(u.draft.Before())
+	newSettings := network.Zone != old.Zone || !slices.Equal(network.AllowGroups, old.AllowGroups)
+	asked := newSettings || hasNetwork && u.opts.NetBird.Prune
+
+	limit := netBirdGlance
+	if newKey || asked {
+		limit = netBirdPatience
+	}
+	client := netbird.NewClient(release.managementURL, key)
+	if err := u.verifyNetBirdKey(ctx, client, limit); err != nil {
+		return nil, u.excuseNetBird(err, newKey, hasNetwork)
+	}
+	if !hasNetwork || newSettings && u.opts.NoCommit {
+		return nil, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, 2*limit)
+	defer cancel()
+	changes, err := u.planNetBirdNetwork(ctx, client, network, network.Zone != old.Zone)
+	if err != nil {
+		return nil, u.excuseNetBird(err, asked, true)
+	}
+	if !u.opts.DryRun {
+		u.sayNetBirdAddress()
+	}
+	return changes, nil
+}
+
+func (u *up) verifyNetBirdKey(ctx context.Context, client *netbird.Client, limit time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	expires, err := client.Verify(ctx)
+	switch notice := "the NetBird API key expires on " + expires.Format(time.DateOnly); {
+	case expires.IsZero():
+	case time.Until(expires) < expiryNotice:
+		u.warn(notice, replaceNetBirdBy)
+	default:
+		u.say(report.Info, "%s", notice)
+	}
+	return err
+}
+
+// excuseNetBird turns a fault into warnings, unless it lies in what this run brings.
+func (u *up) excuseNetBird(err error, brought, hasNetwork bool) error {
+	switch silent := errors.Is(err, netbird.ErrNoAnswer); {
+	case silent && hasNetwork:
+		u.warn(err.Error(), "the zone, the policy and any leftovers are left as they are; run this again once the server answers")
+	case silent:
+		u.warn(err.Error(), "the API key is used untested")
+	case brought:
+		return err
+	case errors.Is(err, netbird.ErrRejected):
+		u.warn(err.Error()+"; that is the key in git, and the private network stays down without a new one", replaceNetBirdBy)
+	default:
+		for _, problem := range report.Split(err) {
+			u.warn(problem.Error(), problem.Hint)
+		}
+	}
+	return nil
+}
+
+// leaveNetBirdAccount says why options that concern the account do nothing there.
+func (u *up) leaveNetBirdAccount(reason, hint string) {
+	if given := u.opts.NetBird; given.settled && (given.Zone != "" || len(given.AllowGroups) > 0 || given.Prune) {
+		u.warn("the NetBird account is left as it is, since "+reason, hint)
+	}
+}
+
+func (u *up) planNetBirdNetwork(ctx context.Context, client *netbird.Client, network netBirdNetwork, newZone bool) (plan.Plan, error) {
+	account, err := client.Read(ctx)
+	if err == nil && newZone {
+		err = account.GuardZone(network.inAccount())
+	}
+	if err != nil {
+		return nil, err
+	}
+	var access plan.Plan
+	var accessErr error
+	if len(network.AllowGroups) > 0 {
+		access, accessErr = account.PlanAccess(network.inAccount())
+	}
+	pruning, err := u.planNetBirdPruning(ctx, account, network)
+	return slices.Concat(access, pruning), errors.Join(accessErr, err)
+}
+
+func (u *up) planNetBirdPruning(ctx context.Context, account *netbird.Account, network netBirdNetwork) (plan.Plan, error) {
+	inUse, err := u.netBirdInUse(ctx, network)
+	if err != nil {
+		return nil, err
+	}
+	left, err := account.Leftovers(ctx, network.inAccount(), inUse)
+	if err != nil {
+		return nil, err
+	}
+	for _, doubt := range left.Doubtful {
+		u.warn("NetBird has "+doubt+", so pilotlight will not delete it", "if it is of no more use, delete it in NetBird's dashboard")
+	}
+	var names []string
+	for _, write := range left.Removal.Writes() {
+		names = append(names, strings.TrimPrefix(write.String(), "NetBird"))
+	}
+	switch list := strings.Join(names, ", "); {
+	case len(names) == 0:
+	case len(left.Connected) > 0:
+		alive := report.Errorf(report.Refused, "another cluster still runs this one's NetBird network %s: its peer %s is connected", network.Name, strings.Join(left.Connected, ", ")).
+			WithHint("turn the old cluster off, wait until NetBird shows the peer as offline, and then run this with --netbird-prune")
+		if u.opts.NetBird.Prune {
+			return nil, alive
+		}
+		u.warn(alive.Error(), alive.Hint)
+	case !strings.HasSuffix(network.Name, u.netBirdMark()):
+		u.warn("NetBird has objects that may be left from before a rebuild: "+list,
+			"the name "+network.Name+" does not prove that they are this cluster's, so delete them yourself, in NetBird's dashboard")
+	case u.opts.NetBird.Prune:
+		return left.Removal, nil
+	default:
+		u.warn("NetBird still has what this cluster made before it was rebuilt, and the old DNS records collide with the new: "+list,
+			"delete them with `pilotlight up --netbird-prune`")
+	}
+	return nil, nil
+}
+
+func (u *up) netBirdInUse(ctx context.Context, network netBirdNetwork) (netbird.InUse, error) {
+	router, routerErr := u.cluster.Get(ctx, netBirdAPI, kube.RefOf(network.router.Unstructured))
+	resources, resourcesErr := u.cluster.List(ctx, netBirdAPI, kindNetworkResource, "")
+	inUse := netbird.InUse{Router: router != nil, NetworkID: text(router, "status", "networkID")}
+	for _, resource := range resources {
+		inUse.RecordIDs = append(inUse.RecordIDs, text(&resource, "status", "dnsRecordID"))
+	}
+	return inUse, errors.Join(routerErr, resourcesErr)
+}
