@@ -1,0 +1,32 @@
+package kube
+
+import (
+	"context"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// Objection says, by a dry run, what the API server has against obj itself. It
+// is nil where the server cannot judge, as for a kind that is yet to be defined.
+func (c *Client) Objection(ctx context.Context, obj *unstructured.Unstructured) error {
+	try := func(namespace string) error {
+		trial := obj.DeepCopy()
+		trial.SetNamespace(namespace)
+		return c.api.Apply(ctx, client.ApplyConfigurationFromUnstructured(trial), client.FieldOwner(FieldManager), client.ForceOwnership, client.DryRunAll)
+	}
+	err := try(obj.GetNamespace())
+	if apierrors.IsNotFound(err) && obj.GetNamespace() != "" {
+		err = try("default") // Its own namespace comes with it.
+	}
+	// A field that the schema lacks is reported as an internal error.
+	if err == nil || !apierrors.IsInvalid(err) && !apierrors.IsBadRequest(err) && !strings.Contains(err.Error(), "failed to create typed patch object") {
+		return nil
+	}
+	if obj.GetKind() == "Secret" {
+		return withoutValues(err)
+	}
+	return err
+}
