@@ -73,6 +73,9 @@ func (a Auth) completedBy(u URL) Auth {
 	return a
 }
 
+// HasToken reports whether a, or else u, holds a credential that goes over HTTP.
+func (a Auth) HasToken(u URL) bool { return len(a.completedBy(u).httpKinds()) > 0 }
+
 // httpKinds names the credentials in a that go over HTTP.
 func (a Auth) httpKinds() []string {
 	var kinds []string

@@ -30,7 +30,9 @@ const (
 type Repository struct {
 	remote *remote
 	branch string
-	head   atomic.Pointer[snapshot]
+	// branches are those that the remote had at the clone.
+	branches []string
+	head     atomic.Pointer[snapshot]
 }
 
 // Clone fetches the head of a branch, without its history. An empty branch
@@ -50,6 +52,7 @@ func Clone(ctx context.Context, u URL, branch string, auth Auth) (*Repository, e
 		if r.branch, err = chooseBranch(u, s.refs, branch); err != nil {
 			return err
 		}
+		r.branches = branchNames(s.refs)
 		head, err := s.fetch(ctx, s.refs.References[branchPrefix+r.branch])
 		r.head.Store(head)
 		return err
@@ -59,6 +62,23 @@ func Clone(ctx context.Context, u URL, branch string, auth Auth) (*Repository, e
 		return nil, err
 	}
 	return r, nil
+}
+
+// Unborn is Clone for a repository that is yet to be created.
+func Unborn(u URL, branch string, auth Auth) (*Repository, error) {
+	remote, err := newRemote(u, auth)
+	r := &Repository{remote: remote, branch: cmp.Or(branch, defaultBranch)}
+	r.head.Store(&snapshot{})
+	return r, err
+}
+
+// Sibling clones another branch of the same remote. It returns nil if the
+// remote had no such branch when r was cloned.
+func (r *Repository) Sibling(ctx context.Context, branch string) (*Repository, error) {
+	if !slices.Contains(r.branches, branch) {
+		return nil, nil
+	}
+	return Clone(ctx, r.remote.url, branch, r.remote.auth)
 }
 
 // Branch returns the branch's short name.

@@ -121,12 +121,44 @@ func (t hostTrust) check(address string, peer net.Addr, key ssh.PublicKey) error
 		return errorOf(ErrUnknownHost, report.Refused, "the host key of %s is not known", host).
 			WithDetails(offered).WithHint("%s", trustHostHint(t.url))
 	}
-	changed := report.Errorf(report.Refused, "the host key of %s has changed", host)
-	for _, each := range trusted {
+	return t.changed(fingerprint(key))
+}
+
+func (t hostTrust) changed(offered ...string) error {
+	changed := report.Errorf(report.Refused, "the host key of %s has changed", t.url.Host())
+	for _, each := range fingerprints(t.known) {
 		changed.WithDetails("known:   " + each)
 	}
-	return changed.WithDetails(offered).
-		WithHint("someone may be posing as the host; if it really has new keys, %s", trustHostHint(t.url))
+	for _, each := range offered {
+		changed.WithDetails("offered: " + each)
+	}
+	return changed.WithHint("someone may be posing as the host; if it really has new keys, %s", trustHostHint(t.url))
+}
+
+// OtherHostKeys returns the lines of a scan whose types knownHosts lacks. A
+// scan that contradicts knownHosts, or has no key in common with it, is refused.
+func OtherHostKeys(u URL, knownHosts, scanned []byte) ([]byte, error) {
+	t := hostTrust{url: u, known: knownHostsOf(u, knownHosts)}
+	if slices.ContainsFunc(t.known, func(h knownHost) bool { return h.marker == markerAuthority }) {
+		return nil, nil // The authority vouches for every type.
+	}
+	var others []byte
+	vouched := len(fingerprints(t.known)) == 0
+	for _, offered := range parseKnownHosts(scanned) {
+		switch {
+		case t.lists(markerRevoked, offered.key):
+		case t.lists("", offered.key):
+			vouched = true
+		case slices.ContainsFunc(t.known, func(h knownHost) bool { return h.marker == "" && h.key.Type() == offered.key.Type() }):
+			return nil, t.changed(HostKeyFingerprints(scanned)...)
+		default:
+			others = append(append(others, offered.line...), '\n')
+		}
+	}
+	if !vouched {
+		return nil, t.changed(HostKeyFingerprints(scanned)...)
+	}
+	return others, nil
 }
 
 func trustHostHint(u URL) string {

@@ -2,6 +2,7 @@ package gitops
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -117,24 +118,29 @@ func (t *httpTransport) request(ctx context.Context, method, target string, svc 
 }
 
 func (t *httpTransport) authorize(req *http.Request) error {
+	token, err := t.token(req.Context())
 	switch {
 	case t.auth.App != nil:
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		if time.Until(t.appToken.ExpiresAt) < 5*time.Minute {
-			token, err := t.auth.App.newToken(req.Context(), t.client, t.url)
-			if err != nil {
-				return err
-			}
-			t.appToken = token
-		}
-		req.SetBasicAuth("x-access-token", t.appToken.Token)
+		req.SetBasicAuth("x-access-token", token)
 	case t.auth.BearerToken != "":
-		req.Header.Set("Authorization", "Bearer "+t.auth.BearerToken)
-	case t.auth.Token != "":
-		req.SetBasicAuth(t.auth.Username, t.auth.Token)
+		req.Header.Set("Authorization", "Bearer "+token)
+	case token != "":
+		req.SetBasicAuth(t.auth.Username, token)
 	}
-	return nil
+	return err
+}
+
+// token gives the credential as one word. An App's is renewed when it is due.
+func (t *httpTransport) token(ctx context.Context) (_ string, err error) {
+	if t.auth.App == nil {
+		return cmp.Or(t.auth.BearerToken, t.auth.Token), nil
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if time.Until(t.appToken.ExpiresAt) < 5*time.Minute {
+		t.appToken, err = t.auth.App.newToken(ctx, t.client, t.url)
+	}
+	return t.appToken.Token, err
 }
 
 // httpStream joins a service's two requests into one conversation.
@@ -196,15 +202,10 @@ func send(client *http.Client, req *http.Request) (*http.Response, error) {
 	defer closeQuietly(resp.Body)
 	status := &statusError{code: resp.StatusCode}
 	status.date, _ = http.ParseTime(resp.Header.Get("Date"))
-	if seconds, err := strconv.ParseUint(resp.Header.Get("Retry-After"), 10, 31); err == nil {
-		status.retryAfter = time.Duration(seconds) * time.Second
-	}
 	body, _ := io.ReadAll(io.LimitReader(resp.Body, maxMessage))
-	var api struct {
-		Message string `json:"message"`
-	}
-	if json.Unmarshal(body, &api) == nil {
-		status.message = api.Message
+	status.retryAfter = retryAfter(resp, status.date)
+	if json.Valid(body) {
+		status.message = messageIn(body)
 	} else if strings.HasPrefix(resp.Header.Get("Content-Type"), "text/plain") {
 		status.message = string(body)
 	}
@@ -213,4 +214,17 @@ func send(client *http.Client, req *http.Request) (*http.Response, error) {
 	_, encoded, _ := strings.Cut(req.Header.Get("Authorization"), " ")
 	status.message = redact(status.message, encoded, password)
 	return nil, status
+}
+
+// retryAfter reads how long a rate limit lasts, by the host's own clock.
+func retryAfter(resp *http.Response, now time.Time) time.Duration {
+	if seconds, err := strconv.ParseUint(resp.Header.Get("Retry-After"), 10, 31); err == nil {
+		return time.Duration(seconds) * time.Second
+	}
+	reset, err := strconv.ParseInt(resp.Header.Get("X-RateLimit-Reset"), 10, 64)
+	limited := resp.StatusCode == http.StatusForbidden || resp.StatusCode == http.StatusTooManyRequests
+	if err != nil || !limited || resp.Header.Get("X-RateLimit-Remaining") != "0" {
+		return 0
+	}
+	return max(time.Second, time.Unix(reset, 0).Sub(cmp.Or(now, time.Now())))
 }

@@ -2,7 +2,9 @@ package gitops
 
 import (
 	"bytes"
+	"crypto/ed25519"
 	"crypto/x509"
+	"encoding/pem"
 	"errors"
 
 	"golang.org/x/crypto/ssh"
@@ -57,6 +59,28 @@ func needsPassphrase(key []byte) bool {
 func isPublicKey(key []byte) bool {
 	_, _, _, _, err := ssh.ParseAuthorizedKey(key)
 	return err == nil || bytes.Contains(key, []byte("PUBLIC KEY"))
+}
+
+// NewKey makes an Ed25519 key, in OpenSSH's format.
+func NewKey() ([]byte, error) {
+	_, key, err := ed25519.GenerateKey(nil)
+	if err != nil {
+		return nil, err
+	}
+	block, err := ssh.MarshalPrivateKey(key, "")
+	if err != nil {
+		return nil, err
+	}
+	return pem.EncodeToMemory(block), nil
+}
+
+// PublicKey returns the public half of a's SSH key, or nil if it has none that opens.
+func (a Auth) PublicKey() ssh.PublicKey {
+	signer, err := parseSSHKey("", a.PrivateKey, a.Passphrase)
+	if err != nil {
+		return nil
+	}
+	return signer.PublicKey()
 }
 
 func checkCA(ca []byte) error {

@@ -26,6 +26,15 @@ func (r *Repository) CheckWrite(ctx context.Context) error {
 	return err
 }
 
+// CheckReview reports whether a commit can go to a branch of its own.
+func (r *Repository) CheckReview() error {
+	if r.Head() != "" {
+		return nil
+	}
+	return report.Errorf(report.Refused, "%s is empty, so there is nothing to review a change against", r.remote.url).
+		WithHint("leave out --pull-request, to push the first commit straight to %s", r.branch)
+}
+
 // Push commits c on top of Head and returns the commit's hash. It never forces:
 // if the branch has moved since the clone, the error matches ErrMoved. Edits
 // that change nothing make no commit, and Head is returned.
@@ -36,9 +45,8 @@ func (r *Repository) Push(ctx context.Context, c Commit) (sha string, err error)
 		return "", err
 	}
 	p := &push{remote: r.remote, branch: branch, review: branch != r.branch}
-	if p.review && base.commit.IsZero() {
-		return "", report.Errorf(report.Refused, "%s is empty, so there is nothing to review a change against", r.remote.url).
-			WithHint("push the first commit straight to %s", r.branch)
+	if err := r.CheckReview(); p.review && err != nil {
+		return "", err
 	}
 	tree, made, err := buildTree(base, c.Edits)
 	if err != nil {

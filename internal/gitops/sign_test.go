@@ -2,7 +2,9 @@ package gitops
 
 import (
 	"bytes"
+	"fmt"
 	"io"
+	"strings"
 	"testing"
 
 	"github.com/ProtonMail/go-crypto/openpgp"
@@ -38,7 +40,7 @@ func TestGitVerifiesSignedCommits(t *testing.T) {
 	r := h.clone(t)
 	for name, file := range map[string][]byte{"binary": private, "armored": fromWindows(armored), "ssh": key.locked(t, "sesame")} {
 		c := change(write(name, "x"))
-		c.Signer = must(NewSigner(file, "sesame"))
+		c.Signer = must(NewSigner(file, "", "sesame"))
 		sha := mustPush(t, r, c)
 		run(t, "", "env", "GNUPGHOME="+keyring, "git", "-C", h.Dir, "-c", "gpg.ssh.allowedSignersFile="+signers, "verify-commit", sha)
 	}
@@ -61,7 +63,19 @@ func TestNewSignerRefuses(t *testing.T) {
 		{[]byte("not a key"), "", nil, "not a private key"},
 		{nil, "", nil, "not a private key"},
 	} {
-		_, err := NewSigner(tt.key, tt.passphrase)
+		_, err := NewSigner(tt.key, "", tt.passphrase)
 		wantError(t, err, report.Usage, tt.kind, tt.words)
 	}
+}
+
+func TestNewSignerChoosesByID(t *testing.T) {
+	public, private, _ := newOpenPGPKey("sesame")
+	_, other, _ := newOpenPGPKey("sesame")
+	ring, wanted := append(other, private...), must(openpgp.ReadKeyRing(bytes.NewReader(public)))
+	for _, id := range []string{wanted[0].PrimaryKey.KeyIdString(), fmt.Sprintf("0x%x", wanted[0].PrimaryKey.Fingerprint)} {
+		signature := must(must(NewSigner(ring, id, "sesame")).Sign(strings.NewReader("commit")))
+		must(openpgp.CheckArmoredDetachedSignature(wanted, strings.NewReader("commit"), bytes.NewReader(signature), nil))
+	}
+	_, err := NewSigner(ring, "0123456789ABCDEF", "sesame")
+	wantError(t, err, report.Usage, nil, "names no key", wanted[0].PrimaryKey.KeyIdString())
 }
