@@ -1,0 +1,77 @@
+package githost
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"golang.org/x/crypto/ssh"
+)
+
+var rightToKeys = rights{
+	GitHub: "the permission Administration: write on the repository, or the scope repo",
+	GitLab: "the scope api and the role Maintainer",
+	Gitea:  "the scope write:repository, and a user who administers the repository",
+}
+
+// DeployKey is an SSH key that opens one repository.
+type DeployKey struct {
+	ID    int64  `json:"id,omitempty"`
+	Title string `json:"title"`
+	// Key is the public key, as in authorized_keys.
+	Key string `json:"key"`
+}
+
+// NewDeployKey titles key with the label of its holder. The title ends with a
+// part of the fingerprint, since Gitea takes no title twice and an old key goes
+// only once the new one is in use.
+func NewDeployKey(label string, key ssh.PublicKey) DeployKey {
+	return DeployKey{
+		Title: fmt.Sprintf("%s (%.15s)", label, ssh.FingerprintSHA256(key)),
+		Key:   strings.TrimSpace(string(ssh.MarshalAuthorizedKey(key))),
+	}
+}
+
+// Labelled reports whether NewDeployKey titled k with label.
+func (k DeployKey) Labelled(label string) bool { return strings.HasPrefix(k.Title, label+" (SHA256:") }
+
+// Is reports whether k is key, which may be nil.
+func (k DeployKey) Is(key ssh.PublicKey) bool {
+	parsed, _, _, _, err := ssh.ParseAuthorizedKey([]byte(k.Key))
+	return err == nil && key != nil && bytes.Equal(parsed.Marshal(), key.Marshal())
+}
+
+func (c *Client) keys() string {
+	if c.host.Kind == GitLab {
+		return c.repository() + "/deploy_keys"
+	}
+	return c.repository() + "/keys"
+}
+
+// DeployKeys lists the repository's keys.
+func (c *Client) DeployKeys(ctx context.Context) ([]DeployKey, error) {
+	keys, err := list[DeployKey](ctx, c, c.keys(), url.Values{})
+	return keys, c.explain(err, rightToKeys, "list the deploy keys of %s", c.host.Name)
+}
+
+// AddDeployKey lets key read the repository, and not write to it.
+func (c *Client) AddDeployKey(ctx context.Context, key DeployKey) error {
+	body := struct {
+		DeployKey
+		// GitLab has can_push in its place, which is off unless it is given.
+		ReadOnly bool `json:"read_only,omitempty"`
+	}{key, c.host.Kind != GitLab}
+	return c.explain(c.post(ctx, c.keys(), body, nil), rightToKeys, "add a deploy key to %s", c.host.Name)
+}
+
+// RemoveDeployKey removes a key that DeployKeys listed, if it is still there.
+func (c *Client) RemoveDeployKey(ctx context.Context, key DeployKey) error {
+	_, err := c.api.Call(ctx, http.MethodDelete, fmt.Sprintf("%s/%d", c.keys(), key.ID), nil, nil)
+	if hasStatus(err, http.StatusNotFound) {
+		return nil
+	}
+	return c.explain(err, rightToKeys, "remove a deploy key from %s", c.host.Name)
+}
