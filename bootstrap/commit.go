@@ -1,6 +1,7 @@
 package bootstrap
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -16,9 +17,20 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/versions"
 )
 
-// planCommit pushes the draft. That is one commit, but for an upgrade of a
-// running Flux, whose operator gets one of its own first.
+// planCommit pushes the draft, and then gives Flux a credential that only suits
+// the new commit: a push that fails or waits for review leaves Flux working.
 func (u *up) planCommit(ctx context.Context) (plan.Plan, error) {
+	pushes, err := u.planPushes(ctx)
+	if !u.commitChangesAccess() {
+		return pushes, err
+	}
+	access, accessErr := u.planAccess(ctx)
+	return plan.Sequence(pushes, access), errors.Join(err, accessErr)
+}
+
+// planPushes is one commit, but for an upgrade of a running Flux, whose
+// operator gets one of its own first.
+func (u *up) planPushes(ctx context.Context) (plan.Plan, error) {
 	commits := u.draft.Commits()
 	if len(commits) == 0 {
 		return nil, nil
@@ -27,25 +39,49 @@ func (u *up) planCommit(ctx context.Context) (plan.Plan, error) {
 		u.warn("git lacks a part of this cluster's definition, and --no-commit leaves it so", "--dry-run without --no-commit shows the files")
 		return nil, nil
 	}
-	var steps []plan.Plan
-	errs := []error{withWayRound(u.repo.CheckWrite(ctx))}
+	if u.target.options.PullRequest {
+		// A later commit waits for this one to be applied, so it gets a later request.
+		var upgrade plan.Plan
+		if len(commits) == 1 && u.upgradingLive() {
+			upgrade = u.planOperatorUpgrade()
+		}
+		review, err := u.planReview(ctx, commits[0])
+		return plan.Sequence(upgrade, review), err
+	}
+	first, err := u.prepareToPush(ctx)
+	steps, errs := []plan.Plan{first}, []error{err}
 	for i, commit := range commits {
 		if i == len(commits)-1 && u.upgradingLive() {
 			steps = append(steps, u.planOperatorUpgrade())
 		}
-		steps = append(steps, u.planPush(commit))
+		steps = append(steps, u.planPush(commit, u.repo.Branch()))
 		errs = append(errs, u.repo.CheckEdits(commit.Edits))
 	}
 	return plan.Sequence(steps...), errors.Join(errs...)
 }
 
-func (u *up) planPush(commit draft.Commit) plan.Plan {
+// prepareToPush checks that the credential may write, or creates the repository.
+func (u *up) prepareToPush(ctx context.Context) (plan.Plan, error) {
+	switch {
+	case !u.unborn:
+		return nil, withWayRound(u.repo.CheckWrite(ctx))
+	case u.live.running(): // Flux's credential comes first then, and has it created.
+		return nil, nil
+	}
+	return u.planRepository(ctx)
+}
+
+func (u *up) planPush(commit draft.Commit, branch string) plan.Plan {
 	subject, _, _ := strings.Cut(commit.Message, "\n")
+	usual, options := gitops.DefaultAuthor(), u.target.options
+	author := gitops.Author{Name: cmp.Or(options.AuthorName, usual.Name), Email: cmp.Or(options.AuthorEmail, usual.Email)}
 	return plan.Plan{{
 		Title:  "Push the commit \"" + subject + "\"",
-		Writes: append(commit.Files, Change{Verb: report.Create, Ref: report.Ref{Kind: kindCommit, Name: u.repo.Branch()}}),
+		Writes: append(commit.Files, Change{Verb: report.Create, Ref: report.Ref{Kind: kindCommit, Name: branch}}),
 		Apply: func(ctx context.Context) error {
-			sha, err := u.repo.Push(ctx, gitops.Commit{Message: commit.Message, Author: gitops.DefaultAuthor(), Edits: commit.Edits})
+			sha, err := u.repo.Push(ctx, gitops.Commit{
+				Message: commit.Message, Author: author, Edits: commit.Edits, Signer: u.target.signer, Branch: branch,
+			})
 			if err == nil {
 				u.run.result.Commit = sha
 			}
@@ -56,13 +92,8 @@ func (u *up) planPush(commit draft.Commit) plan.Plan {
 
 // withWayRound says how to get a cluster up when the branch takes no push.
 func withWayRound(err error) error {
-	refusal, found := errors.AsType[*report.Error](err)
-	switch {
-	case !found:
-	case errors.Is(err, gitops.ErrRejected):
-		refusal.Hint = "commit the files that --dry-run shows on a review branch and merge it, or bring the cluster up without them with --no-commit"
-	case refusal.Code == report.Refused:
-		refusal.Hint += "; or bring the cluster up without a commit, with --no-commit"
+	if refusal, found := errors.AsType[*report.Error](err); found && refusal.Code == report.Refused {
+		refusal.Hint += "; or bring the cluster up without a commit, with `pilotlight up --no-commit`"
 	}
 	return err
 }

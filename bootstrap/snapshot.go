@@ -24,6 +24,12 @@ type snapshot struct {
 	live    liveFlux
 	repo    *gitops.Repository
 	url     gitops.URL
+	// auth is the credential that repo was opened with.
+	auth gitops.Auth
+	// unborn says that the repository is yet to be created.
+	unborn bool
+	// fluxURL is the address that Flux gets, unless git names another.
+	fluxURL gitops.URL
 	// path is the cluster's folder.
 	path string
 	// keys are the user's or, when the user has none, the cluster's.
@@ -37,7 +43,7 @@ type snapshot struct {
 
 // readSnapshot reads the cluster, the repository and the keys side by side.
 func readSnapshot(ctx context.Context, t target) (*snapshot, error) {
-	s := &snapshot{narrator: t.narrator, url: t.url, keys: t.keys.Key}
+	s := &snapshot{narrator: t.narrator, url: t.url, fluxURL: t.url, keys: t.keys.Key}
 	readCluster := sync.OnceValue(func() error {
 		return s.task("Read the cluster", func() (_ string, err error) {
 			if s.cluster, err = t.cluster.connect(ctx, t.events); err != nil {
@@ -83,52 +89,37 @@ func (s *snapshot) readRepository(ctx context.Context, t target, readCluster fun
 		follows, found := s.live.follows()
 		return follows, found && sameRepository(t.url, follows.url)
 	}
-	auth := t.ownAuth
-	if t.url.IsSSH() || !hasCredential(auth, t.url) {
-		var held gitops.Auth
+	var held gitops.Auth
+	if t.url.IsSSH() || t.tokenVariable != "" || !hasCredential(t.ownAuth, t.url) {
 		if _, same := followed(); same {
 			held = s.live.gitAuth
 		}
-		auth = withFallback(auth, held, t.url)
 	}
-	if err := s.clone(ctx, t.branch, auth); err != nil {
+	if err := s.clone(ctx, t, held); err != nil {
 		return err
 	}
-	if follows, same := followed(); same {
+	follows, same := followed()
+	if same {
 		t.path = cmp.Or(t.path, follows.path)
 		if t.branch == "" && follows.branch != "" && follows.branch != s.repo.Branch() {
 			t.branch = follows.branch
-			if err := s.clone(ctx, t.branch, auth); err != nil {
+			if err := s.clone(ctx, t, held); err != nil {
 				return err
 			}
 		}
 	}
-	return s.choosePath(t.path)
+	return errors.Join(s.choosePath(t.path), s.findSSHAddress(ctx, t))
 }
 
-// withFallback fills in what the user did not give from what the cluster reads
-// this repository with, so that a re-run needs no credential.
-func withFallback(auth, held gitops.Auth, url gitops.URL) gitops.Auth {
-	if !hasCredential(auth, url) && hasCredential(held, url) && !url.IsSSH() {
-		auth.Username, auth.Token, auth.BearerToken, auth.App = held.Username, held.Token, held.BearerToken, held.App
-		auth.AllowInsecureHTTP = true // Flux already sends it to this address.
+func (s *snapshot) clone(ctx context.Context, t target, held gitops.Auth) (err error) {
+	s.repo, s.auth, err = t.clone(ctx, held)
+	if t.options.Create && turnedDown(err) {
+		err = s.expectRepository(ctx, t, err)
 	}
-	if len(auth.PrivateKey) == 0 && url.IsSSH() && !agentAvailable() {
-		auth.PrivateKey, auth.Passphrase = held.PrivateKey, held.Passphrase
-	}
-	if len(auth.CA) == 0 {
-		auth.CA = held.CA
-	}
-	auth.KnownHosts = knownHostsFor(url, auth.KnownHosts, held.KnownHosts)
-	return auth
-}
-
-func (s *snapshot) clone(ctx context.Context, branch string, auth gitops.Auth) error {
-	repo, err := gitops.Clone(ctx, s.url, branch, auth)
 	if err != nil {
 		return err
 	}
-	s.repo = repo
+	repo := s.repo
 	s.clusters = sync.OnceValue(func() []string { return tree.Clusters(repo.FS()) })
 	return nil
 }
