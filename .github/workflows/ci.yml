@@ -17,9 +17,13 @@ jobs:
       - uses: actions/setup-go@v6
         with:
           go-version-file: go.mod
+      - name: Install micromamba, which installs Gitea and the linters
+        uses: mamba-org/setup-micromamba@v2
+        with:
+          init-shell: none
       - name: Keep the lab's programs and the linters
         uses: actions/cache@v4
         with:
           path: ~/.cache/pilotlight
-          key: lab-${{ runner.arch }}-${{ hashFiles('internal/lab/tools/*', '.ci/run') }}
+          key: lab-${{ runner.arch }}-${{ hashFiles('internal/lab/tools/*', 'scripts/lab-gitea.sh', '.ci/run') }}
       - run: .ci/run
