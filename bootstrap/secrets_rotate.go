@@ -23,7 +23,7 @@ type RotateKeyOptions struct {
 	NewKey     secrets.Keyring
 	NewKeyFile string
 	// ForceRetire retires the old key although a Kustomization that is suspended,
-	// or reads another source, may need it.
+	// failing or reads another source, may need it.
 	ForceRetire bool
 }
 

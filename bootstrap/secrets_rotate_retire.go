@@ -40,6 +40,7 @@ func (r *rotation) weighUsers(ctx context.Context) ([]report.Ref, error) {
 			case len(r.left) > 0 && !slices.ContainsFunc(r.draft.Tree().Kustomizations, func(k *tree.Kustomization) bool { return k.Ref == ref }):
 				r.doubt(ref.String() + " is not in git, and may read a file that is left behind")
 			case len(r.draft.Commits()) == 0 && hasMovedTo(user, r.repo.Head()):
+			case r.force && isFailing(user):
 			case isSuspended(user):
 				r.doubt(ref.String() + " is suspended at an earlier commit")
 			default:
@@ -73,8 +74,12 @@ func (r *rotation) followsBranch(ctx context.Context, user *unstructured.Unstruc
 // with a broken workload: Flux never goes back to the one before.
 func hasMovedTo(kustomization *unstructured.Unstructured, commit string) bool {
 	at := func(field string) bool { return strings.HasSuffix(text(kustomization, "status", field), ":"+commit) }
+	return at("lastAppliedRevision") || at("lastAttemptedRevision") && isFailing(kustomization)
+}
+
+func isFailing(kustomization *unstructured.Unstructured) bool {
 	condition, _ := kube.Condition(kustomization, "Ready")
-	return at("lastAppliedRevision") || at("lastAttemptedRevision") && condition.Status == "False"
+	return condition.Status == "False"
 }
 
 func isSuspended(kustomization *unstructured.Unstructured) bool {
@@ -121,7 +126,7 @@ func (r *rotation) planCatchUp(awaited []report.Ref) plan.Plan {
 				options.Touched = append(options.Touched, secret.Ref)
 			}
 			if err := r.waitMidway(ctx, options); err != nil {
-				r.warn("the cluster keeps both keys for now", "run the command again to retire the old one")
+				r.warn("the cluster keeps both keys for now", "run the command again to retire the old one; --force-retire does not wait for a Kustomization that is failing")
 				return err
 			}
 		}

@@ -34,7 +34,7 @@ Git's history still opens with the old key. If that has leaked, change the secre
 		Args: cobra.NoArgs,
 	}
 	cmd.Flags().StringVar(&opts.NewKeyFile, newKeyFlag, "", "a `file` with the new age key, which is generated if it does not exist")
-	cmd.Flags().BoolVar(&opts.ForceRetire, "force-retire", false, "retire the old key although a suspended Kustomization, or another source, may need it")
+	cmd.Flags().BoolVar(&opts.ForceRetire, "force-retire", false, "retire the old key despite a Kustomization that is suspended, failing or reads another source")
 	a.runsAmendment(cmd, func(ctx context.Context, _ []string, amend bootstrap.AmendOptions) (_ bootstrap.Result, err error) {
 		opts.AmendOptions = amend
 		if opts.NewKey, err = a.readNewKey(ctx, opts.NewKeyFile); err == nil {
