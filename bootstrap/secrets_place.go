@@ -144,14 +144,17 @@ func (u *up) tryPlace(place secretPlace, secret wantedSecret) error {
 	}
 	t := u.draft.Tree()
 	copies := slices.DeleteFunc(t.OfKind("", kindSecret), func(o *tree.Object) bool { return o.File != name })
-	shared := slices.ContainsFunc(u.otherClusters(), func(other string) bool {
-		return slices.Contains(namesOf(ciphertextOf(u.draft.FS(), other)), name)
-	})
-	if !secret.arrives(t) || len(copies) != 1 || shared {
+	if !secret.arrives(t) || len(copies) != 1 || u.anotherClusterDecrypts(name) {
 		return report.Errorf(report.Refused, "found no folder from which Flux would apply %s once, unchanged, and to this cluster alone", secret.Ref).
 			WithHint("commit the Secret with the sops program where it belongs; this command then edits it there")
 	}
 	return nil
+}
+
+func (u *up) anotherClusterDecrypts(file string) bool {
+	return slices.ContainsFunc(u.otherClusters(), func(other string) bool {
+		return slices.Contains(namesOf(ciphertextOf(u.draft.FS(), other)), file)
+	})
 }
 
 func (s wantedSecret) render() ([]byte, error) {

@@ -128,18 +128,31 @@ func (u *up) editSecret(inGit *tree.Object, secret wantedSecret) error {
 	case inGit.Encrypted:
 		return u.draft.SetSecret(inGit, u.keys, secret.values)
 	}
+	return u.encryptInPlace(inGit, secret)
+}
+
+// encryptInPlace sets the values of a Secret that git has in the clear.
+func (u *up) encryptInPlace(inGit *tree.Object, secret wantedSecret) error {
 	rule, err := u.ruleFor(inGit.File)
 	if err != nil {
 		return err
 	}
-	u.warn(inGit.File+" was in the clear, and is encrypted from now on", "git's history keeps its former values, so change those too")
-	return u.draft.Edit(inGit.File, func(plain []byte) ([]byte, error) {
+	err = u.draft.Edit(inGit.File, func(plain []byte) ([]byte, error) {
 		plain, err := draft.WithValues(plain, inGit, secret.values)
 		if err != nil {
 			return nil, err
 		}
 		return secrets.EncryptSecret(plain, rule)
 	})
+	if err != nil {
+		return err
+	}
+	if u.anotherClusterDecrypts(inGit.File) {
+		return report.Errorf(report.Refused, "%s is in the clear, and another cluster that reads it may lack this one's key", inGit.File).
+			WithHint("encrypt it for both with the sops program, and run the command again")
+	}
+	u.warn(inGit.File+" was in the clear, and is encrypted from now on", "git's history keeps its former values, so change those too")
+	return nil
 }
 
 const decryptionHint = "add decryption: {provider: sops, secretRef: {name: sops-age}} to the Kustomization's spec"
