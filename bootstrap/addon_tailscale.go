@@ -40,6 +40,8 @@ func (u *up) fitTailscale(ctx context.Context, e *addonEdit) error {
 	case e.changes("auth-key"):
 		e.values["expires"] = ""
 		u.say(report.Info, "a rebuild logs in with this key again, so it has to be reusable and not expired by then")
+	default:
+		err = u.adviseTailscale(ctx)
 	}
 	if err == nil && e.present && (e.changes("login-server") || e.changes("user")) {
 		u.warn("the running router keeps its present login", "to log in anew, delete the Secret tailscale-state and then the pod, in the namespace tailscale")

@@ -49,7 +49,7 @@ func Expose(ctx context.Context, opts ExposeOptions) (Result, error) {
 	}
 	return amend(ctx, opts.upOptions(), func(ctx context.Context, u *up) (amendment, error) {
 		if asked.route.Protocol == "" {
-			return amendment{}, usage("no way to expose the Service is given", "give --host, --tcp or --udp")
+			return u.exposeOnNetBird(ctx, opts)
 		}
 		return u.exposeOnIngress(ctx, asked)
 	})
@@ -68,7 +68,7 @@ func Exposures(ctx context.Context, opts AmendOptions) ([]Exposure, error) {
 		return nil, err
 	}
 	t := tree.Render(found.repo.FS(), found.treeOptions(ctx))
-	all := findIngress(t).exposures()
+	all := slices.Concat(netBirdExposures(t), findIngress(t).exposures())
 	slices.SortFunc(all, func(a, b Exposure) int {
 		return cmp.Or(strings.Compare(a.Via, b.Via), strings.Compare(a.Address, b.Address))
 	})

@@ -33,7 +33,10 @@ Git wins: the same command twice makes one commit, your edits stay, and an optio
 that disagrees with git is refused, unless you add --update.`,
 		Example: `  pilotlight add --list
   pilotlight add private-ingress --domain home.example.com
-  pilotlight add tailscale --help`,
+  pilotlight add tailscale --help
+
+  # Any operator's install bundle
+  pilotlight add my-operator -f install.yaml`,
 		Args: cobra.MaximumNArgs(1),
 	}
 	for _, recipe := range manifests.Recipes() {
@@ -45,9 +48,14 @@ that disagrees with git is refused, unless you add --update.`,
 		cmd.AddCommand(command(a))
 	}
 	list := cmd.Flags().Bool("list", false, "list the built-in add-ons")
+	var bundle bundleFlags
+	bundle.add(cmd.Flags())
 	a.runsAmendment(cmd, func(ctx context.Context, args []string, opts bootstrap.AmendOptions) (bootstrap.Result, error) {
 		if len(args) == 0 {
 			return bootstrap.Result{}, report.Errorf(report.Usage, "no add-on is given").WithHint("`pilotlight add --list` shows them")
+		}
+		if bundle.given() {
+			return bundle.run(ctx, a, args[0], opts)
 		}
 		return bootstrap.Add(ctx, bootstrap.AddOptions{AmendOptions: opts, Name: args[0]})
 	})

@@ -30,7 +30,17 @@ func (a *app) recipeCommand(recipe manifests.Recipe) *cobra.Command {
 			cmd.Flags().String(option.Flag(), option.Default, option.Usage)
 		}
 	}
+	// A bundle may come under the name of a built-in add-on.
+	var bundle bundleFlags
+	hidden := pflag.NewFlagSet("", pflag.ContinueOnError)
+	bundle.add(hidden)
+	hidden.VisitAll(func(flag *pflag.Flag) { flag.Hidden = true })
+	cmd.Flags().AddFlagSet(hidden)
+
 	return a.runsAmendment(cmd, func(ctx context.Context, _ []string, opts bootstrap.AmendOptions) (bootstrap.Result, error) {
+		if bundle.given() {
+			return bundle.run(ctx, a, recipe.Name, opts)
+		}
 		values := map[string]string{}
 		var errs []error
 		for _, option := range options {
