@@ -66,6 +66,21 @@ spec:
 `, name, w.Getenv("LAB_REGISTRY"), version, values)
 }
 
+// deadWebhook has the creation of a resource fail, as when a webhook's pod is down.
+func deadWebhook(group, resource string) string {
+	return fmt.Sprintf(`
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata: {name: gate}
+webhooks:
+  - name: %[2]s.gate.example.com
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    clientConfig: {service: {namespace: default, name: gone}}
+    rules: [{apiGroups: [%[1]q], apiVersions: [v1], operations: [CREATE], resources: [%[2]s]}]
+`, group, resource)
+}
+
 // statusOf runs `status -o json`, which must write nothing.
 func (w world) statusOf(code int) (status bootstrap.ClusterStatus) {
 	w.t.Helper()
@@ -123,17 +138,7 @@ func TestRootCauses(t *testing.T) {
 		w.up().Expect(0)
 	})
 	w.step("a webhook that blocks pods", func(w world) {
-		w.Apply(`
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingWebhookConfiguration
-metadata: {name: gate}
-webhooks:
-  - name: pods.gate.example.com
-    admissionReviewVersions: [v1]
-    sideEffects: None
-    clientConfig: {service: {namespace: default, name: gone}}
-    rules: [{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}]
-`)
+		w.Apply(deadWebhook("", "pods"))
 		w.Eventually("status to name the webhook", func() error {
 			w.Kubectl("-n", "flux-system", "delete", "pod", "-l", "app=shop")
 			if result := w.Pilotlight("status"); result.Code != 4 || !strings.Contains(result.Stdout, "webhook pods.gate.example.com does not answer") {
@@ -247,6 +252,21 @@ func TestWaiting(t *testing.T) {
 		shows(watch, "✓ HelmRelease flux-system/gate")
 		watch.Signal(syscall.SIGINT)
 		w.contains(watch.Wait().Stdout, "✓ HelmRelease flux-system/gate")
+	})
+	w.step("start-up races are run again", func(w world) {
+		w.Apply(deadWebhook("apps", "deployments"))
+		w.Repo.Commit(w.t, "Add widgets", files{
+			caseFile:                    w.releaseOfApp("racer", "1.0.0", "{crd: {create: true}}") + syncOf("widgets", ""),
+			"apps/widgets/objects.yaml": "{apiVersion: example.com/v1, kind: Widget, metadata: {name: one, namespace: default}}",
+		})
+		w.Kubectl("-n", "flux-system", "annotate", "--overwrite", "gitrepository/flux-system", "reconcile.fluxcd.io/requestedAt=again")
+		w.await("flux-system", "helmrelease/racer", `.status.conditions[?(@.type=="Stalled")].status`, "True")
+		w.Kubectl("delete", "validatingwebhookconfiguration", "gate")
+
+		// Left alone, the release would never try again, and the Kustomization in an hour.
+		requests := requestsFor(w.WritesDuring(func() { w.up().Expect(0) }))
+		w.equal("requests to the release", requests["helmreleases/racer"], 1)
+		w.equal("the Widget", w.get("default", "widget/one", ".metadata.name"), "one")
 	})
 	w.step("a suspended root cannot apply the head", func(w world) {
 		w.Kubectl("-n", "flux-system", "patch", "kustomization/flux-system", "--type=merge", "-p", `{"spec":{"suspend":true}}`)
