@@ -36,7 +36,7 @@ func (u *up) planInstance(ctx context.Context, instance *tree.Instance) (plan.Pl
 	switch live := u.live.instance; {
 	case instance.Source.GetKind() == kindHelmRelease:
 		changes, err = u.planRelease(ctx, "the FluxInstance", u.draft.Tree().Release(instance.Source))
-	case live == nil || !kube.ManagedByFlux(live) || !u.live.syncing():
+	case live == nil || !kube.ManagedByFlux(live) || !u.live.syncing() || !sameAccess(live, instance.Unstructured):
 		changes, err = u.planApply(ctx, "Apply the FluxInstance", instance.Unstructured)
 	}
 	if len(changes) == 0 {
@@ -54,6 +54,14 @@ func (u *up) planInstance(ctx context.Context, instance *tree.Instance) (plan.Pl
 		}
 	}
 	return changes, err
+}
+
+// sameAccess compares how two instances reach git. Flux cannot fetch the commit
+// that tells it how to fetch.
+func sameAccess(a, b *unstructured.Unstructured) bool {
+	return !slices.ContainsFunc([]string{"url", "pullSecret", "provider"}, func(field string) bool {
+		return text(a, "spec", "sync", field) != text(b, "spec", "sync", field)
+	})
 }
 
 // planInstanceRepair wakes the operator when a part of Flux has been deleted. It
@@ -83,7 +91,8 @@ func (u *up) planInstanceRepair() (plan.Plan, error) {
 }
 
 // planReleaseRepair has Flux clear a revision of the operator that someone's
-// helm command left pending or failed, while the HelmRelease still says Ready.
+// helm command left pending or failed, or start an operator that was scaled to
+// zero, while the HelmRelease still says Ready.
 func (u *up) planReleaseRepair(ctx context.Context) (plan.Plan, error) {
 	release, found := operatorRelease(u.draft.Tree())
 	if !found {
@@ -94,10 +103,14 @@ func (u *up) planReleaseRepair(ctx context.Context) (plan.Plan, error) {
 		return nil, err
 	}
 	state, err := helm.New(u.cluster).Inspect(ctx, release.Name, release.StorageNamespace)
-	if err != nil || state == nil || state.Status != helm.Pending && state.Status != helm.Failed {
+	switch operator := u.liveOperator(); {
+	case err != nil || state == nil:
 		return nil, err
+	case state.Status == helm.Pending || state.Status == helm.Failed:
+		u.say(report.Info, "an earlier operation on the operator's release was cut short or failed; Flux will clear it")
+	case operator == nil || u.live.has(operator.GetName()):
+		return nil, nil
 	}
-	u.say(report.Info, "an earlier operation on the operator's release was cut short or failed; Flux will clear it")
 	return u.planRequest("Ask Flux to mend the operator's release", owner, true), nil
 }
 

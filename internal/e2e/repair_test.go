@@ -76,6 +76,12 @@ func TestRepair(t *testing.T) {
 	repair("a revision of the operator's release left pending", func(w world) { w.abandonRevision("pending-upgrade") }, "update HelmRelease flux-system/flux-operator")
 	w.lacks(w.Kubectl("get", "secrets", "-n", "flux-system", "-l", "owner=helm", "-o", "jsonpath={..labels.status}"), "pending")
 
+	repair("a failed revision, and an operator that was stopped", func(w world) {
+		w.abandonRevision("failed")
+		w.Kubectl("scale", "-n", "flux-system", "deployment/flux-operator", "--replicas=0")
+	}, "update HelmRelease flux-system/flux-operator")
+	w.equal("the operator's replicas", w.get("flux-system", "deployment/flux-operator", ".status.readyReplicas"), "1")
+
 	repair("a deleted operator, controller and CRD", func(w world) {
 		w.Kubectl("delete", "-n", "flux-system", "deployment/flux-operator", "deployment/helm-controller", "crd/buckets.source.toolkit.fluxcd.io")
 	}, "create Deployment flux-system/flux-operator", "update FluxInstance flux-system/flux")
