@@ -66,7 +66,7 @@ func (w world) checkFindsNothing() {
 
 func (w world) ingressPorts() string {
 	w.t.Helper()
-	return w.Kubectl("get", "service/private-ingress", "-n", "private-ingress", "-o", `jsonpath={range .spec.ports[*]}{.port}/{.protocol} {end}`)
+	return strings.TrimSpace(w.get("private-ingress", "service/private-ingress", `range .spec.ports[*]}{.port}/{.protocol} {end`))
 }
 
 // addonState is what a rebuild has to bring back.
@@ -110,9 +110,8 @@ func TestAddonsOnK3sComeBackAfterAWipe(t *testing.T) {
 		edited := strings.Replace(w.Repo.Read(w.t, ingressReleaseFile), "memory: 64Mi}", "memory: 99Mi} # measured", 1)
 		w.Repo.Commit(w.t, "Tune Traefik", files{ingressReleaseFile: edited})
 		w.untouched(w.amendCommand("add private-ingress --replicas 2"), 3, "given:  2", "in git: 1")
-		w.commitsOnce("add private-ingress --update --replicas 2")
+		w.amendCommand("add private-ingress --update --replicas 2 --wait=none").Expect(0)
 		w.equal("the release", w.Repo.Read(w.t, ingressReleaseFile), strings.Replace(edited, "replicas: 1", "replicas: 2", 1))
-		w.equal("the pods", w.get("private-ingress", "deployment/private-ingress", ".spec.replicas"), "2")
 	})
 
 	w.step("an ACME issuer comes later", func(w world) {
@@ -120,7 +119,8 @@ func TestAddonsOnK3sComeBackAfterAWipe(t *testing.T) {
 		w.commitsOnce("add cert-manager --acme-email admin@example.com --dns-token-file", w.file("token", "# DNS\r\n"+dnsToken+"\r\n"))
 		w.equal("the token", w.secret("cert-manager", "acme-dns-token"), map[string]string{"token": dnsToken})
 		w.lacks(w.untouched(w.amendCommand("add cert-manager --dns-token-file", w.file("token", "another")), 3, "sha256:").Stderr, dnsToken)
-		w.commitsOnce("add private-ingress --update --issuer acme --wait=none")
+		w.amendCommand("add private-ingress --update --issuer acme --wait=none").Expect(0)
+		w.contains(w.Repo.Read(w.t, "clusters/home/addons/private-ingress/config/certificate.yaml"), "name: acme")
 	})
 
 	w.step("tailscale gets its key from Headscale", func(w world) {
@@ -150,6 +150,7 @@ func TestAddonsOnK3sComeBackAfterAWipe(t *testing.T) {
 		w.commitsOnce("expose default/wiki --tcp --wait=none")
 		w.commitsOnce("expose default/resolver:admin --tcp --wait=none")
 		w.commitsOnce("expose default/resolver --udp 53")
+		w.equal("the pods", w.get("private-ingress", "deployment/private-ingress", ".spec.replicas"), "2")
 		w.equal("the ports", w.ingressPorts(), "20000/TCP 20001/TCP 80/TCP 443/TCP 53/UDP")
 		w.equal("the list", w.exposureLines(), []string{
 			"https://printer.home.example.com http://192.168.1.20:8080", "https://wiki.home.example.com default/wiki:80",
@@ -246,9 +247,34 @@ func TestAddonsUseWhatAnotherClusterRuns(t *testing.T) {
 
 	w.step("tailscale with a given key", func(w world) {
 		w.untouched(w.amendCommand("add tailscale --subnet 10.43.0.0/16"), 2, "needs a pre-auth key")
-		w.commitsOnce("add tailscale --subnet 10.43.0.0/16 --auth-key-file", w.file("key", "tskey-auth-first"))
+		w.commitsOnce("add tailscale --subnet 10.43.0.0/16 --wait=none --auth-key-file", w.file("key", "tskey-auth-first"))
 		w.commitsOnce("add tailscale --update --auth-key-file", w.file("key", "tskey-auth-second"))
 		w.equal("the key", w.secret("tailscale", "tailscale-auth"), map[string]string{"TS_AUTHKEY": "tskey-auth-second"})
 		w.checkFindsNothing()
+	})
+
+	w.step("other Traefiks", func(w world) {
+		const config = `apiVersion: helm.cattle.io/v1
+kind: HelmChartConfig
+metadata: {name: traefik, namespace: kube-system}
+spec:
+  valuesContent: |
+    # Mine.
+    log: {level: DEBUG}
+`
+		w.PlayK3s()
+		w.Apply(config)
+		w.untouched(w.amendCommand("add private-ingress"), 3, "not in git", "providers.kubernetesIngress.ingressClass: traefik")
+		w.Repo.Commit(w.t, "Configure Traefik", files{"apps/infra/traefik.yaml": config})
+		w.amendCommand("add private-ingress --wait=none").Expect(0)
+		w.contains(w.Repo.Read(w.t, "apps/infra/traefik.yaml"), config, "ingressClass: traefik")
+
+		w.Kubectl("annotate", "nodes", "--all", `k3s.io/node-args=["server"]`)
+		w.Repo.Commit(w.t, "Add a Traefik", files{"apps/infra/edge.yaml": `apiVersion: helm.toolkit.fluxcd.io/v2
+kind: HelmRelease
+metadata: {name: edge, namespace: default}
+spec: {suspend: true, interval: 1h, chart: {spec: {chart: traefik, sourceRef: {kind: HelmRepository, name: traefik}}}}
+`})
+		w.untouched(w.amendCommand("add private-ingress --update --address-pool other"), 3, "--disable=servicelb", "apps/infra/edge.yaml")
 	})
 }
