@@ -69,6 +69,8 @@ func TestGitCredentials(t *testing.T) {
 		w.untouched(w.up().Unset(gitTokenVariable).Env("GITHUB_TOKEN="+w.Git.Token), 3, "none was given")
 	})
 
+	gitHub, api := hostapi.GitHub(w.Git), strings.Replace(w.Repo.URL, "home/fleet.git", "api/v3", 1)
+	gitHub.Repositories["home/fleet"] = &hostapi.Repository{Repo: w.Repo}
 	w.step("a protected branch takes a signed commit by review", func(w world) {
 		w.Repo.SetHook(w.t, "pre-receive", `if grep -q refs/heads/master; then echo "master needs a review"; exit 1; fi`)
 		w.contains(bySSH(w, "--yes").Expect(3).Stderr, "master needs a review", "--pull-request", "--no-commit")
@@ -81,6 +83,11 @@ func TestGitCredentials(t *testing.T) {
 		w.Repo.Git(w.t, "-c", "gpg.ssh.allowedSignersFile="+w.file("signers", "author@example.com "+public), "verify-commit", proposed.Commit)
 		w.equal("a re-run", w.outcome(w.untouched(bySSH(w, review...), 4)).summary(), []string{})
 		w.untouched(bySSH(w, append(review, "--cluster-size=large")...), 3, "another version", "flux-instance.yaml")
+
+		for range 2 {
+			w.contains(bySSH(w, "--yes", "--pull-request", "--git-provider=github", "--git-api-url", api).Env("GITHUB_TOKEN="+w.Git.Token).Expect(4).Stderr, "/home/fleet/pull/1")
+		}
+		w.equal("pull requests", len(gitHub.Repositories["home/fleet"].Pulls), 1)
 
 		w.Repo.Git(w.t, "update-ref", "refs/heads/master", proposed.Commit)
 		w.equal("author", w.Repo.Log(w.t)[0].Author, "Test Author <author@example.com>")
@@ -116,8 +123,6 @@ func TestGitCredentials(t *testing.T) {
 		w.equal("Secret", w.gitSecret(), map[string]string{"bearerToken": reader, "ca.crt": string(w.Git.CA)})
 	})
 
-	gitHub := hostapi.GitHub(w.Git)
-	gitHub.Repositories["home/fleet"] = &hostapi.Repository{Repo: w.Repo}
 	w.step("only a dead token gives way to one that was found", func(w world) {
 		found := func(token string) *lab.Command {
 			return w.up("--wait=flux", "--git-provider=github").Unset(gitTokenVariable).Env("GITHUB_TOKEN=" + token)
@@ -163,7 +168,7 @@ func TestGitCredentials(t *testing.T) {
 		w.up(append(asApp, "--update", "--wait=none")...).Expect(0)
 		w.equal("provider", w.get("flux-system", "gitrepository/flux-system", ".spec.provider"), "github")
 		secret := w.gitSecret()
-		w.equal("App", secret["githubAppID"]+" "+secret["githubAppBaseURL"], githubapp.AppID+" "+strings.Replace(w.Repo.URL, "home/fleet.git", "api/v3", 1))
+		w.equal("App", secret["githubAppID"]+" "+secret["githubAppBaseURL"], githubapp.AppID+" "+api)
 		w.lacks(fmt.Sprint(secret), w.Git.Token)
 	})
 }
