@@ -67,7 +67,7 @@ func RotateKey(ctx context.Context, opts RotateKeyOptions) (RotateKeyResult, err
 	}
 	result.Recipient, result.LeftBehind = key.Recipients()[0], append(result.LeftBehind, r.left...)
 	result.Retired = err == nil && !opts.DryRun && !r.keepsOld()
-	r.conclude(cmp.Or(opts.NewKeyFile, "the new key"), err == nil && !opts.DryRun || result.Commit != "")
+	r.conclude(cmp.Or(opts.NewKeyFile, "the new key"), err == nil && !opts.DryRun || result.Commit == r.repo.Head() && result.Commit != "")
 	return result, err
 }
 

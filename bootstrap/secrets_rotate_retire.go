@@ -113,12 +113,7 @@ func (r *rotation) planRetirement(awaited []report.Ref) plan.Plan {
 
 // planCatchUp waits until Flux has applied the very commit that was judged.
 func (r *rotation) planCatchUp(awaited []report.Ref) plan.Plan {
-	before, commits := r.repo.Head(), len(r.draft.Commits())
 	return plan.Plan{{Title: "Wait until Flux needs only the new key", Apply: func(ctx context.Context) error {
-		if commits > 0 && r.repo.Head() == before {
-			return report.Errorf(report.Failed, "the old key stays in the cluster, since the commit is not on %s yet", r.repo.Branch()).
-				WithHint("merge it, and run the command again")
-		}
 		if r.opts.Wait != WaitNone {
 			options := r.readyOptions(ready.Flux)
 			options.Also = awaited

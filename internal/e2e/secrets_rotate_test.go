@@ -106,7 +106,7 @@ func TestInterruptedRotation(t *testing.T) {
 
 	counter := &cutter{}
 	w.step("undisturbed", func(w world) { rotateOnce(w, counter) })
-	cuts := rand.New(rand.NewPCG(2026, 6)).Perm(2 * counter.writes)
+	cuts := rand.New(rand.NewPCG(2026, 5)).Perm(2 * counter.writes)
 	if os.Getenv("SOAK") == "" {
 		cuts = cuts[:4]
 	}
