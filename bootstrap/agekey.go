@@ -102,10 +102,16 @@ func (u *up) chooseKey() (secrets.Keyring, error) {
 	}
 
 	free := keysWithout(u.keys, u.opts.Keys.Recipients)
+	named := free
 	if u.opts.Keys.Key.Empty() && !free.Empty() {
-		free = keysWithout(free, u.otherClustersRecipients())
+		named, free = secrets.Keyring{}, keysWithout(free, u.otherClustersRecipients())
 	}
-	if key, found := firstKey(u.keys.Only(u.live.keys.Recipients()...), free.Only(rule.Recipients...), free, u.live.keys); found {
+	// A key that merely lies on this machine does not displace the cluster's.
+	if key, found := firstKey(u.keys.Only(u.live.keys.Recipients()...), free.Only(rule.Recipients...), named, u.live.keys, free); found {
+		if u.keys.Only(key.Recipients()...).Empty() {
+			u.keys, u.keysFromCluster = u.keys.Merge(key), true
+			u.draft.UseKeys(u.keys)
+		}
 		return key, nil
 	}
 	return u.generateKey()
@@ -188,15 +194,15 @@ func (u *up) defineKey(context.Context) error {
 	if len(u.keySecrets()) == 0 && u.key == nil {
 		return nil
 	}
-	if u.keysFromCluster {
-		u.warn("this machine has no age key, so the cluster's own copy is used",
-			"a rebuild needs that key: unless it is backed up, save it now with `pilotlight secrets export-key FILE`")
-	}
 	if _, err := u.ownKey(); err != nil {
 		if errors.Is(u.key.err, errKeyRefused) {
 			return nil
 		}
 		return u.key.err
+	}
+	if u.keysFromCluster {
+		u.warn("this machine has no age key of this cluster, so the cluster's own copy is used",
+			"a rebuild needs that key: unless it is backed up, save it now with `pilotlight secrets export-key FILE`")
 	}
 	if err := checkRecipients(u.opts.Keys.Recipients); err != nil {
 		return err

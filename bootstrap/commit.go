@@ -107,7 +107,7 @@ func (u *up) planOperatorUpgrade() plan.Plan {
 	ref := kube.RefOf(release.Object.Unstructured)
 	return plan.Plan{{Title: "Wait for the Flux Operator " + release.Version, Apply: func(ctx context.Context) error {
 		options := u.readyOptions(ready.Flux)
-		options.Instance, options.Also = false, []report.Ref{kube.RefOf(release.Source.Unstructured), ref}
+		options.Instance, options.Also = false, []report.Ref{release.SourceRef, ref}
 		if err := u.waitMidway(ctx, options); err != nil {
 			return err
 		}

@@ -57,7 +57,10 @@ func (u *up) operatorConflicts() ([]conflict, error) {
 
 func (u *up) chartConflicts(name string, release tree.Release, wanted manifests.Chart) []conflict {
 	if release.Source == nil {
-		return nil
+		if wanted.Version == "" || versions.Equal(wanted.Version, release.Version) {
+			return nil
+		}
+		return []conflict{{what: name + "'s version", given: wanted.Version, inGit: release.Version, object: release.Object}}
 	}
 	address, sourceURL := release.URL, wanted.URL
 	version := u.setField(name+"'s version", wanted.Version, release.Version, release.Source, []string{"spec", "ref", "tag"}, wanted.Version)
@@ -125,6 +128,10 @@ func (u *up) instanceConflicts(ctx context.Context) ([]conflict, error) {
 	components := u.instance.Spec.Components
 	if len(components) == 0 {
 		components = union(inGit.Components, u.opts.Flux.ComponentsExtra)
+	} else {
+		// One that the tree cannot do without is no disagreement.
+		needed := slices.DeleteFunc(componentsFor(u.draft.Tree()), func(name string) bool { return !slices.Contains(inGit.Components, name) })
+		components = union(components, needed)
 	}
 	if !slices.Equal(slices.Sorted(slices.Values(components)), slices.Sorted(slices.Values(inGit.Components))) {
 		conflicts = append(conflicts, u.setField("Flux's components", strings.Join(components, ","), strings.Join(inGit.Components, ","),
@@ -154,6 +161,7 @@ var instanceDefaults = map[string]any{
 	"cluster.networkPolicy":               true,
 	"cluster.multitenant":                 false,
 	"cluster.tenantDefaultServiceAccount": "default",
+	"sync.provider":                       "generic",
 	"sync.interval":                       "1m",
 	"wait":                                true,
 	"migrateResources":                    true,
@@ -225,16 +233,20 @@ func leaves(spec manifests.InstanceSpec) (map[string]leaf, error) {
 	return found, nil
 }
 
+// contentOf parses a patch. What does not parse stays text.
+func contentOf(patch manifests.Patch) any {
+	var parsed any
+	if yaml.Unmarshal([]byte(patch.Patch), &parsed) != nil {
+		return patch.Patch
+	}
+	return parsed
+}
+
 // missingPatches lists the patches of wanted that present lacks, by meaning.
 func missingPatches(present, wanted manifests.InstanceSpec) []manifests.Patch {
-	meaning := func(patch manifests.Patch) any {
-		var parsed any = patch.Patch
-		_ = yaml.Unmarshal([]byte(patch.Patch), &parsed) // What does not parse is compared as text.
-		return []any{patch.Target, parsed}
-	}
 	return slices.DeleteFunc(slices.Clone(wanted.Kustomize.Patches), func(patch manifests.Patch) bool {
 		return slices.ContainsFunc(present.Kustomize.Patches, func(other manifests.Patch) bool {
-			return reflect.DeepEqual(meaning(patch), meaning(other))
+			return reflect.DeepEqual(patch.Target, other.Target) && reflect.DeepEqual(contentOf(patch), contentOf(other))
 		})
 	})
 }
@@ -243,6 +255,12 @@ func missingPatches(present, wanted manifests.InstanceSpec) []manifests.Patch {
 // and path, and is able to.
 func (u *up) syncConflicts(ctx context.Context, inGit gitInstance) ([]conflict, error) {
 	sync := inGit.Sync
+	if root := u.draft.Tree().Root; sync.URL == "" && syncsItself(u.draft.Tree()) {
+		if address := text(root.Source.Unstructured, "spec", "url"); u.followsGit() && !sameRepository(u.url, address) {
+			return []conflict{u.setField("the repository that Flux follows", u.url.String(), printableURL(address), root.Source, []string{"spec", "url"}, u.url.String())}, nil
+		}
+		return nil, nil
+	}
 	if sync.URL == "" {
 		err := u.completeSync(ctx, &sync)
 		return []conflict{u.setField("what Flux follows", u.url.String(), "", inGit.object, inGit.field("sync"), sync)}, err

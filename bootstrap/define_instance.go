@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/pilotlight-sh/pilotlight/internal/classic"
+	"github.com/pilotlight-sh/pilotlight/internal/kube"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/internal/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/versions"
@@ -40,6 +41,9 @@ func (u *up) defineInstance(ctx context.Context) error {
 	instance.Namespace = u.live.namespace
 	base, err := u.presentSpec()
 	if err != nil {
+		return err
+	}
+	if err := u.adoptSync(&base); err != nil {
 		return err
 	}
 	if instance.Spec, err = overlay(base, u.instance.Spec); err != nil {
@@ -87,6 +91,27 @@ func (u *up) presentSpec() (manifests.InstanceSpec, error) {
 		Components:   union(manifests.DefaultComponents(), installed),
 		Cluster:      manifests.Cluster{Type: "kubernetes", Size: "small"},
 	}, nil
+}
+
+// adoptSync keeps every setting of a root that was made by hand, since the
+// operator will replace what it is not told. It also looks over all the patches
+// that the cluster brings to the commit.
+func (u *up) adoptSync(spec *manifests.InstanceSpec) error {
+	if spec.Sync.URL == "" && u.live.root != nil && u.live.source != nil {
+		settings := func(live *unstructured.Unstructured) *unstructured.Unstructured {
+			object := newObject(live.GetAPIVersion(), kube.RefOf(live))
+			object.Object["spec"] = live.Object["spec"]
+			return object
+		}
+		if err := classic.DescribeSync(spec, settings(u.live.source), settings(u.live.root)); err != nil {
+			return err
+		}
+	}
+	var patches []any
+	for _, patch := range spec.Kustomize.Patches {
+		patches = append(patches, contentOf(patch))
+	}
+	return u.guardPlaintext("the patches of the cluster's Flux", patches)
 }
 
 func specOf(instance *unstructured.Unstructured) (manifests.InstanceSpec, error) {
@@ -150,7 +175,7 @@ func (u *up) completeSync(ctx context.Context, sync *manifests.Sync) error {
 	needed, err := u.needsSecret(ctx, address)
 	if needed {
 		sync.PullSecret = manifests.DefaultNamespace
-	} else {
+	} else if sync.Provider == providerGitHub {
 		sync.Provider = ""
 	}
 	return err

@@ -3,7 +3,6 @@ package bootstrap
 import (
 	"cmp"
 	"context"
-	"regexp"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -56,7 +55,9 @@ func (u *up) defineOperator(ctx context.Context) error {
 	if _, found := operatorRelease(t); found || t.Instance == nil || len(operatorManifests(t)) > 0 {
 		return nil
 	}
-	if owner := text(u.liveOperator(), "metadata", "labels", "resourceset."+tree.OperatorGroup+"/name"); owner != "" {
+	if owner, err := u.operatorResourceSet(ctx); err != nil {
+		return err
+	} else if owner != "" {
 		u.say(report.Info, "the operator updates itself through the ResourceSet %s, so git gets no second definition of it", owner)
 		return nil
 	}
@@ -78,15 +79,14 @@ func (u *up) defineOperator(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if release != nil && release.Status == helm.Deployed {
+	if release != nil && release.Status != helm.Uninstalled {
 		installed, _, _ = strings.Cut(release.ChartVersion, "+")
 		if operator.Values = release.Values; operator.Values == nil {
 			operator.Values = map[string]any{}
 		}
 	}
-	if key, found := secretLooking(operator.Values); found && !u.opts.NoCommit {
-		return report.Errorf(report.Refused, "the value %q of the operator's Helm release looks like a secret, and git would get it in the clear", key).
-			WithHint("commit the operator's HelmRelease by hand, with that value in an encrypted Secret; or run with --no-commit")
+	if err := u.guardPlaintext("the operator's Helm release", operator.Values); err != nil {
+		return err
 	}
 	if !versions.Lacks(installed, operator.FluxVersion) {
 		operator.Chart.Version = cmp.Or(operator.Chart.Version, installed)
@@ -98,6 +98,17 @@ func (u *up) defineOperator(ctx context.Context) error {
 	}
 	u.draft.Because("Let Flux manage the operator's Helm release")
 	return u.addFluxFile("flux-operator.yaml", content)
+}
+
+// operatorResourceSet names the ResourceSet whose Kustomization applies the
+// operator, as `flux-operator install` arranges, or gives "".
+func (u *up) operatorResourceSet(ctx context.Context) (string, error) {
+	applier := applierOf(u.liveOperator())
+	if applier.Name == "" {
+		return "", nil
+	}
+	kustomization, err := u.cluster.Get(ctx, kustomizeAPI, applier)
+	return text(kustomization, "metadata", "labels", resourceSetLabel), err
 }
 
 func (u *up) liveOperator() *unstructured.Unstructured {
@@ -127,32 +138,4 @@ func isMultitenant(t *tree.Tree) bool {
 	}
 	multitenant, _, _ := unstructured.NestedBool(t.Instance.Object, "spec", "cluster", "multitenant")
 	return multitenant
-}
-
-var secretWord = regexp.MustCompile(`(?i)(secret|password|token|license|key)$`)
-
-// secretLooking finds a value whose name says that it is not for git.
-func secretLooking(value any) (string, bool) {
-	switch value := value.(type) {
-	case []any:
-		for _, item := range value {
-			if key, found := secretLooking(item); found {
-				return key, true
-			}
-		}
-	case map[string]any:
-		if name, _ := value["name"].(string); secretWord.MatchString(name) && value["value"] != nil {
-			return name, true // an environment variable
-		}
-		for _, key := range sortedKeys(value) {
-			// A bare "key" belongs to a toleration or a selector.
-			if content, _ := value[key].(string); content != "" && key != "key" && key != "topologyKey" && secretWord.MatchString(key) {
-				return key, true
-			}
-			if key, found := secretLooking(value[key]); found {
-				return key, true
-			}
-		}
-	}
-	return "", false
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/pilotlight-sh/pilotlight/internal/classic"
@@ -20,6 +21,10 @@ import (
 // planFlux starts the Flux that git defines.
 func (u *up) planFlux(ctx context.Context) (plan.Plan, error) {
 	switch t := u.draft.Tree(); {
+	case t.Instance != nil && syncsItself(t):
+		instance, err := u.planInstance(ctx, t.Instance)
+		root, rootErr := u.planSeed(ctx, "Apply the root Kustomization and its source", plain([]*tree.Object{t.Root.Source, t.Root.Definition}))
+		return plan.Sequence(instance, u.afterCRDs(root, "gitrepositories."+tree.SourceGroup, "kustomizations."+tree.KustomizeGroup)), errors.Join(err, rootErr)
 	case t.Instance != nil:
 		return u.planInstance(ctx, t.Instance)
 	case t.Classic != nil:
@@ -44,16 +49,29 @@ func (u *up) planInstance(ctx context.Context, instance *tree.Instance) (plan.Pl
 		handOver, handOverErr := u.planReleaseRepair(ctx)
 		return plan.Sequence(repair, handOver), errors.Join(err, repairErr, handOverErr)
 	}
+	return u.afterCRDs(changes, instanceCRD), err
+}
+
+// afterCRDs makes changes wait until the kinds that they write are served.
+func (u *up) afterCRDs(changes plan.Plan, crds ...string) plan.Plan {
 	for _, change := range changes {
 		apply := change.Apply
 		change.Apply = func(ctx context.Context) error {
-			if err := u.cluster.AwaitCRD(ctx, instanceCRD); err != nil {
-				return err
+			for _, crd := range crds {
+				if err := u.cluster.AwaitCRD(ctx, crd); err != nil {
+					return err
+				}
 			}
 			return apply(ctx)
 		}
 	}
-	return changes, err
+	return changes
+}
+
+// syncsItself reports whether git has the root and its source as objects of its
+// own, beside an instance that generates neither.
+func syncsItself(t *tree.Tree) bool {
+	return t.Instance != nil && text(t.Instance.Unstructured, "spec", "sync", "url") == "" && t.Root.Definition.Owner != nil && t.Root.Source.Owner != nil
 }
 
 // sameAccess compares how two instances reach git. Flux cannot fetch the commit
@@ -74,7 +92,7 @@ func (u *up) planInstanceRepair() (plan.Plan, error) {
 	if text(instance, "metadata", "annotations", tree.OperatorGroup+"/reconcile") == "disabled" {
 		return nil, nil
 	}
-	whole := u.live.root != nil && (u.live.source != nil || !u.followsGit())
+	whole := syncsItself(u.draft.Tree()) || u.live.root != nil && (u.live.source != nil || !u.followsGit())
 	for _, component := range entries(instance, "status", "components") {
 		whole = whole && u.live.has(text(component, "name"))
 	}
@@ -176,8 +194,9 @@ func (u *up) planApply(ctx context.Context, title string, objects ...*unstructur
 		if write == nil {
 			continue
 		}
-		if write.Verb == report.Create && len(objects) > 1 {
-			write.Diff = "" // Thousands of lines that git already shows would bury the plan.
+		// Thousands of lines that git already shows would bury the plan.
+		if write.Verb == report.Create && len(objects) > 1 || u.mayHoldSecret(object) {
+			write.Diff = ""
 		}
 		change.Writes, differing = append(change.Writes, *write), append(differing, object)
 	}
@@ -186,4 +205,18 @@ func (u *up) planApply(ctx context.Context, title string, objects ...*unstructur
 	}
 	change.Apply = func(ctx context.Context) error { return u.cluster.Apply(ctx, differing...) }
 	return plan.Plan{change}, nil
+}
+
+// mayHoldSecret reports whether an object that no diff masks may have a value
+// from ciphertext, or from a Secret's variables.
+func (u *up) mayHoldSecret(object *unstructured.Unstructured) bool {
+	kind := object.GroupVersionKind()
+	inGit := u.draft.Tree().Find(kind.Group, kind.Kind, object.GetNamespace(), object.GetName())
+	if inGit == nil || kind.Kind == kindSecret {
+		return false
+	}
+	postBuild := inGit.Owner.Spec.PostBuild
+	return inGit.Encrypted || postBuild != nil && slices.ContainsFunc(postBuild.SubstituteFrom, func(from kustomizev1.SubstituteReference) bool {
+		return from.Kind == kindSecret
+	})
 }

@@ -4,12 +4,15 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io/fs"
 	"slices"
 	"strings"
 
 	"github.com/Masterminds/semver/v3"
 
+	"github.com/pilotlight-sh/pilotlight/internal/draft"
 	"github.com/pilotlight-sh/pilotlight/internal/kube"
+	"github.com/pilotlight-sh/pilotlight/internal/rekey"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/internal/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/versions"
@@ -21,7 +24,11 @@ func (u *up) guardTarget(context.Context) error {
 	present, found := u.live.follows()
 	wanted := following{url: u.url.String(), branch: u.repo.Branch(), path: u.path}
 	// A Flux that reads an OCI artifact is compared with what git says of it.
-	same := sameRepository(u.url, present.url) || present.url == u.followedInGit(u.draft.Before()).url && !u.followsGit()
+	same := sameRepository(u.url, present.url)
+	if !u.followsGit() {
+		inGit := u.followedInGit(u.draft.Before())
+		same, wanted.path = present.url == inGit.url, inGit.path
+	}
 	if !found || same && present.path == wanted.path && cmp.Or(present.branch, wanted.branch) == wanted.branch {
 		return nil
 	}
@@ -50,10 +57,17 @@ func (u *up) followsGit() bool { return u.draft.Tree().Root.Source.GetKind() == 
 // guardCiphertext refuses to start a Flux that could not decrypt its own tree.
 func (u *up) guardCiphertext(context.Context) error {
 	const shown = 5
+	before, keys := u.draft.Before(), u.keys
+	// Our key may open a Secret in git that holds another, which Flux then has too.
+	for _, ref := range before.KeySecrets() {
+		if inGit := before.Find("", kindSecret, ref.Namespace, ref.Name); inGit != nil && !inGit.Sealed {
+			keys = keys.Merge(keysIn(bytesOf(inGit.Unstructured)))
+		}
+	}
 	var closed []string
-	for _, file := range u.draft.Before().Ciphertext() {
+	for _, file := range before.Ciphertext() {
 		switch {
-		case !u.keys.Only(file.Recipients...).Empty():
+		case !keys.Only(file.Recipients...).Empty():
 		case file.OtherKeys || len(file.Recipients) == 0:
 			u.warn(file.File+" is encrypted to a key that pilotlight cannot give the cluster", "give Flux that PGP key or key service by hand")
 		default:
@@ -157,5 +171,38 @@ func (u *up) guardCommit(context.Context) error {
 		return report.Errorf(report.Refused, "without a commit, Flux finds nothing at %s", u.path).
 			WithHint("push that folder first, or leave out --no-commit")
 	}
-	return u.draft.Verify()
+	return errors.Join(u.draft.Verify(), u.guardOtherClusters())
+}
+
+// guardOtherClusters refuses a commit that another cluster would stumble over:
+// by applying this one's Flux, or a file that its own key does not open.
+func (u *up) guardOtherClusters() error {
+	if len(u.draft.Commits()) == 0 || u.opts.NoCommit {
+		return nil
+	}
+	isNew := func(file string) bool {
+		_, err := fs.Stat(u.repo.FS(), file)
+		return err != nil
+	}
+	for _, other := range u.otherClusters() {
+		after := tree.Render(u.draft.FS(), tree.Options{Path: other})
+		rule, _ := rekey.RuleFor(u.repo.FS(), rekey.SampleFile(other))
+		known := union(rule.Recipients, recipientsOf(ciphertextOf(u.repo.FS(), other)))
+		var stray []string
+		for _, object := range after.Objects() {
+			if draft.Within(u.fluxDir(), object.File) && isNew(object.File) {
+				stray = union(stray, []string{object.File})
+			}
+		}
+		for _, file := range after.Ciphertext() {
+			if isNew(file.File) && !slices.ContainsFunc(file.Recipients, func(r string) bool { return slices.Contains(known, r) }) {
+				stray = append(stray, file.File)
+			}
+		}
+		if len(stray) > 0 {
+			return report.Errorf(report.Refused, "the cluster at %s would apply files that are for this cluster alone", other).WithDetails(stray...).
+				WithHint("give each cluster a folder outside the other's, and encrypt a folder that they share to both keys in .sops.yaml; or run with --no-commit")
+		}
+	}
+	return nil
 }

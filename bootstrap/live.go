@@ -11,6 +11,7 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/gitops"
 	"github.com/pilotlight-sh/pilotlight/internal/kube"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
+	"github.com/pilotlight-sh/pilotlight/internal/tree"
 	"github.com/pilotlight-sh/pilotlight/manifests"
 	"github.com/pilotlight-sh/pilotlight/secrets"
 )
@@ -70,16 +71,15 @@ func readLiveFlux(ctx context.Context, cluster *kube.Client) (liveFlux, error) {
 		live.instance = &instances[0]
 		live.namespace = live.instance.GetNamespace()
 	}
-	get := func(into **unstructured.Unstructured, apiVersion, kind string) func() error {
-		name := cmp.Or(text(live.instance, "spec", "sync", "name"), live.namespace)
-		return func() (err error) {
-			*into, err = cluster.Get(ctx, apiVersion, report.Ref{Kind: kind, Namespace: live.namespace, Name: name})
-			return err
-		}
+	if err := live.findRoot(ctx, cluster); err != nil {
+		return live, err
 	}
 	err = together(
-		get(&live.root, kustomizeAPI, kindKustomization),
-		get(&live.source, sourceAPI, kindGitRepository),
+		func() (err error) {
+			name := cmp.Or(text(live.root, "spec", "sourceRef", "name"), live.syncName())
+			live.source, err = cluster.Get(ctx, sourceAPI, report.Ref{Kind: kindGitRepository, Namespace: live.namespace, Name: name})
+			return err
+		},
 		func() error {
 			deployments, err := cluster.List(ctx, "apps/v1", kindDeployment, live.namespace)
 			for i := range deployments {
@@ -96,6 +96,43 @@ func readLiveFlux(ctx context.Context, cluster *kube.Client) (liveFlux, error) {
 		func() error { return live.readKeys(ctx, cluster) },
 	)
 	return live, err
+}
+
+func (l *liveFlux) syncName() string {
+	return cmp.Or(text(l.instance, "spec", "sync", "name"), l.namespace)
+}
+
+// findRoot looks for the root under its usual name. Unless an instance names it,
+// it may have any name and namespace: it is then the Kustomization that applies
+// itself, or the only one that was made by hand.
+func (l *liveFlux) findRoot(ctx context.Context, cluster *kube.Client) (err error) {
+	l.root, err = cluster.Get(ctx, kustomizeAPI, report.Ref{Kind: kindKustomization, Namespace: l.namespace, Name: l.syncName()})
+	if err != nil || l.root != nil || text(l.instance, "spec", "sync", "url") != "" {
+		return err
+	}
+	all, err := cluster.List(ctx, kustomizeAPI, kindKustomization, "")
+	var byHand []*unstructured.Unstructured
+	for i := range all {
+		switch each := &all[i]; {
+		case applierOf(each) == kube.RefOf(each):
+			l.root, l.namespace = each, each.GetNamespace()
+			return nil
+		case each.GetNamespace() == l.namespace && !kube.ManagedByFlux(each) && each.GetLabels()[resourceSetLabel] == "":
+			byHand = append(byHand, each)
+		}
+	}
+	if len(byHand) == 1 {
+		l.root = byHand[0]
+	}
+	return err
+}
+
+const resourceSetLabel = "resourceset." + tree.OperatorGroup + "/name"
+
+// applierOf names the Kustomization that has labelled an object, if any has.
+func applierOf(object *unstructured.Unstructured) report.Ref {
+	label := func(name string) string { return text(object, "metadata", "labels", tree.KustomizeGroup+"/"+name) }
+	return report.Ref{Kind: kindKustomization, Namespace: label("namespace"), Name: label("name")}
 }
 
 func (l *liveFlux) readGitAuth(ctx context.Context, cluster *kube.Client) error {

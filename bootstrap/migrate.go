@@ -59,7 +59,7 @@ func (u *up) planTakeover() plan.Plan {
 		if err != nil {
 			return err
 		}
-		// The operator marks what it generates. What it does not was added by hand.
+		// The operator marks what it generates. What it does not is from another Flux, or changed by hand.
 		for _, object := range live {
 			if object == nil || strings.EqualFold(object.GetAnnotations()[pruneAnnotation], "disabled") {
 				continue

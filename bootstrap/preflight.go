@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/pilotlight-sh/pilotlight/internal/check"
@@ -28,13 +29,13 @@ func (u *up) checkTree(ctx context.Context, changes plan.Plan) error {
 			return served
 		},
 	})
+	// guardCiphertext has judged the keys, and knows more of them.
+	u.findings = slices.DeleteFunc(u.findings, func(f check.Finding) bool { return f.Rule == check.RuleWrongKey })
 	upgrading := definesFlux(u.draft.Before()) && fluxVersion(t) != fluxVersion(u.draft.Before())
 
 	var refusals []error
 	for _, finding := range u.findings {
 		switch {
-		case finding.Rule == check.RuleWrongKey:
-			// guardCiphertext has said so.
 		case finding.Severity == report.SeverityError && (finding.BlocksRoot || upgrading && finding.FluxAPI):
 			refusals = append(refusals, refusalFor(finding.Finding))
 		case finding.Severity == report.SeverityNote:

@@ -95,12 +95,23 @@ func (u *up) planKeySecret(ctx context.Context, ref report.Ref) (plan.Plan, erro
 	if live != nil {
 		present = live.Data
 	}
+	if (len(present) > 0 || u.draft.Tree().Find("", kindSecret, ref.Namespace, ref.Name) != nil) && u.isForAnotherKey(ref) {
+		return nil, nil
+	}
 	missing := keysWithout(u.keysFor(ref), keysIn(present).Recipients())
 	if missing.Empty() && live != nil {
 		return nil, nil
 	}
 	// The keyring is empty only beside a refusal, in the plan of a dry run.
 	return planSecret(u.cluster, ref, live, map[string][]byte{freeKeyEntry(present): append([]byte{}, missing.Marshal()...)}), nil
+}
+
+// isForAnotherKey reports whether nothing says that a Secret needs a key of
+// ours. It may be a tenant's, who must not get the cluster's.
+func (u *up) isForAnotherKey(ref report.Ref) bool {
+	t := u.draft.Tree()
+	roots, _ := t.KeySecret(t.Root)
+	return ref != roots && u.keys.Only(recipientsOf(u.filesDecryptedWith(ref))...).Empty()
 }
 
 func freeKeyEntry(present map[string][]byte) string {

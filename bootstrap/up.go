@@ -52,7 +52,7 @@ func converge(ctx context.Context, opts UpOptions, run *run, job job) error {
 		}
 		u := &up{upRequest: asked, snapshot: found, run: run, public: map[string]bool{}}
 		u.draft = draft.New(u.repo.FS(), u.treeOptions(ctx))
-		if branch := u.branchInGit(); asked.target.branch == "" && branch != u.repo.Branch() && !opts.Update {
+		if branch := u.branchInGit(); asked.target.branch == "" && branch != u.repo.Branch() {
 			u.say(report.Info, "git tells Flux to follow the branch %s", branch)
 			asked.target.branch = branch
 			continue

@@ -6,6 +6,8 @@ package classic
 import (
 	"slices"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/pilotlight-sh/pilotlight/internal/draft"
 	"github.com/pilotlight-sh/pilotlight/internal/tree"
 )
@@ -15,16 +17,26 @@ import (
 func Objects(t *tree.Tree) []*tree.Object {
 	files := files(t)
 	return slices.DeleteFunc(slices.Clone(t.Objects()), func(object *tree.Object) bool {
-		return !slices.Contains(files, object.File)
+		return !slices.Contains(files, object.File) || !isFluxs(t, object.Unstructured)
 	})
+}
+
+// isFluxs tells what bootstrap wrote into its files from what someone added.
+func isFluxs(t *tree.Tree, object *unstructured.Unstructured) bool {
+	for _, sync := range []*tree.Object{t.Classic.GitRepository, t.Classic.Kustomization} {
+		if sync != nil && sync.GetKind() == object.GetKind() && sync.GetName() == object.GetName() {
+			return true
+		}
+	}
+	return object.GetLabels()["app.kubernetes.io/part-of"] == "flux"
 }
 
 // Companions lists what else the gotk folder holds, such as a CA for the
 // controllers. The controllers may need it to start.
 func Companions(t *tree.Tree) []*tree.Object {
-	files := files(t)
+	own := Objects(t)
 	return slices.DeleteFunc(slices.Clone(t.Root.Objects), func(object *tree.Object) bool {
-		return slices.Contains(files, object.File) || !draft.Within(t.Classic.Dir, object.File)
+		return slices.Contains(own, object) || !draft.Within(t.Classic.Dir, object.File)
 	})
 }
 

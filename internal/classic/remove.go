@@ -1,10 +1,16 @@
 package classic
 
 import (
+	"bufio"
+	"bytes"
+	"errors"
+	"io"
+	"io/fs"
 	"path"
 	"slices"
 	"strconv"
 
+	k8syaml "k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/yaml"
 
 	"github.com/pilotlight-sh/pilotlight/internal/draft"
@@ -19,6 +25,9 @@ func Remove(d *draft.Draft) error {
 		return err
 	}
 	gotk := files(d.Before())
+	if err := keepAdditions(d, gotk); err != nil {
+		return err
+	}
 	for _, file := range gotk {
 		d.Delete(file)
 	}
@@ -36,6 +45,36 @@ func Remove(d *draft.Draft) error {
 		}
 	}
 	return nil
+}
+
+// keepAdditions moves the objects that someone added to the gotk files into a
+// file of their own, with their comments.
+func keepAdditions(d *draft.Draft, gotk []string) error {
+	var kept []byte
+	for _, file := range gotk {
+		data, err := fs.ReadFile(d.FS(), file)
+		if err != nil {
+			return err
+		}
+		documents := k8syaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(data)))
+		for {
+			document, err := documents.Read()
+			if errors.Is(err, io.EOF) {
+				break
+			} else if err != nil {
+				return err
+			}
+			// The tree has been built from these, so they parse.
+			if objects, _ := decode(document); len(objects) == 1 && !isFluxs(d.Before(), &objects[0]) {
+				kept = slices.Concat(kept, []byte("---\n"), bytes.TrimPrefix(document, []byte("---\n")))
+			}
+		}
+	}
+	if kept == nil {
+		return nil
+	}
+	file := path.Join(d.Before().Classic.Dir, "additions.yaml")
+	return errors.Join(d.Create(file, kept), d.Include(file))
 }
 
 func (c *customization) without(data []byte, files []string, patches []patch) (_ []byte, err error) {

@@ -43,7 +43,13 @@ func Spec(fsys fs.FS, t *tree.Tree) (manifests.InstanceSpec, error) {
 			return spec, err
 		}
 	}
-	return spec, describeSync(&spec, t)
+	source, root := t.Classic.GitRepository, t.Classic.Kustomization
+	if source == nil || root == nil {
+		return spec, report.Errorf(report.Refused, "%s lacks the GitRepository or the Kustomization of gotk-sync.yaml", t.Classic.Dir).
+			WithHint("restore that file, or write the FluxInstance by hand")
+	}
+	// As rendered, an edit counts whether it was made in the file or by a patch.
+	return spec, DescribeSync(&spec, source.Unstructured, root.Unstructured)
 }
 
 // describeControllers reads the Deployments as bootstrap wrote them, without

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
@@ -14,16 +15,14 @@ import (
 	"github.com/pilotlight-sh/pilotlight/manifests"
 )
 
-// describeSync reads the sync objects as rendered, so an edit counts whether it
-// was made in gotk-sync.yaml or by a patch. What spec.sync has no field for
-// becomes a patch.
-func describeSync(spec *manifests.InstanceSpec, t *tree.Tree) error {
-	source, root := t.Classic.GitRepository, t.Classic.Kustomization
-	if source == nil || root == nil || source.GetName() != root.GetName() {
-		return report.Errorf(report.Refused, "%s has no GitRepository and Kustomization of one name, as the operator would make them", t.Classic.Dir).
-			WithHint("write the FluxInstance by hand")
+// DescribeSync makes spec generate a GitRepository and a root Kustomization like
+// the given ones. What spec.sync has no field for becomes a patch.
+func DescribeSync(spec *manifests.InstanceSpec, source, root *unstructured.Unstructured) error {
+	if source.GetName() != root.GetName() {
+		return report.Errorf(report.Refused, "the root Kustomization is named %s and its source %s, but the operator gives both one name", root.GetName(), source.GetName()).
+			WithHint("commit a FluxInstance without spec.sync, beside those two objects")
 	}
-	text := func(object *tree.Object, field ...string) string {
+	text := func(object *unstructured.Unstructured, field ...string) string {
 		value, _, _ := unstructured.NestedString(object.Object, append([]string{"spec"}, field...)...)
 		return value
 	}
@@ -49,21 +48,22 @@ func describeSync(spec *manifests.InstanceSpec, t *tree.Tree) error {
 	}
 
 	described = []string{"path", "sourceRef"}
-	if t.Root.Spec.Prune {
+	if prune, _, _ := unstructured.NestedBool(root.Object, "spec", "prune"); prune {
 		described = append(described, "prune")
 	}
-	if t.Root.Spec.Interval.Minutes() == 10 {
+	if interval, _ := time.ParseDuration(text(root, "interval")); interval == 10*time.Minute {
 		described = append(described, "interval")
 	}
 	return addPatch(spec, manifests.PatchTarget{Kind: "Kustomization"}, extras(root, described, spec))
 }
 
 // extras adds every field, label and annotation that spec does not give the object.
-func extras(object *tree.Object, described []string, spec *manifests.InstanceSpec) []operation {
+func extras(object *unstructured.Unstructured, described []string, spec *manifests.InstanceSpec) []operation {
 	var edits []operation
 	fields, _, _ := unstructured.NestedMap(object.Object, "spec")
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
-		if !slices.Contains(described, name) {
+		isDefault := name == "force" && fields[name] == false || name == "timeout" && fields[name] == "60s" && object.GetKind() == "GitRepository"
+		if !slices.Contains(described, name) && !isDefault {
 			edits = append(edits, add("/spec/"+name, fields[name]))
 		}
 	}

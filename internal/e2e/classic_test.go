@@ -19,7 +19,8 @@ func TestClassicBootstrap(t *testing.T) {
 	head := w.Repo.Commit(t, "Bootstrap", files{
 		// Someone has added an object of their own to the generated file.
 		dir + "gotk-components.yaml": w.ClassicFlux("v2.9.4", "image-reflector-controller") +
-			"---\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: by-hand, namespace: flux-system}\n",
+			"---\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: by-hand, namespace: flux-system} # ours\n" +
+			"---\napiVersion: v1\nkind: ConfigMap\nmetadata: {name: leftover, namespace: flux-system, labels: {app.kubernetes.io/part-of: flux}}\n",
 		dir + "gotk-sync.yaml": fmt.Sprintf(`apiVersion: source.toolkit.fluxcd.io/v1
 kind: GitRepository
 metadata: {name: flux-system, namespace: flux-system}
@@ -76,16 +77,17 @@ patches:
 		kept := func() string {
 			return w.uids("shop", "blog") + w.Kubectl("get", "-n", "flux-system", "-o", "jsonpath={.items[*].metadata.uid}",
 				"deployment/kustomize-controller", "deployment/image-reflector-controller", "kustomization/flux-system", "kustomization/apps",
-				"gitrepository/flux-system", "configmap/settings", "configmap/by-hand", "crd/helmreleases.helm.toolkit.fluxcd.io")
+				"gitrepository/flux-system", "configmap/settings", "configmap/by-hand", "configmap/leftover", "crd/helmreleases.helm.toolkit.fluxcd.io")
 		}
 		before := kept()
-		w.contains(w.up(withKey, "--migrate").Expect(0).Stderr, "ConfigMap flux-system/by-hand leaves git")
+		w.contains(w.up(withKey, "--migrate").Expect(0).Stderr, "ConfigMap flux-system/leftover leaves git")
 		w.equal("UIDs", kept(), before)
 
 		inDir := slices.DeleteFunc(slices.Sorted(maps.Keys(w.Repo.Files(w.t))), func(name string) bool { return !strings.HasPrefix(name, dir) })
-		w.equal("files", inDir, []string{instanceFile, operatorFile, dir + "kustomization.yaml", dir + "settings.yaml"})
+		w.equal("files", inDir, []string{dir + "additions.yaml", instanceFile, operatorFile, dir + "kustomization.yaml", dir + "settings.yaml"})
 		w.equal("kustomization.yaml", w.Repo.Read(w.t, dir+"kustomization.yaml"),
-			"apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization\nresources:\n  - settings.yaml # ours\n  - flux-instance.yaml\n  - flux-operator.yaml\n")
+			"apiVersion: kustomize.config.k8s.io/v1beta1\nkind: Kustomization\nresources:\n  - settings.yaml # ours\n  - flux-instance.yaml\n  - additions.yaml\n  - flux-operator.yaml\n")
+		w.contains(w.Repo.Read(w.t, dir+"additions.yaml"), "{name: by-hand, namespace: flux-system} # ours")
 		w.contains(w.get("flux-system", "fluxinstance/flux", ".status.lastAppliedRevision"), "v2.9.4@")
 		w.contains(w.get("flux-system", "deployment/kustomize-controller", "..args"), "--concurrent=3")
 		w.equal("patch from a file", w.get("flux-system", "deployment/helm-controller", "..priorityClassName"), "system-node-critical")

@@ -48,6 +48,13 @@ spec:
     webhook: {enableCertManager: false, failurePolicy: Ignore}
 `, w.Getenv("LAB_REGISTRY"), w.Getenv("PILOTLIGHT_NETBIRD_MANAGEMENT_URL")),
 	})
+	// A tenant has a key of its own, which the cluster's key opens.
+	tenant := w.newAgeKey()
+	w.Repo.Commit(t, "Add a tenant", files{
+		"k8s/attic/tenant.yaml":     optIn("tenant") + "  decryption: {provider: sops, secretRef: {name: own-key}}\n",
+		"k8s/attic/tenant-key.yaml": w.encrypt(key.recipient, secretYAML("tenant", "own-key", "own.agekey", tenant.text)),
+		"k8s/tenant/login.yaml":     w.encrypt(tenant.recipient, secretYAML("tenant", "login", "password", "theirs")),
+	})
 	before := w.Repo.Files(t)
 
 	w.up("--age-key-file", key.file).Env(w.netBirdKey()).Expect(0)
@@ -60,6 +67,8 @@ spec:
 	})
 	w.equal("namespaces with the key", w.Kubectl("get", "secrets", "-A", "--field-selector=metadata.name=sops-age", "-o", "jsonpath={..metadata.namespace}"), "flux-system media vpn")
 	w.equal("decrypted", w.secret("media", "login"), map[string]string{"password": "0123"})
+	w.equal("the tenant's", []map[string]string{w.secret("tenant", "own-key"), w.secret("tenant", "login")},
+		[]map[string]string{{"own.agekey": tenant.text}, {"password": "theirs"}})
 	w.equal("NetBird's key", w.secret("vpn", "mesh-key"), map[string]string{"token": w.Getenv("LAB_NETBIRD_API_KEY")})
 	w.equal("releases", w.Kubectl("get", "helmreleases", "-A", "-o", "jsonpath={.items[*].metadata.name}"), "flux-operator mesh")
 	w.untouched(w.up("--age-key-file", key.file), 0)
@@ -204,5 +213,40 @@ spec:
 		w.equal("hand-over", w.get("flux-system", "helmrelease/flux-operator", readyStatus), "True")
 		w.equal("workloads", w.uids("shop"), workloads)
 		w.untouched(w.up(), 0)
+	})
+}
+
+// TestRootOfTheUsersOwn has a root and a source with names and settings that no
+// installer would give them.
+func TestRootOfTheUsersOwn(t *testing.T) {
+	w := start(t)
+	sync := fmt.Sprintf(`apiVersion: source.toolkit.fluxcd.io/v1
+kind: GitRepository
+metadata: {name: fleet, namespace: flux-system}
+spec: {interval: 1m, url: %q, ref: {branch: main}, secretRef: {name: flux-system}}
+---
+apiVersion: kustomize.toolkit.fluxcd.io/v1
+kind: Kustomization
+metadata: {name: fleet, namespace: flux-system}
+spec: {interval: 10m, path: ./pi, prune: false, sourceRef: {kind: GitRepository, name: fleet}}
+`, w.Repo.URL)
+	w.Repo.Commit(t, "Start", files{
+		"pi/sync.yaml": sync,
+		"pi/shop.yaml": workloadYAML("shop"),
+		"pi/flux.yaml": "apiVersion: fluxcd.controlplane.io/v1\nkind: FluxInstance\nmetadata: {name: flux, namespace: flux-system}\n" +
+			"spec:\n  distribution: {version: 2.9.5, registry: ghcr.io/fluxcd}\n",
+	})
+
+	w.step("in git, beside an instance that has no sync", func(w world) {
+		w.up("--path=pi").Expect(0)
+		w.equal("roots", w.Kubectl("get", "kustomizations", "-A", "-o", "jsonpath={..metadata.name}"), "fleet")
+		w.contains(w.uids("shop"), "Deployment/web")
+		w.untouched(w.up(), 0)
+		w.untouched(w.up("--path=other"), 3, "already follows something else")
+	})
+
+	w.step("only in the cluster", func(w world) {
+		w.Repo.Remove(w.t, "Forget Flux", "pi/sync.yaml", "pi/flux.yaml")
+		w.untouched(w.up("--dry-run"), 0, "+    name: fleet", "path: /spec/prune", "value: false")
 	})
 }

@@ -68,10 +68,10 @@ func TestRepair(t *testing.T) {
 
 	other := w.newAgeKey()
 	repair("a sops-age with another key", func(w world) {
-		w.Apply(secretYAML("flux-system", "sops-age", "age.agekey", other.text) + "  team.asc: pgp\n")
+		w.Apply(secretYAML("flux-system", "sops-age", "age.agekey", other.text) + "  note.txt: ours\n")
 	}, "update Secret flux-system/sops-age")
 	stored := w.secret("flux-system", "sops-age")
-	w.equal("the keys that it held", []string{stored["age.agekey"], stored["team.asc"]}, []string{other.text, "pgp"})
+	w.equal("the keys that it held", []string{stored["age.agekey"], stored["note.txt"]}, []string{other.text, "ours"})
 
 	repair("a revision of the operator's release left pending", func(w world) { w.abandonRevision("pending-upgrade") }, "update HelmRelease flux-system/flux-operator")
 	w.lacks(w.Kubectl("get", "secrets", "-n", "flux-system", "-l", "owner=helm", "-o", "jsonpath={..labels.status}"), "pending")

@@ -96,6 +96,8 @@ func TestWhatIsWritten(t *testing.T) {
 
 			w.Wipe()
 			w.untouched(w.up(url), 2, "several clusters", "clusters/home", "clusters/lab")
+			repo.Commit(w.t, "Share a folder", files{"clusters/lab/shared.yaml": syncYAML("flux-system", "shared", "shared"), "shared/shop.yaml": workloadYAML("shop")})
+			w.untouched(w.up(url, "--path=shared/third"), 3, "the cluster at clusters/lab would apply", "shared/third/flux-system/flux-instance.yaml")
 			w.contains(w.up(url, "--path=clusters/lab", "--dry-run").Expect(0).Stdout, "create Secret flux-system/sops-age")
 		})
 	})

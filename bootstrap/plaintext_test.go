@@ -13,6 +13,7 @@ func TestHelmValuesThatMustNotBeCommitted(t *testing.T) {
 		`extraEnvs: [{name: GITHUB_TOKEN, value: abc}]`:                  "GITHUB_TOKEN",
 		`extraEnvs: [{name: GITHUB_TOKEN, valueFrom: {}}]`:               "",
 		`{web: {configSecretName: web}, marketplace: {license: ""}}`:     "",
+		`extraEnvs: [{name: HTTPS_PROXY, value: "http://me:abc@proxy"}]`: "the password in a URL",
 		`tolerations: [{key: pi, operator: Exists}]`:                     "",
 	} {
 		var parsed map[string]any
