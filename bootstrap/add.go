@@ -37,7 +37,7 @@ func Add(ctx context.Context, opts AddOptions) (Result, error) {
 		var names []string
 		for _, recipe := range recipes {
 			names = append(names, recipe.Name)
-			if recipe.Name != opts.Name && u.runs(recipe.Name) {
+			if recipe.Name != opts.Name && u.hasOwn(recipe.Name) {
 				continue
 			}
 			u.draft.Because(u.addSubject(opts.Name))
@@ -63,11 +63,11 @@ func (u *up) addSubject(name string) string {
 	return "Add the add-on " + name
 }
 
-// runs says that the repository has what another add-on needs of this one,
-// from pilotlight or not.
-func (u *up) runs(name string) bool {
+// hasOwn says that the repository has, in its own way, all that another add-on
+// needs of this one.
+func (u *up) hasOwn(name string) bool {
 	t := u.draft.Tree()
-	return len(addonParts(t, name)) > 0 || name == certManager && findCertManager(t) != nil && len(clusterIssuers(t)) > 0
+	return len(addonParts(t, name)) == 0 && name == certManager && findCertManager(t) != nil && len(clusterIssuers(t)) > 0
 }
 
 // recipesFor gives an add-on after those that it depends on.

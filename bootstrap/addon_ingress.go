@@ -89,7 +89,7 @@ func (u *up) chooseIssuer(e *addonEdit) error {
 			WithHint("choose among %s, or add one with `pilotlight add cert-manager`", strings.Join(names, ", "))
 	}
 	e.after["config"] = append(e.after["config"], issuers[i])
-	if install := findCertManager(u.draft.Tree()); install != nil && len(addonParts(u.draft.Tree(), certManager)) == 0 {
+	if install := findCertManager(u.draft.Tree()); install != nil && u.hasOwn(certManager) {
 		e.after["config"] = append(e.after["config"], install.Object)
 	}
 	return nil

@@ -5,6 +5,7 @@ package e2e
 import (
 	"encoding/json"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 
@@ -66,7 +67,9 @@ func (w world) checkFindsNothing() {
 
 func (w world) ingressPorts() string {
 	w.t.Helper()
-	return strings.TrimSpace(w.get("private-ingress", "service/private-ingress", `range .spec.ports[*]}{.port}/{.protocol} {end`))
+	ports := strings.Fields(w.get("private-ingress", "service/private-ingress", `range .spec.ports[*]}{.port}/{.protocol} {end`))
+	slices.Sort(ports)
+	return strings.Join(ports, " ")
 }
 
 // addonState is what a rebuild has to bring back.
@@ -110,6 +113,7 @@ func TestAddonsOnK3sComeBackAfterAWipe(t *testing.T) {
 		edited := strings.Replace(w.Repo.Read(w.t, ingressReleaseFile), "memory: 64Mi}", "memory: 99Mi} # measured", 1)
 		w.Repo.Commit(w.t, "Tune Traefik", files{ingressReleaseFile: edited})
 		w.untouched(w.amendCommand("add private-ingress --replicas 2"), 3, "given:  2", "in git: 1")
+		w.untouched(w.amendCommand("add private-ingress --cert-manager-version 1.21.2"), 3, "given:  v1.21.2", "in git: v1.21.1")
 		w.amendCommand("add private-ingress --update --replicas 2 --wait=none").Expect(0)
 		w.equal("the release", w.Repo.Read(w.t, ingressReleaseFile), strings.Replace(edited, "replicas: 1", "replicas: 2", 1))
 	})
@@ -151,7 +155,7 @@ func TestAddonsOnK3sComeBackAfterAWipe(t *testing.T) {
 		w.commitsOnce("expose default/resolver:admin --tcp --wait=none")
 		w.commitsOnce("expose default/resolver --udp 53")
 		w.equal("the pods", w.get("private-ingress", "deployment/private-ingress", ".spec.replicas"), "2")
-		w.equal("the ports", w.ingressPorts(), "20000/TCP 20001/TCP 80/TCP 443/TCP 53/UDP")
+		w.equal("the ports", w.ingressPorts(), "20000/TCP 20001/TCP 443/TCP 53/UDP 80/TCP")
 		w.equal("the list", w.exposureLines(), []string{
 			"https://printer.home.example.com http://192.168.1.20:8080", "https://wiki.home.example.com default/wiki:80",
 			"*.home.example.com:20000/tcp default/wiki:80", "*.home.example.com:20001/tcp default/resolver:8053",
@@ -173,7 +177,7 @@ func TestAddonsOnK3sComeBackAfterAWipe(t *testing.T) {
 		w.commitsOnce("expose --remove --host spare --wait=none")
 		w.equal("the files", w.Repo.Files(w.t), before)
 		w.commitsOnce("expose default/resolver --tcp --remove")
-		w.equal("the ports", w.ingressPorts(), "20000/TCP 80/TCP 443/TCP 53/UDP")
+		w.equal("the ports", w.ingressPorts(), "20000/TCP 443/TCP 53/UDP 80/TCP")
 		w.equal("the removed route", w.get("private-ingress", "ingressroutetcp/tcp-20001", ".kind"), "")
 	})
 
