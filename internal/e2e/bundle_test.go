@@ -1,0 +1,74 @@
+//go:build lab
+
+package e2e
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/pilotlight-sh/pilotlight/internal/lab"
+)
+
+// TestBundle installs a bundle from before Kubernetes 1.16, and gets it back after a wipe.
+func TestBundle(t *testing.T) {
+	w := start(t)
+	const folder = "clusters/home/addons/lantern/"
+	lantern := w.read("../bundle/testdata/lantern.yaml")
+	add := func(w world, content string, args ...string) *lab.Command {
+		return w.Command("pilotlight", append([]string{"add", "lantern", "-f", w.file("lantern.yaml", content), "--timeout=5m"}, args...)...)
+	}
+	w.up("--wait=flux").Expect(0)
+
+	w.step("a broken bundle commits nothing", func(w world) {
+		w.untouched(add(w, strings.Replace(lantern, "  colour: amber", "\tcolour: amber", 1)), 2, "lantern.yaml:8: ")
+		w.untouched(add(w, lantern+"---\napiVersion: moth.example.com/v1\nkind: Moth\nmetadata: {name: a}\n"), 3, "the kind Moth")
+		head := w.Repo.Head(w.t)
+		w.contains(add(w, strings.Replace(lantern, "serviceAccountName", "serviceAcountName", 1)).Expect(3).Stderr, "lantern.yaml:10: ", "serviceAcountName")
+		w.contains(add(w, strings.Replace(lantern, "maxReplicas: 2", "maxReplicas: 0", 1)).Expect(3).Stderr, "maxReplicas")
+		w.equal("the head", w.Repo.Head(w.t), head)
+	})
+
+	w.step("it comes up", func(w world) {
+		commits := len(w.Repo.Log(w.t))
+		result := add(w, lantern).Expect(0)
+		w.contains(result.Stderr, "converted CustomResourceDefinition", "left out PodSecurityPolicy lantern", "Pod Security admission")
+		w.equal("commits", len(w.Repo.Log(w.t)), commits+1)
+		w.lacks(result.Stdout+result.Stderr+w.Repo.Objects(w.t), "tallow")
+		w.equal("the Secret", w.secret("lantern-system", "lantern-licence"), map[string]string{"LICENCE": "tallow-and-twine"})
+		w.equal("pods", w.get("lantern-system", "deployment/lantern", ".status.readyReplicas"), "1")
+		w.untouched(add(w, "\ufeff"+strings.ReplaceAll(lantern, "\n", "\r\n")), 0)
+	})
+
+	w.step("the CRD checks and keeps what it did", func(w world) {
+		const head = "apiVersion: lantern.example.com/v1alpha1\nkind: Lantern\nmetadata: {name: shed, namespace: default}\n"
+		w.contains(w.Command("kubectl", "create", "-f", "-").Stdin(head+"spec: {colour: green}").Expect(1).Stderr, "Unsupported value")
+		w.Apply(head + "top: a\nspec: {colour: white, port: http, extra: b, ports: [{number: 1, deep: c}]}")
+		w.equal("unknown fields", w.get("default", "lantern/shed", ".top}{.spec.extra}{.spec.ports[0].deep"), "abc")
+	})
+
+	w.step("an update keeps a person's files and the CRDs", func(w world) {
+		w.Repo.Commit(w.t, "Add a note", files{
+			folder + "app/note.yaml":          "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: note, namespace: lantern-system}\n",
+			folder + "app/kustomization.yaml": w.Repo.Read(w.t, folder+"app/kustomization.yaml") + "  - note.yaml\n",
+		})
+		var next []string
+		for doc := range strings.SplitSeq(strings.NewReplacer("1.4.0", "1.5.0", "twine", "thread").Replace(lantern), "---\n") {
+			if !strings.Contains(doc, "kind: Ingress") && !strings.Contains(doc, "kind: Wick") {
+				next = append(next, doc)
+			}
+		}
+		lantern = strings.Join(append(next, "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: new}\n"), "---\n")
+		w.untouched(add(w, lantern), 3, "--update", "changed: "+folder+"app/deployment-lantern.yaml", "gone:    "+folder+"app/ingress-lantern.yaml")
+		w.contains(add(w, lantern, "--update").Expect(0).Stderr, "wicks.lantern.k8s.io, but it stays")
+		w.equal("the Ingress", w.get("lantern-system", "ingress/lantern", ".metadata.name"), "")
+		w.untouched(add(w, lantern), 0)
+	})
+
+	w.step("a wiped cluster gets it back", func(w world) {
+		w.Wipe()
+		w.recoverCommand().Expect(0)
+		w.equal("the resource", w.get("lantern-system", "lantern/porch", ".spec.colour"), "amber")
+		w.equal("the Secret", w.secret("lantern-system", "lantern-licence"), map[string]string{"LICENCE": "tallow-and-thread"})
+		w.contains(w.Kubectl("get", "configmap/note", "configmap/new", "crd/wicks.lantern.k8s.io", "deployment/lantern", "-n", "lantern-system", "-o", "yaml"), "lantern:1.5.0")
+	})
+}
