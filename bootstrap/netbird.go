@@ -97,7 +97,7 @@ func (u *up) addNetBird() error {
 		Addon:         u.addonPlace("netbird"),
 		Chart:         u.netBirdChart,
 		ManagementURL: strings.TrimRight(u.opts.NetBird.ManagementURL, "/"),
-		ClusterName:   u.netBirdClusterName(),
+		ClusterName:   cmp.Or(u.opts.ClusterName, u.shortName()),
 	}
 	files, err := addon.Render()
 	if err != nil {
@@ -112,10 +112,6 @@ func (u *up) addNetBird() error {
 		err = errors.Join(err, u.draft.Create(file.Path, file.Content))
 	}
 	return errors.Join(err, u.draft.Include(addon.Dir))
-}
-
-func (u *up) netBirdClusterName() string {
-	return cmp.Or(u.opts.ClusterName, path.Base(path.Join(strings.TrimSuffix(u.url.Path(), ".git"), u.path)))
 }
 
 func (u *up) commitNetBirdKey(file string, secret report.Ref, entry string) error {

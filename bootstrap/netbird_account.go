@@ -54,7 +54,7 @@ func (u *up) planNetBirdAccount(ctx context.Context, release netBirdRelease, key
 	}
 	ctx, cancel := context.WithTimeout(ctx, 2*limit)
 	defer cancel()
-	changes, err := u.planNetBirdNetwork(ctx, client, network, network.Zone != old.Zone)
+	changes, err := u.planNetBirdNetwork(ctx, client, network, old.Zone)
 	if err != nil {
 		return nil, u.excuseNetBird(err, asked, true)
 	}
@@ -104,10 +104,10 @@ func (u *up) leaveNetBirdAccount(reason, hint string) {
 	}
 }
 
-func (u *up) planNetBirdNetwork(ctx context.Context, client *netbird.Client, network netBirdNetwork, newZone bool) (plan.Plan, error) {
+func (u *up) planNetBirdNetwork(ctx context.Context, client *netbird.Client, network netBirdNetwork, oldZone string) (plan.Plan, error) {
 	account, err := client.Read(ctx)
-	if err == nil && newZone {
-		err = account.GuardZone(network.inAccount())
+	if err == nil && network.Zone != oldZone {
+		err = account.GuardZone(network.inAccount(), oldZone != "")
 	}
 	if err != nil {
 		return nil, err

@@ -79,7 +79,7 @@ var notInAName = regexp.MustCompile(`[^a-z0-9]+`)
 
 func (u *up) addNetBirdNetwork(release netBirdRelease) error {
 	// The operator makes the name of a Service from it, so it has to be short.
-	name := notInAName.ReplaceAllString(strings.ToLower(cmp.Or(release.clusterName, u.netBirdClusterName())), "-")
+	name := notInAName.ReplaceAllString(strings.ToLower(cmp.Or(release.clusterName, u.shortName())), "-")
 	network := manifests.NetBirdNetwork{
 		Namespace: release.TargetNamespace, Name: cmp.Or(strings.Trim(fmt.Sprintf("%.28s", name), "-"), "cluster") + u.netBirdMark(),
 		Zone: u.opts.NetBird.zone(), AllowGroups: groupList(u.opts.NetBird.AllowGroups),

@@ -97,6 +97,13 @@ func TestNetBird(t *testing.T) {
 	w.step("the key goes to git's server alone", func(w world) {
 		asked := len(w.NetBird.Requests())
 		w.untouched(w.up("--netbird-management-url="+w.Registry.URL()), 3, "management URL")
+
+		const file = addons + "netbird/app/release.yaml"
+		release := w.Repo.Read(w.t, file)
+		w.Repo.Commit(w.t, "Name no server", files{file: strings.Replace(release, "managementURL:", "# managementURL:", 1)})
+		w.untouched(w.up("--dry-run"), 3, "in git: https://api.netbird.io")
+		w.untouched(w.recoverCommand("--dry-run"), 0, "is not tried", "sets no managementURL")
+		w.Repo.Commit(w.t, "Name the server again", files{file: release})
 		w.equal("requests", len(w.NetBird.Requests()), asked)
 	})
 

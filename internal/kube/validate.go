@@ -22,7 +22,7 @@ func (c *Client) Objection(ctx context.Context, obj *unstructured.Unstructured) 
 		err = try("default") // Its own namespace comes with it.
 	}
 	// A field that the schema lacks is reported as an internal error.
-	if err == nil || !apierrors.IsInvalid(err) && !apierrors.IsBadRequest(err) && !strings.Contains(err.Error(), "failed to create typed patch object") {
+	if err == nil || !apierrors.IsInvalid(err) && !apierrors.IsBadRequest(err) && !strings.Contains(err.Error(), schemaMismatch) {
 		return nil
 	}
 	if obj.GetKind() == "Secret" {

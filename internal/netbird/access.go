@@ -42,11 +42,12 @@ func (a *Account) PlanAccess(cluster Cluster) (plan.Plan, error) {
 }
 
 // GuardZone refuses to move a cluster into a zone that serves another one,
-// since their Services would get the same names.
-func (a *Account) GuardZone(cluster Cluster) error {
+// since their Services would get the same names. A cluster that is not moving
+// from another zone may find the records of its own earlier life.
+func (a *Account) GuardZone(cluster Cluster, moving bool) error {
 	present, _ := find(a.zones, func(z zone) bool { return z.Domain == cluster.Zone })
 	taken := slices.ContainsFunc(present.Records, func(r record) bool { return r.Name == APIHost(cluster.Zone) })
-	if taken && !slices.Contains(namesOf(a.networks), cluster.Name) {
+	if taken && (moving || !slices.Contains(namesOf(a.networks), cluster.Name)) {
 		return report.Errorf(report.Refused, "the NetBird DNS zone %s serves another cluster: it has a record %s", cluster.Zone, APIHost(cluster.Zone)).
 			WithHint("give each cluster its own --netbird-zone; if that cluster is gone, delete the record in NetBird's dashboard")
 	}

@@ -92,7 +92,10 @@ func TestAccessConvergesAndKeepsWhatTheUserNarrowed(t *testing.T) {
 func TestZonesThatDoNotSuit(t *testing.T) {
 	api, client := newAccount(t)
 	api.Enrol("garage-99999999", homeZone, apiService)
-	wantError(t, read(t, client).GuardZone(home()), report.Refused, "serves another cluster")
+	wantError(t, read(t, client).GuardZone(home(), false), report.Refused, "serves another cluster")
+	api.Enrol(homeName, "old.internal", apiService)
+	wantError(t, read(t, client).GuardZone(home(), true), report.Refused, "serves another cluster")
+	must(t, read(t, client).GuardZone(Cluster{Name: homeName, Zone: "old.internal"}, false))
 
 	account := read(t, client)
 	misnamed := zone{named: named{Name: "Lab"}, Domain: "lab.internal", Groups: idsOf(account.groups[:1])}
