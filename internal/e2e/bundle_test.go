@@ -25,6 +25,7 @@ func TestBundle(t *testing.T) {
 		head := w.Repo.Head(w.t)
 		w.contains(add(w, strings.Replace(lantern, "serviceAccountName", "serviceAcountName", 1)).Expect(3).Stderr, "lantern.yaml:10: ", "serviceAcountName")
 		w.contains(add(w, strings.Replace(lantern, "maxReplicas: 2", "maxReplicas: 0", 1)).Expect(3).Stderr, "maxReplicas")
+		w.lacks(add(w, strings.Replace(lantern, "\nstringData:", "\ndata:", 1)).Expect(3).Stderr, "tallow", "retrying")
 		w.equal("the head", w.Repo.Head(w.t), head)
 	})
 

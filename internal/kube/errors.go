@@ -113,7 +113,7 @@ func withoutValues(err error) error {
 	status := answer.Status()
 	if who, _, denied := strings.Cut(status.Message, " denied "); denied {
 		status.Message = who + " denied the request"
-	} else if status.Code == http.StatusBadRequest || strings.Contains(status.Message, schemaMismatch) {
+	} else if status.Code == http.StatusBadRequest || isMalformed(status.Message) {
 		status.Message = "the API server cannot read it as a Secret"
 	}
 	return &apierrors.StatusError{ErrStatus: status}

@@ -7,17 +7,25 @@ import (
 	"io"
 	"net/http"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
-// The API server reports these two faults as a plain 500, like a slow disk.
+// The API server reports these faults as a plain 500, like a slow disk.
 const (
 	webhookDown    = "failed calling webhook"
 	schemaMismatch = "failed to create typed patch object"
+	badValue       = "failed to convert new object"
 )
+
+// isMalformed says that the server could not read an object: it has an unknown
+// field, or a value such as a quantity or base64 that does not parse.
+func isMalformed(message string) bool {
+	return strings.Contains(message, schemaMismatch) || strings.Contains(message, badValue)
+}
 
 // retrier repeats requests that an API server on an SD card fails for a
 // while. A repeated write may have been carried out already, so every writer
@@ -127,7 +135,7 @@ func (r *retrier) patience(resp *http.Response, err error) time.Duration {
 	_ = resp.Body.Close()
 	resp.Body = io.NopCloser(bytes.NewReader(body))
 	switch {
-	case bytes.Contains(body, []byte(schemaMismatch)), bytes.Contains(body, []byte(" denied ")):
+	case isMalformed(string(body)), bytes.Contains(body, []byte(" denied ")):
 		return 0
 	case bytes.Contains(body, []byte("webhook")):
 		return r.webhook

@@ -77,6 +77,7 @@ func TestRetrierHandsOnLastingFaults(t *testing.T) {
 	}{
 		"conflict":     {409, 0},
 		schemaMismatch: {500, 0},
+		badValue:       {500, 0},
 		`admission webhook "a" denied the request`: {500, 0},
 		webhookDown:     {500, 15 * time.Second},
 		"shutting down": {503, 125 * time.Second},

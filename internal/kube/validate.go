@@ -2,7 +2,6 @@ package kube
 
 import (
 	"context"
-	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -21,8 +20,7 @@ func (c *Client) Objection(ctx context.Context, obj *unstructured.Unstructured) 
 	if apierrors.IsNotFound(err) && obj.GetNamespace() != "" {
 		err = try("default") // Its own namespace comes with it.
 	}
-	// A field that the schema lacks is reported as an internal error.
-	if err == nil || !apierrors.IsInvalid(err) && !apierrors.IsBadRequest(err) && !strings.Contains(err.Error(), schemaMismatch) {
+	if err == nil || !apierrors.IsInvalid(err) && !apierrors.IsBadRequest(err) && !isMalformed(err.Error()) {
 		return nil
 	}
 	if obj.GetKind() == "Secret" {
