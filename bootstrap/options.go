@@ -55,6 +55,7 @@ type UpOptions struct {
 	Keys       KeyOptions
 	Flux       FluxOptions
 	NetBird    NetBirdOptions
+	Rehearsal  RehearsalOptions
 
 	// ClusterName defaults to the last element of the path.
 	ClusterName string

@@ -37,6 +37,8 @@ type Result struct {
 	Commit string `json:"commit"`
 	// Ready says that what was waited for is healthy.
 	Ready bool `json:"ready"`
+	// Rehearsal is what a rehearsal proved. Other runs have none.
+	Rehearsal *Rehearsal `json:"rehearsal,omitempty"`
 }
 
 // run applies the plans of one command, and keeps its Result.

@@ -127,7 +127,7 @@ func (u *up) planChanges(ctx context.Context) (plan.Plan, error) {
 		}
 	}
 	err := together(
-		func() error { return u.cluster.RequireAdmin(ctx) },
+		func() error { return u.guardCluster(ctx) },
 		step(&remains, u.planRemains),
 		step(&keyFile, u.planKeyFile),
 		step(&namespaces, u.planNamespaces),

@@ -85,6 +85,7 @@ func (f *upFlags) add(flags *pflag.FlagSet) {
 	flags.BoolVar(&f.opts.Update, "update", false, "commit the options that disagree with git")
 	flags.BoolVar(&f.opts.Migrate, "migrate", false, "move a repository of flux bootstrap to the operator")
 	flags.BoolVar(&f.opts.NoCommit, "no-commit", false, "bring the cluster up without adding to git what it lacks")
+	addRehearsalFlags(flags, &f.opts.Rehearsal)
 	flags.StringVar((*string)(&f.opts.Wait), "wait", string(bootstrap.WaitTree), "`what` to wait for: tree, flux, none")
 	flags.Bool("yes", false, "ask no question")
 }
@@ -102,6 +103,10 @@ func (f *upFlags) read(cmd *cobra.Command, a *app) (bootstrap.UpOptions, error) 
 
 func (a *app) printUp(opts bootstrap.UpOptions, result bootstrap.Result, err error, took time.Duration) {
 	a.ui.Plan(result.Changes, opts.DryRun || opts.Update)
+	if result.Rehearsal != nil {
+		a.printRehearsal(*result.Rehearsal, took)
+		return
+	}
 	done := "Nothing to change."
 	switch {
 	case len(result.Changes) == 0:
