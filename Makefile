@@ -7,7 +7,7 @@ LDFLAGS = -s -w -X main.version=$(VERSION)
 PARALLEL ?= 3
 TEST = go test -tags lab -count 1 -parallel $(PARALLEL)
 
-.PHONY: build install lab bin/lab demo test soak bench lint
+.PHONY: build install lab bin/lab demo test soak bench lint vulncheck snapshot
 
 build:
 	go build -ldflags '$(LDFLAGS)' -o bin/pilotlight ./cmd/pilotlight
@@ -42,3 +42,10 @@ lint:
 	golangci-lint run
 	shellcheck .ci/run scripts/*.sh internal/lab/tools/build.sh
 	actionlint
+
+vulncheck:
+	go run golang.org/x/vuln/cmd/govulncheck@v1.11.0 ./cmd/pilotlight
+
+# Every file of a release, in ./dist. It publishes nothing.
+snapshot:
+	goreleaser release --snapshot --clean --timeout 3h

@@ -1,0 +1,72 @@
+# See docs/releasing.md.
+version: 2
+project_name: pilotlight
+
+before:
+  hooks:
+    - scripts/release-completions.sh
+
+builds:
+  - main: ./cmd/pilotlight
+    env: [CGO_ENABLED=0]
+    targets:
+      - linux_amd64_v1
+      - linux_arm64_v8.0
+      - linux_arm_7
+      - darwin_amd64_v1
+      - darwin_arm64_v8.0
+      - windows_amd64_v1
+      - windows_arm64_v8.0
+    flags: [-trimpath]
+    tags: [disable_grpc_modules, grpcnotrace]
+    gcflags: [all=-l]
+    ldflags: ["-s -w -X main.version=v{{ .Version }}"]
+    mod_timestamp: "{{ .CommitTimestamp }}"
+    hooks:
+      post:
+        - cmd: scripts/release-size.sh "{{ .Path }}"
+          output: true
+
+# No name has the version in it, so releases/latest/download/NAME always works.
+archives:
+  - name_template: &name "{{ .ProjectName }}_{{ .Os }}_{{ .Arch }}{{ with .Arm }}v{{ . }}{{ end }}"
+    formats: [tar.gz]
+    format_overrides:
+      - goos: windows
+        formats: [zip]
+    files:
+      - LICENSE
+      - README.md
+      - src: bin/completions/*
+        dst: completions
+
+nfpms:
+  - file_name_template: *name
+    formats: [deb]
+    section: admin
+    maintainer: The pilotlight maintainers
+    homepage: https://github.com/pilotlight-sh/pilotlight
+    license: Apache-2.0
+    description: |-
+      Take an empty k3s cluster to one that runs itself from git
+      The same command brings the cluster back after a disaster, from the
+      repository and one age key.
+    mtime: "{{ .CommitDate }}"
+    recommends: [ca-certificates]
+    contents:
+      - {src: bin/completions/pilotlight.bash, dst: /usr/share/bash-completion/completions/pilotlight}
+      - {src: bin/completions/pilotlight.zsh, dst: /usr/share/zsh/vendor-completions/_pilotlight}
+      - {src: bin/completions/pilotlight.fish, dst: /usr/share/fish/vendor_completions.d/pilotlight.fish}
+      - {src: LICENSE, dst: /usr/share/doc/pilotlight/copyright}
+      - {src: README.md, dst: /usr/share/doc/pilotlight/README.md}
+
+sboms:
+  - artifacts: archive
+    args: [$artifact, --output, spdx-json=$document]
+    env: [SYFT_CHECK_FOR_APP_UPDATE=false]
+
+checksum:
+  name_template: checksums.txt
+
+release:
+  prerelease: auto
