@@ -5,18 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
-	"strconv"
 	"strings"
 	"time"
 
+	"github.com/fluxcd/go-git-providers/gitprovider"
+	"github.com/google/go-github/v82/github"
+	gitlab "gitlab.com/gitlab-org/api/client-go"
+
 	"github.com/pilotlight-sh/pilotlight/internal/gitops"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
-)
-
-const (
-	pageSize = "100"
-	maxPages = 100
 )
 
 // Client calls the API about one repository.
@@ -42,47 +39,8 @@ func (h Host) Client(auth gitops.Auth) (*Client, error) {
 		return nil, report.Errorf(report.Usage, "the git credential would be sent unencrypted to %s", h.api).
 			WithHint("use an https:// address, or pass --allow-insecure-http if you trust the whole network")
 	}
-	api, err := gitops.NewAPI(h.api, h.Web, auth)
+	api, err := gitops.NewAPI(h.Web, auth)
 	return &Client{host: h, api: api}, err
-}
-
-// repository is the repository's path in the API.
-func (c *Client) repository() string {
-	if c.host.Kind == GitLab {
-		return "/projects/" + url.PathEscape(c.host.Name)
-	}
-	return "/repos/" + c.host.Name
-}
-
-func (c *Client) get(ctx context.Context, path string, result any) error {
-	_, err := c.api.Call(ctx, http.MethodGet, path, nil, result)
-	return err
-}
-
-func (c *Client) post(ctx context.Context, path string, body, result any) error {
-	_, err := c.api.Call(ctx, http.MethodPost, path, body, result)
-	return err
-}
-
-// list reads pages until one is empty: a host may cap their size, and Gitea
-// does not always link to the next.
-func list[T any](ctx context.Context, c *Client, path string, query url.Values) ([]T, error) {
-	size := "per_page"
-	if c.host.Kind == Gitea {
-		size = "limit"
-	}
-	query.Set(size, pageSize)
-	var all []T
-	for number := 1; number <= maxPages; number++ {
-		query.Set("page", strconv.Itoa(number))
-		var page []T
-		if err := c.get(ctx, path+"?"+query.Encode(), &page); err != nil || len(page) == 0 {
-			return all, err
-		}
-		all = append(all, page...)
-	}
-	return nil, report.Errorf(report.Failed, "%s%s has more than %d pages", c.host.api, path, maxPages).
-		WithHint("check that no proxy drops the query from the address")
 }
 
 func hasStatus(err error, status int) bool {
@@ -114,23 +72,22 @@ func (c *Client) explain(err error, needed rights, job string, args ...any) erro
 
 // TokenExpiry returns when the token stops working. That is the zero time if it
 // never does, or if the host does not tell: Gitea's tokens do not expire.
-func (c *Client) TokenExpiry(ctx context.Context) time.Time {
-	var written string
-	switch c.host.Kind {
-	case GitHub:
-		header, _ := c.api.Call(ctx, http.MethodGet, c.repository(), nil, nil)
-		written = header.Get("GitHub-Authentication-Token-Expiration")
-	case GitLab:
-		var token struct {
-			ExpiresAt string `json:"expires_at"`
-		}
-		_ = c.get(ctx, "/personal_access_tokens/self", &token) // Other kinds of token may not ask.
-		written = token.ExpiresAt
+func (c *Client) TokenExpiry(ctx context.Context) (expiry time.Time) {
+	if c.host.Kind == Gitea {
+		return expiry
 	}
-	for _, layout := range []string{time.DateTime + " -0700", time.DateTime + " MST", time.DateOnly} {
-		if expiry, err := time.Parse(layout, written); err == nil {
-			return expiry
+	_ = c.withProvider(ctx, func(client gitprovider.Client) error { // Not every kind of token may ask.
+		switch raw := client.Raw().(type) {
+		case *github.Client:
+			if _, resp, err := raw.Repositories.Get(ctx, c.host.owner(), c.host.repository()); err == nil {
+				expiry = resp.TokenExpiration.Time
+			}
+		case *gitlab.Client:
+			if token, _, err := raw.PersonalAccessTokens.GetSinglePersonalAccessToken(); err == nil && token.ExpiresAt != nil {
+				expiry = time.Time(*token.ExpiresAt)
+			}
 		}
-	}
-	return time.Time{}
+		return nil
+	})
+	return expiry
 }

@@ -144,7 +144,7 @@ func TestDeployKeys(t *testing.T) {
 	atBoth(t, func(t *testing.T, s site) {
 		const others = 230
 		for i := range others {
-			s.fleet.Keys = append(s.fleet.Keys, hostapi.Key{ID: 1000 + i, Title: "cluster two (SHA256:x)"})
+			s.fleet.Keys = append(s.fleet.Keys, hostapi.Key{ID: 1000 + i, Title: "cluster two (SHA256:x)", Key: fmt.Sprint("ssh-ed25519 ", i)})
 		}
 		auth := gitops.Auth{PrivateKey: must(gitops.NewKey()), KnownHosts: s.git.KnownHosts()}
 		must(0, s.AddDeployKey(t.Context(), NewDeployKey("cluster", auth.PublicKey())))

@@ -1,6 +1,7 @@
 // Package githost does what git's own protocol cannot: it creates repositories,
 // registers deploy keys and opens pull requests, at GitHub, GitLab and Gitea or
-// Forgejo. Start with Locate, which needs no network, and Host.Client.
+// Forgejo, through the providers of `flux bootstrap`. Start with Locate, which
+// needs no network, and Host.Client.
 package githost
 
 import (
@@ -93,7 +94,8 @@ func Locate(u gitops.URL, kind, apiURL string) (Host, error) {
 
 var portSuffix = regexp.MustCompile(`:\d+$`)
 
-func (h Host) owner() string { return path.Dir(h.Name) }
+func (h Host) owner() string      { return path.Dir(h.Name) }
+func (h Host) repository() string { return path.Base(h.Name) }
 
 // UsualSSH returns the address by SSH that the repository has on most hosts, and
 // whether this host is known to be one of them.

@@ -5,9 +5,9 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"net/url"
 	"strings"
 
+	"github.com/fluxcd/go-git-providers/gitprovider"
 	"golang.org/x/crypto/ssh"
 )
 
@@ -19,10 +19,9 @@ var rightToKeys = rights{
 
 // DeployKey is an SSH key that opens one repository.
 type DeployKey struct {
-	ID    int64  `json:"id,omitempty"`
-	Title string `json:"title"`
+	Title string
 	// Key is the public key, as in authorized_keys.
-	Key string `json:"key"`
+	Key string
 }
 
 // NewDeployKey titles key with the label of its holder. The title ends with a
@@ -44,32 +43,42 @@ func (k DeployKey) Is(key ssh.PublicKey) bool {
 	return err == nil && key != nil && bytes.Equal(parsed.Marshal(), key.Marshal())
 }
 
-func (c *Client) keys() string {
-	if c.host.Kind == GitLab {
-		return c.repository() + "/deploy_keys"
-	}
-	return c.repository() + "/keys"
+func deployKeyOf(listed gitprovider.DeployKey) DeployKey {
+	return DeployKey{Title: listed.Get().Name, Key: string(listed.Get().Key)}
 }
 
 // DeployKeys lists the repository's keys.
-func (c *Client) DeployKeys(ctx context.Context) ([]DeployKey, error) {
-	keys, err := list[DeployKey](ctx, c, c.keys(), url.Values{})
+func (c *Client) DeployKeys(ctx context.Context) (keys []DeployKey, err error) {
+	err = c.withRepository(ctx, func(repo gitprovider.UserRepository) error {
+		listed, err := repo.DeployKeys().List(ctx)
+		for _, key := range listed {
+			keys = append(keys, deployKeyOf(key))
+		}
+		return err
+	})
 	return keys, c.explain(err, rightToKeys, "list the deploy keys of %s", c.host.Name)
 }
 
 // AddDeployKey lets key read the repository, and not write to it.
 func (c *Client) AddDeployKey(ctx context.Context, key DeployKey) error {
-	body := struct {
-		DeployKey
-		// GitLab has can_push in its place, which is off unless it is given.
-		ReadOnly bool `json:"read_only,omitempty"`
-	}{key, c.host.Kind != GitLab}
-	return c.explain(c.post(ctx, c.keys(), body, nil), rightToKeys, "add a deploy key to %s", c.host.Name)
+	err := c.withRepository(ctx, func(repo gitprovider.UserRepository) error {
+		_, err := repo.DeployKeys().Create(ctx, gitprovider.DeployKeyInfo{Name: key.Title, Key: []byte(key.Key), ReadOnly: new(true)})
+		return err
+	})
+	return c.explain(err, rightToKeys, "add a deploy key to %s", c.host.Name)
 }
 
 // RemoveDeployKey removes a key that DeployKeys listed, if it is still there.
 func (c *Client) RemoveDeployKey(ctx context.Context, key DeployKey) error {
-	_, err := c.api.Call(ctx, http.MethodDelete, fmt.Sprintf("%s/%d", c.keys(), key.ID), nil, nil)
+	err := c.withRepository(ctx, func(repo gitprovider.UserRepository) error {
+		listed, err := repo.DeployKeys().List(ctx)
+		for _, each := range listed {
+			if deployKeyOf(each) == key {
+				return each.Delete(ctx)
+			}
+		}
+		return err
+	})
 	if hasStatus(err, http.StatusNotFound) {
 		return nil
 	}

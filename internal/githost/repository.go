@@ -4,9 +4,12 @@ import (
 	"cmp"
 	"context"
 	"net/http"
-	"net/url"
-	"path"
 	"strings"
+
+	"code.gitea.io/sdk/gitea"
+	"github.com/fluxcd/go-git-providers/gitprovider"
+	"github.com/google/go-github/v82/github"
+	gitlab "gitlab.com/gitlab-org/api/client-go"
 
 	"github.com/pilotlight-sh/pilotlight/internal/gitops"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
@@ -27,7 +30,7 @@ var (
 
 // Exists reports whether the token sees the repository.
 func (c *Client) Exists(ctx context.Context) (bool, error) {
-	err := c.get(ctx, c.repository(), &struct{}{})
+	err := c.withRepository(ctx, func(gitprovider.UserRepository) error { return nil })
 	if hasStatus(err, http.StatusNotFound) {
 		return false, nil
 	}
@@ -36,14 +39,22 @@ func (c *Client) Exists(ctx context.Context) (bool, error) {
 
 // SSH asks for the repository's address by SSH.
 func (c *Client) SSH(ctx context.Context) (gitops.URL, error) {
-	var repository struct {
-		SSH       string `json:"ssh_url"`
-		GitLabSSH string `json:"ssh_url_to_repo"`
-	}
-	if err := c.get(ctx, c.repository(), &repository); err != nil {
+	var announced string
+	err := c.withRepository(ctx, func(found gitprovider.UserRepository) error {
+		switch repo := found.APIObject().(type) { // The provider's own guess has no port.
+		case *github.Repository:
+			announced = repo.GetSSHURL()
+		case *gitlab.Project:
+			announced = repo.SSHURLToRepo
+		case *gitea.Repository:
+			announced = repo.SSHURL
+		}
+		return nil
+	})
+	if err != nil {
 		return gitops.URL{}, c.explain(err, rightToRead, "show %s", c.host.Name)
 	}
-	address, err := gitops.ParseURL(cmp.Or(repository.SSH, repository.GitLabSSH))
+	address, err := gitops.ParseURL(announced)
 	switch {
 	case err != nil || !address.IsSSH():
 		return address, report.Errorf(report.Refused, "%s gives %s no address by SSH", c.host.Web.Host(), c.host.Name).
@@ -68,74 +79,53 @@ type NewRepository struct {
 // PrepareCreate checks the owner, and returns the function that creates the
 // repository, empty.
 func (c *Client) PrepareCreate(ctx context.Context, wanted NewRepository) (func(context.Context) error, error) {
-	prepare := c.prepareRepository
-	if c.host.Kind == GitLab {
-		prepare = c.prepareProject
-	}
-	collection, body, err := prepare(ctx, wanted)
+	login, err := c.checkOwner(ctx, wanted.Personal)
 	if err != nil {
 		return nil, c.explain(err, rightToCreate, "show the owner %s", c.host.owner())
 	}
+	info := gitprovider.RepositoryInfo{DefaultBranch: &wanted.Branch, Visibility: new(gitprovider.RepositoryVisibilityPrivate)}
+	if wanted.Public {
+		*info.Visibility = gitprovider.RepositoryVisibilityPublic
+	}
 	return func(ctx context.Context) error {
-		return c.explain(c.post(ctx, collection, body, nil), rightToCreate, "create %s", c.host.Name)
+		err := c.withProvider(ctx, func(client gitprovider.Client) (err error) {
+			if login != "" {
+				_, err = client.UserRepositories().Create(ctx, c.host.refUnder(client, login), info)
+			} else {
+				_, err = client.OrgRepositories().Create(ctx, c.host.refInOrganisation(client), info)
+			}
+			return err
+		})
+		return c.explain(err, rightToCreate, "create %s", c.host.Name)
 	}, nil
 }
 
-func (c *Client) prepareRepository(ctx context.Context, wanted NewRepository) (collection string, body any, err error) {
-	repository := struct {
-		Name    string `json:"name"`
-		Private bool   `json:"private"`
-		Branch  string `json:"default_branch,omitempty"`
-	}{Name: path.Base(c.host.Name), Private: !wanted.Public}
-	if c.host.Kind == Gitea { // The others take the first branch that is pushed.
-		repository.Branch = wanted.Branch
-	}
-	var user struct {
-		Login string `json:"login"`
-	}
-	userErr := c.get(ctx, "/user", &user)
+// checkOwner returns the owner as the host spells it if that is the token's user,
+// and "" for an organisation or group.
+func (c *Client) checkOwner(ctx context.Context, personal bool) (login string, err error) {
+	owner := c.host.owner()
+	userErr := c.withProvider(ctx, func(client gitprovider.Client) error {
+		user, err := client.UserRepositories().GetUserLogin(ctx)
+		if err == nil && strings.EqualFold(user.GetIdentity(), owner) {
+			login = user.GetIdentity()
+		}
+		return err
+	})
 	switch {
-	case strings.EqualFold(user.Login, c.host.owner()):
-		return "/user/repos", repository, nil
-	case wanted.Personal:
-		return "", nil, cmp.Or(userErr, c.notPersonal())
+	case login != "":
+		return login, nil
+	case personal:
+		return "", cmp.Or[error](userErr, report.Errorf(report.Refused, "%s is not the token's own user", owner).
+			WithHint("check the owner in --url, or leave out --personal"))
 	}
 	// An App or a narrow token has no user, and may still create in an organisation.
-	organisation := "/orgs/" + c.host.owner()
-	if err = c.get(ctx, organisation, nil); hasStatus(err, http.StatusNotFound) {
-		err = cmp.Or(userErr, c.unknownOwner())
+	err = c.withProvider(ctx, func(client gitprovider.Client) error {
+		_, err := client.Organizations().Get(ctx, c.host.refInOrganisation(client).OrganizationRef)
+		return err
+	})
+	if hasStatus(err, http.StatusNotFound) {
+		err = cmp.Or[error](userErr, report.Errorf(report.Refused, "%s is neither the token's user nor an organisation or group at %s", owner, c.host.Web.Host()).
+			WithHint("check the owner in --url: pilotlight creates only the repository"))
 	}
-	return organisation + "/repos", repository, err
-}
-
-func (c *Client) prepareProject(ctx context.Context, wanted NewRepository) (collection string, body any, err error) {
-	var namespace struct {
-		ID   int64  `json:"id"`
-		Kind string `json:"kind"`
-	}
-	switch err = c.get(ctx, "/namespaces/"+url.PathEscape(c.host.owner()), &namespace); {
-	case hasStatus(err, http.StatusNotFound):
-		err = c.unknownOwner()
-	case err == nil && wanted.Personal && namespace.Kind != "user":
-		err = c.notPersonal()
-	}
-	visibility := "private"
-	if wanted.Public {
-		visibility = "public"
-	}
-	return "/projects", struct {
-		Path       string `json:"path"`
-		Namespace  int64  `json:"namespace_id"`
-		Visibility string `json:"visibility"`
-	}{path.Base(c.host.Name), namespace.ID, visibility}, err
-}
-
-func (c *Client) notPersonal() error {
-	return report.Errorf(report.Refused, "%s is not the token's own user", c.host.owner()).
-		WithHint("check the owner in --url, or leave out --personal")
-}
-
-func (c *Client) unknownOwner() error {
-	return report.Errorf(report.Refused, "%s is neither the token's user nor an organisation or group at %s", c.host.owner(), c.host.Web.Host()).
-		WithHint("check the owner in --url: pilotlight creates only the repository")
+	return "", err
 }

@@ -16,10 +16,9 @@ import (
 // maxAnswer is far above a page of any list.
 const maxAnswer = 16 << 20
 
-// API calls a git host's REST API with the credential, the trust, the proxy and
-// the retries that its repositories get.
+// API carries the requests of a client for a git host's REST API, with the
+// credential, the trust, the proxy and the retries that its repositories get.
 type API struct {
-	base      string
 	remote    *remote
 	transport *httpTransport
 }
@@ -33,39 +32,40 @@ type APIError struct {
 
 func (e *APIError) Error() string { return (&statusError{code: e.Status}).Error() }
 
-// NewAPI prepares calls to base, which serves the repository at the HTTP address u.
-func NewAPI(base string, u URL, auth Auth) (*API, error) {
+// NewAPI prepares calls to the host of the repository at the HTTP address u.
+func NewAPI(u URL, auth Auth) (*API, error) {
 	auth = auth.completedBy(u)
 	transport, err := newHTTPTransport(u, auth)
-	return &API{base: base, remote: &remote{url: u, auth: auth}, transport: transport}, err
+	return &API{remote: &remote{url: u, auth: auth}, transport: transport}, err
 }
 
-// Call sends body and reads the answer into result, both as JSON; either may be
-// nil. A refusal is an *APIError. Any other failure is worded for the user.
-func (a *API) Call(ctx context.Context, method, path string, body, result any) (header http.Header, err error) {
+// Do returns a successful response, read whole. A refusal is an *APIError, and
+// any other failure is worded for the user.
+func (a *API) Do(ctx context.Context, req *http.Request) (resp *http.Response, err error) {
 	var payload []byte
-	if body != nil {
-		if payload, err = json.Marshal(body); err != nil {
+	if req.Body != nil {
+		defer closeQuietly(req.Body)
+		if payload, err = io.ReadAll(req.Body); err != nil {
 			return nil, err
 		}
 	}
 	err = retry(ctx, func() (err error) {
-		header, err = a.exchange(ctx, method, path, payload, result)
+		resp, err = a.exchange(ctx, req, payload) //nolint:bodyclose // The body is in memory.
 		return err
 	})
 	status, answered := errors.AsType[*statusError](err)
 	switch {
 	case answered && status.retryAfter > maxPause:
-		return nil, report.Errorf(report.Failed, "the rate limit of %s is used up", a.base).
+		return nil, report.Errorf(report.Failed, "the rate limit of %s is used up", req.URL.Host).
 			WithHint("run the command again after %s", formatTime(time.Now().Add(status.retryAfter)))
 	case answered && !status.transient():
 		return nil, &APIError{Status: status.code, Quote: a.remote.quote(status.message)}
 	}
-	return header, a.remote.explain(ctx, err, uploadPack)
+	return resp, a.remote.explain(ctx, err, uploadPack)
 }
 
-func (a *API) exchange(ctx context.Context, method, path string, payload []byte, result any) (http.Header, error) {
-	req, err := http.NewRequestWithContext(ctx, method, a.base+path, bytes.NewReader(payload))
+func (a *API) exchange(ctx context.Context, original *http.Request, payload []byte) (*http.Response, error) {
+	req, err := http.NewRequestWithContext(ctx, original.Method, original.URL.String(), bytes.NewReader(payload))
 	if err != nil {
 		return nil, err
 	}
@@ -73,21 +73,21 @@ func (a *API) exchange(ctx context.Context, method, path string, payload []byte,
 	if err != nil {
 		return nil, err
 	}
+	req.Header = original.Header.Clone()
+	req.Header.Del("Private-Token") // GitLab takes every kind of token as a bearer's.
 	req.Header.Set("Authorization", "Bearer "+token)
 	req.Header.Set("User-Agent", "pilotlight")
-	req.Header.Set("Accept", "application/json")
-	req.Header.Set("Content-Type", "application/json")
 	resp, err := send(a.transport.client, req)
 	if err != nil {
 		return nil, err
 	}
 	defer closeQuietly(resp.Body)
 	answer, err := io.ReadAll(io.LimitReader(resp.Body, maxAnswer))
-	if err == nil && result != nil && json.Unmarshal(answer, result) != nil {
-		err = report.Errorf(report.Refused, "%s does not answer as a git host's API does", a.base).
-			WithHint("check --git-provider and --git-api-url")
+	if err != nil {
+		return nil, err
 	}
-	return resp.Header, err
+	resp.Body = io.NopCloser(bytes.NewReader(answer))
+	return resp, nil
 }
 
 // messageIn gives an API's one sentence, or else its whole answer: hosts list

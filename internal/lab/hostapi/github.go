@@ -3,6 +3,7 @@ package hostapi
 import (
 	"fmt"
 	"net/http"
+	"path"
 	"strconv"
 	"time"
 
@@ -18,7 +19,7 @@ func GitHub(server *gitserver.Server) *API {
 		"GET /orgs/" + Organisation:              func(request) answer { return answer{http.StatusOK, object{"login": Organisation}} },
 		"POST /user/repos":                       a.createAtGitHub(User),
 		"POST /orgs/" + Organisation + "/repos":  a.createAtGitHub(Organisation),
-		"GET /repos/{owner}/{repo}":              func(r request) answer { return answer{http.StatusOK, gitHubRepository(r.repo)} },
+		"GET /repos/{owner}/{repo}":              func(r request) answer { return answer{http.StatusOK, gitHubRepository(r.name, r.repo)} },
 		"GET /repos/{owner}/{repo}/keys":         listGitHubKeys,
 		"POST /repos/{owner}/{repo}/keys":        a.addGitHubKey,
 		"DELETE /repos/{owner}/{repo}/keys/{id}": a.removeKey,
@@ -49,8 +50,11 @@ func invalid(fault string) answer {
 	return answer{http.StatusUnprocessableEntity, object{"message": "Validation Failed", "errors": []object{{"code": "custom", "message": fault}}}}
 }
 
-func gitHubRepository(repo *Repository) object {
-	return object{"private": !repo.Public, "clone_url": repo.URL, "ssh_url": repo.SSHURL}
+func gitHubRepository(name string, repo *Repository) object {
+	return object{
+		"name": path.Base(name), "owner": object{"login": path.Dir(name)},
+		"private": !repo.Public, "clone_url": repo.URL, "ssh_url": repo.SSHURL,
+	}
 }
 
 func (a *API) createAtGitHub(owner string) func(request) answer {
@@ -84,14 +88,15 @@ func (a *API) addGitHubKey(r request) answer {
 }
 
 func (r request) gitHubPull(i int) object {
-	pull, source := r.repo.Pulls[i], r.name
+	pull, base := r.repo.Pulls[i], object{"id": 1, "full_name": r.name}
+	source := base
 	if pull.FromFork {
-		source = r.name + "-fork"
+		source = object{"id": 2, "full_name": r.name + "-fork"}
 	}
 	return object{
 		"html_url": fmt.Sprintf("https://%s/%s/pull/%d", r.Host, r.name, i+1),
-		"head":     object{"ref": pull.Branch, "repo": object{"full_name": source}},
-		"base":     object{"ref": pull.Base, "repo": object{"full_name": r.name}},
+		"head":     object{"ref": pull.Branch, "repo": source},
+		"base":     object{"ref": pull.Base, "repo": base},
 	}
 }
 

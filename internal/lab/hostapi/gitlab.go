@@ -1,8 +1,10 @@
 package hostapi
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
+	"path"
 	"slices"
 	"strconv"
 	"time"
@@ -18,9 +20,10 @@ func GitLab(server *gitserver.Server) *API {
 	a := newAPI(server)
 	for pattern, handler := range map[string]func(request) answer{
 		"GET /personal_access_tokens/self":         a.describeToken,
-		"GET /namespaces/{path}":                   describeNamespace,
+		"GET /user":                                func(request) answer { return answer{http.StatusOK, object{"id": 1, "username": User}} },
+		"GET /groups/{path}":                       describeGroup,
 		"POST /projects":                           a.createProject,
-		"GET /projects/{repo}":                     func(r request) answer { return answer{http.StatusOK, project(r.repo)} },
+		"GET /projects/{repo}":                     func(r request) answer { return answer{http.StatusOK, project(r.name, r.repo)} },
 		"GET /projects/{repo}/deploy_keys":         listGitLabKeys,
 		"POST /projects/{repo}/deploy_keys":        a.addGitLabKey,
 		"DELETE /projects/{repo}/deploy_keys/{id}": a.removeKey,
@@ -49,19 +52,21 @@ func (a *API) describeToken(request) answer {
 	return answer{http.StatusOK, token}
 }
 
-func describeNamespace(r request) answer {
-	switch i := slices.Index(namespaces, r.PathValue("path")); i {
-	case -1:
-		return message(http.StatusNotFound, "404 Namespace Not Found")
-	case 0:
-		return answer{http.StatusOK, object{"id": 1, "kind": "user"}}
-	default:
-		return answer{http.StatusOK, object{"id": i + 1, "kind": "group"}}
+func describeGroup(r request) answer {
+	name := r.PathValue("path")
+	i := slices.Index(namespaces, name)
+	if i < 1 {
+		return message(http.StatusNotFound, "404 Group Not Found")
 	}
+	return answer{http.StatusOK, object{"id": i + 1, "name": path.Base(name), "path": path.Base(name), "full_path": name}}
 }
 
-func project(repo *Repository) object {
-	return object{"http_url_to_repo": repo.URL, "ssh_url_to_repo": repo.SSHURL}
+func project(name string, repo *Repository) object {
+	described := object{"name": path.Base(name), "path_with_namespace": name, "http_url_to_repo": repo.URL, "ssh_url_to_repo": repo.SSHURL}
+	if path.Dir(name) == User { // A group's project has no owner.
+		described["owner"] = object{"username": User}
+	}
+	return described
 }
 
 func (a *API) createProject(r request) answer {
@@ -69,11 +74,21 @@ func (a *API) createProject(r request) answer {
 	if int(id) > len(namespaces) {
 		return message(http.StatusNotFound, "404 Namespace Not Found")
 	}
-	name := namespaces[max(int(id), 1)-1] + "/" + r.text("path")
+	name := namespaces[max(int(id), 1)-1] + "/" + cmp.Or(r.text("path"), r.text("name"))
 	if a.Repositories[name] != nil {
 		return message(http.StatusBadRequest, object{"name": []string{"has already been taken"}})
 	}
 	return a.create(name, r.text("visibility") == "public", project)
+}
+
+// gitLabPage also tells the next page's number in a header of its own.
+func (r request) gitLabPage(items []object) answer {
+	page := r.page(items, 20)
+	if r.header.Get("Link") != "" {
+		number, _ := strconv.Atoi(r.URL.Query().Get("page"))
+		r.header.Set("X-Next-Page", strconv.Itoa(max(number, 1)+1))
+	}
+	return page
 }
 
 func gitLabKey(key Key) object {
@@ -85,7 +100,7 @@ func listGitLabKeys(r request) answer {
 	for _, key := range r.repo.Keys {
 		keys = append(keys, gitLabKey(key))
 	}
-	return r.page(keys, 20)
+	return r.gitLabPage(keys)
 }
 
 func (a *API) addGitLabKey(r request) answer {
@@ -97,8 +112,12 @@ func (a *API) addGitLabKey(r request) answer {
 }
 
 func (r request) mergeRequest(i int) object {
-	merge := object{"web_url": fmt.Sprintf("https://%s/%s/-/merge_requests/%d", r.Host, r.name, i+1), "source_project_id": 1, "target_project_id": 1}
-	if r.repo.Pulls[i].FromFork {
+	pull := r.repo.Pulls[i]
+	merge := object{
+		"id": i + 1, "iid": i + 1, "web_url": fmt.Sprintf("https://%s/%s/-/merge_requests/%d", r.Host, r.name, i+1),
+		"source_branch": pull.Branch, "target_branch": pull.Base, "source_project_id": 1, "target_project_id": 1,
+	}
+	if pull.FromFork {
 		merge["source_project_id"] = 2
 	}
 	return merge
@@ -115,7 +134,7 @@ func listMerges(r request) answer {
 			merges = append(merges, r.mergeRequest(i))
 		}
 	}
-	return r.page(merges, 20)
+	return r.gitLabPage(merges)
 }
 
 func openMerge(r request) answer {

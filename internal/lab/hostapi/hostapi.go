@@ -171,14 +171,14 @@ func (r request) page(items []object, usualSize int) answer {
 	return answer{http.StatusOK, append([]object{}, items[from:to]...)}
 }
 
-func (a *API) create(name string, public bool, describe func(*Repository) object) answer {
+func (a *API) create(name string, public bool, describe func(string, *Repository) object) answer {
 	repo, err := a.server.Create(name)
 	if err != nil {
 		return message(http.StatusInternalServerError, err.Error())
 	}
 	repo.SetPublic(public)
 	a.Repositories[name] = &Repository{Repo: repo, Public: public}
-	return answer{http.StatusCreated, describe(a.Repositories[name])}
+	return answer{http.StatusCreated, describe(name, a.Repositories[name])}
 }
 
 // addKey reports whether the key is well-formed and new.
