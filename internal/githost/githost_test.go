@@ -2,6 +2,9 @@ package githost
 
 import (
 	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
 	"path"
 	"strings"
 	"testing"
@@ -198,4 +201,36 @@ func TestTokenExpiry(t *testing.T) {
 		s.Expiry = time.Date(2031, 5, 17, 0, 0, 0, 0, time.UTC)
 		equal(t, "with one", s.TokenExpiry(t.Context()), s.Expiry)
 	})
+}
+
+func TestAnswersThatAreNotAnAPIs(t *testing.T) {
+	t.Parallel()
+	for _, tt := range []struct {
+		name, kind string
+		keys       http.HandlerFunc
+		code       report.Code
+		words      string
+	}{
+		{"a login page", "github", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "<html>") }, report.Refused, "--git-provider"},
+		{"a login page", "gitlab", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "<html>") }, report.Refused, "--git-provider"},
+		// Gitea's provider takes this for an empty list.
+		{"a refusal", "gitea", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusForbidden) }, report.Refused, "the token needs"},
+		{"the same page for ever", "gitea", func(w http.ResponseWriter, _ *http.Request) {
+			_, _ = io.WriteString(w, `[{"id": 1, "title": "a", "key": "b"}]`)
+		}, report.Failed, "too many pages"},
+	} {
+		t.Run(tt.name+" from "+tt.kind, func(t *testing.T) {
+			server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				if strings.HasSuffix(r.URL.Path, "keys") {
+					tt.keys(w, r)
+				} else {
+					_, _ = io.WriteString(w, `{"name": "fleet", "version": "1.25.0"}`)
+				}
+			}))
+			defer server.Close()
+			h := must(Locate(must(gitops.ParseURL(server.URL+"/home/fleet")), tt.kind, ""))
+			_, err := must(h.Client(gitops.Auth{Token: "t", AllowInsecureHTTP: true})).DeployKeys(t.Context())
+			wantError(t, err, tt.code, tt.words)
+		})
+	}
 }
