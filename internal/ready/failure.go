@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/pilotlight-sh/pilotlight/internal/report"
+	"github.com/pilotlight-sh/pilotlight/internal/spelling"
 )
 
 // How long a failure is given to mend by itself, once nothing else moves.
@@ -152,7 +153,7 @@ func (c cluster) nearest(ref report.Ref) *object {
 			continue
 		}
 		for _, o := range c.sorted(k.name) {
-			cost := editDistance(ref.Name, o.ref.Name)
+			cost := spelling.Distance(ref.Name, o.ref.Name)
 			if strings.Contains(o.ref.Name, ref.Name) || strings.Contains(ref.Name, o.ref.Name) {
 				cost = min(cost, 2) // as when Helm puts the release's name in front
 			}
@@ -165,22 +166,4 @@ func (c cluster) nearest(ref report.Ref) *object {
 		}
 	}
 	return best
-}
-
-func editDistance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for i := range row {
-		row[i] = i
-	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0] = i + 1
-		for k := range len(b) {
-			if a[i] != b[k] {
-				diagonal++
-			}
-			diagonal, row[k+1] = row[k+1], min(diagonal, row[k]+1, row[k+1]+1)
-		}
-	}
-	return row[len(b)]
 }
