@@ -86,11 +86,11 @@ func (u *up) guardCiphertext(context.Context) error {
 func (u *up) missingKey(what string, evidence ...string) error {
 	const hint = "pass this cluster's key from your backup with --age-key-file; a new key cannot stand in for it"
 	if u.keys.Empty() {
-		return report.Errorf(report.Refused, "there is no age key for %s", what).WithDetails(evidence...).WithHint(hint)
+		return report.ForWantOf("age-key-file", report.Errorf(report.Refused, "there is no age key for %s", what).WithDetails(evidence...).WithHint(hint))
 	}
-	return report.Errorf(report.Refused, "the age key does not open %s", what).WithDetails(evidence...).
-		WithDetails("the key from " + strings.Join(u.keys.Sources(), ", ") + " is " + strings.Join(u.keys.Recipients(), ", ")).
-		WithHint(hint)
+	return report.ForWantOf("age-key-file", report.Errorf(report.Refused, "the age key does not open %s", what).WithDetails(evidence...).
+		WithDetails("the key from "+strings.Join(u.keys.Sources(), ", ")+" is "+strings.Join(u.keys.Recipients(), ", ")).
+		WithHint(hint))
 }
 
 // fluxVersion is the version or range that a tree asks for, or "".

@@ -72,7 +72,8 @@ func (u *up) defineNetBirdNetwork() error {
 }
 
 func needNetBirdKey() error {
-	return usage("no NetBird API key is given, and git has no NetBird operator yet", "give one with --netbird-api-key-file or NB_API_KEY")
+	return report.ForWantOf("netbird-api-key-file", report.Errorf(report.Usage, "no NetBird API key is given, and git has no NetBird operator yet").
+		WithHint("give one with --netbird-api-key-file or NB_API_KEY"))
 }
 
 var notInAName = regexp.MustCompile(`[^a-z0-9]+`)

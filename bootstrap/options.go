@@ -68,4 +68,6 @@ type UpOptions struct {
 	// NoCommit brings the cluster up without adding to git what it lacks.
 	NoCommit bool
 	Wait     Wait
+	// Confirm, if set, is called before a plan that writes. An error from it ends the command.
+	Confirm func(ctx context.Context, cluster string, changes []Change) error
 }

@@ -39,13 +39,16 @@ type Result struct {
 	Ready bool `json:"ready"`
 	// Rehearsal is what a rehearsal proved. Other runs have none.
 	Rehearsal *Rehearsal `json:"rehearsal,omitempty"`
+	// Recovery is set by Up once everything is written. A rehearsal has none.
+	Recovery *Recovery `json:"recovery,omitempty"`
 }
 
 // run applies the plans of one command, and keeps its Result.
 type run struct {
 	RunOptions
-	result Result
-	unlock func()
+	result  Result
+	unlock  func()
+	confirm func(ctx context.Context, cluster string, changes []Change) error
 }
 
 func newRun(opts RunOptions) *run {
@@ -61,14 +64,24 @@ func (r *run) apply(ctx context.Context, cluster *kube.Client, changes plan.Plan
 	if refusals != nil {
 		return refusals
 	}
-	if len(changes.Writes()) > 0 && r.unlock == nil {
-		var err error
-		if r.unlock, err = cluster.Lock(ctx); err != nil {
+	if writes := changes.Writes(); len(writes) > 0 {
+		if err := r.prepare(ctx, cluster, writes); err != nil {
 			return err
 		}
 	}
 	done, err := changes.Run(ctx, r.Events)
 	r.result.Changes = append(r.result.Changes, done.Writes()...)
+	return err
+}
+
+// prepare gets the user's consent, and only then the Lease, which is a write too.
+func (r *run) prepare(ctx context.Context, cluster *kube.Client, writes []Change) (err error) {
+	if r.confirm != nil {
+		err = r.confirm(ctx, fmt.Sprintf("%s (context %q)", cluster.Server(), cluster.Context()), writes)
+	}
+	if err == nil && r.unlock == nil {
+		r.unlock, err = cluster.Lock(ctx)
+	}
 	return err
 }
 

@@ -134,8 +134,8 @@ func (s *snapshot) choosePath(given string) error {
 	case 1:
 		s.path = clusters[0]
 	default:
-		return report.Errorf(report.Usage, "the repository defines several clusters").
-			WithDetails(clusters...).WithHint("choose one with --path")
+		return report.ForWantOf("path", report.Errorf(report.Usage, "the repository defines several clusters").
+			WithDetails(clusters...).WithHint("choose one with --path"))
 	}
 	return nil
 }

@@ -82,7 +82,8 @@ func parseTarget(cluster ClusterOptions, repository RepositoryOptions, keys KeyO
 		branchErr = report.Errorf(report.Usage, "--branch %q is not a name that git allows", t.branch).WithHint("give one such as main")
 	}
 	if repository.URL == "" {
-		urlErr = usage("no repository is given", "name it with --url or PILOTLIGHT_URL, such as https://github.com/OWNER/fleet")
+		urlErr = report.ForWantOf("url", report.Errorf(report.Usage, "no repository is given").
+			WithHint("name it with --url or PILOTLIGHT_URL, such as https://github.com/OWNER/fleet"))
 	} else {
 		t.url, urlErr = gitops.ParseURL(repository.URL)
 	}

@@ -23,7 +23,7 @@ var errStale = errors.New("the cluster or the key file changed during the run")
 // this one path: it keeps no state, and on a cluster that is ready at the
 // branch's head it writes nothing.
 func Up(ctx context.Context, opts UpOptions) (Result, error) {
-	return execute(ctx, opts, job{plan: (*up).plan, wait: (*up).wait})
+	return execute(ctx, opts, job{plan: (*up).plan, wait: (*up).conclude})
 }
 
 // job is what sets one command that commits apart from the others.
@@ -34,6 +34,7 @@ type job struct {
 
 func execute(ctx context.Context, opts UpOptions, job job) (Result, error) {
 	run := newRun(opts.RunOptions)
+	run.confirm = opts.Confirm
 	defer run.release()
 	ctx, cancel := context.WithTimeout(ctx, opts.timeout())
 	defer cancel()

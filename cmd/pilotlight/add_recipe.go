@@ -28,6 +28,7 @@ func (a *app) recipeCommand(recipe manifests.Recipe) *cobra.Command {
 			cmd.Flags().String(option.Flag(), "", option.Usage+" (default "+option.Variable+")")
 		default:
 			cmd.Flags().String(option.Flag(), option.Default, option.Usage)
+			cmd.Flags().Lookup(option.Flag()).Annotations = map[string][]string{choicesAnnotation: option.Choices}
 		}
 	}
 	// A bundle may come under the name of a built-in add-on.
@@ -84,7 +85,7 @@ func (a *app) readOption(option manifests.Option, flag *pflag.Flag) (string, err
 		return "", report.Errorf(report.Usage, "--%s is empty", flag.Name).WithHint("give it a value; to unset one, edit the add-on's files")
 	case option.Type == "secret":
 		return a.readToken(flag.Name, value, option.Variable)
-	case flag.Changed || a.fromEnvironment[flag.Name]:
+	case flag.Changed || a.inherited(flag.Name):
 		return value, nil
 	}
 	return "", nil

@@ -40,11 +40,11 @@ func (a *app) runsAmendmentWith(cmd *cobra.Command, flags *amendFlags, job amend
 }
 
 func (a *app) printAmendment(opts bootstrap.AmendOptions, result bootstrap.Result, err error, took time.Duration) {
+	a.ui.Plan(result.Changes, opts.DryRun || opts.Update)
 	if err != nil || opts.DryRun || !result.Ready || opts.Wait == bootstrap.WaitFlux {
-		a.printUp(bootstrap.UpOptions{RunOptions: opts.RunOptions, Update: opts.Update, Wait: opts.Wait}, result, err, took)
+		a.printOutcome(bootstrap.UpOptions{RunOptions: opts.RunOptions, Update: opts.Update, Wait: opts.Wait}, result, err, took)
 		return
 	}
-	a.ui.Plan(result.Changes, opts.Update)
 	done := "Nothing to commit."
 	if result.Commit != "" {
 		done = fmt.Sprintf("Pushed %.8s.", result.Commit)

@@ -70,15 +70,15 @@ cluster in it. Only what is certain to fail is an error, and exits with 3.`,
 	return cmd
 }
 
-// readChecked leaves out the variables that are set for `up` and do not suit a folder.
+// readChecked leaves out the settings that are set for `up` and do not suit a folder.
 func (a *app) readChecked(flags repositoryFlags, dir string) (bootstrap.RepositoryOptions, error) {
-	if dir != "" && a.fromEnvironment["url"] {
+	if dir != "" && a.inherited("url") {
 		flags.opts.URL = ""
 	}
 	if flags.opts.URL != "" {
 		return flags.read(a)
 	}
-	if a.fromEnvironment["branch"] {
+	if a.inherited("branch") {
 		flags.opts.Branch = ""
 	}
 	return flags.opts, nil

@@ -62,7 +62,7 @@ func (a *app) confirmDown(ctx context.Context, cluster string, changes []bootstr
 	agreed, err := a.ui.Confirm(ctx, fmt.Sprintf(`This deletes %d objects from %s; --dry-run lists them.
 Workloads keep running. Flux objects that are not in git do not come back.
 Remove Flux?`, len(changes), cluster))
-	if ctx.Err() == nil && (err != nil || !agreed) {
+	if err == nil && !agreed {
 		return report.Errorf(report.Refused, "not confirmed, so nothing was removed").WithHint("answer y, or add --yes")
 	}
 	return err

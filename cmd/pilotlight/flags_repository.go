@@ -116,9 +116,14 @@ func (a *app) confirmHostKeys(yes bool) func(context.Context, string, []string) 
 	if !yes && !a.ui.Interactive() {
 		return nil
 	}
-	return func(ctx context.Context, host string, fingerprints []string) (bool, error) {
+	trusted := map[string]bool{}
+	return func(ctx context.Context, host string, fingerprints []string) (_ bool, err error) {
 		if !yes {
-			return a.ui.Confirm(ctx, host+" shows these host keys:\n  "+strings.Join(fingerprints, "\n  ")+"\nAre they the ones that it publishes?")
+			question := host + " shows these host keys:\n  " + strings.Join(fingerprints, "\n  ") + "\nAre they the ones that it publishes?"
+			if !trusted[question] {
+				trusted[question], err = a.ui.Confirm(ctx, question)
+			}
+			return trusted[question], err
 		}
 		for _, fingerprint := range fingerprints {
 			a.ui.Event(report.Message{Level: report.Info, Text: "trusting the host key of " + host + ": " + fingerprint})

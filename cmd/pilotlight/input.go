@@ -53,11 +53,24 @@ func (a *app) readFile(flag, name string) ([]byte, error) {
 	} else {
 		a.stdinTakenBy = flag
 	}
-	return readLimited(source, reader)
+	return a.readLimited(source, reader)
 }
 
-func readLimited(source string, reader io.Reader) ([]byte, error) {
-	data, err := io.ReadAll(io.LimitReader(reader, maxInput+1))
+// readLimited gives way to Ctrl-C, since a pipe or a terminal may never end.
+func (a *app) readLimited(source string, reader io.Reader) ([]byte, error) {
+	var data []byte
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		data, err = io.ReadAll(io.LimitReader(reader, maxInput+1))
+		done <- err
+	}()
+	var err error
+	select {
+	case <-a.ctx.Done():
+		return nil, a.ctx.Err()
+	case err = <-done:
+	}
 	switch {
 	case err != nil:
 		return nil, unreadable(source, err)
@@ -98,16 +111,25 @@ func (a *app) readText(flag, name string) ([]byte, error) {
 }
 
 // readToken reads a secret of one word from the flag's file, or else from a variable.
+// The variable beats a file that only the configuration names.
 func (a *app) readToken(flag, name, variable string) (string, error) {
 	source, content := variable, os.Getenv(variable)
-	if name != "" {
+	switch {
+	case name == "" && content == "":
+		return "", nil
+	case name == "", a.fromConfig[flag] && content != "":
+	case name == "-" && a.ui.Interactive():
+		answer, err := a.ui.AskSecret(a.ctx, "Value for --"+flag+" (hidden):")
+		if err != nil {
+			return "", err
+		}
+		source, content = "the answer", answer
+	default:
 		data, err := a.readText(flag, name)
 		if err != nil {
 			return "", err
 		}
 		source, content = sourceOf(flag, name), string(data)
-	} else if content == "" {
-		return "", nil
 	}
 
 	lines := strings.FieldsFunc(content, func(r rune) bool { return r == '\r' || r == '\n' })
@@ -152,5 +174,12 @@ func (a *app) passphrase(ctx context.Context) func(source string) (string, error
 	if !a.ui.Interactive() {
 		return nil
 	}
-	return func(source string) (string, error) { return a.ui.AskSecret(ctx, "Passphrase for "+source) }
+	// A command that plans again must not ask again.
+	answers := map[string]string{}
+	return func(source string) (_ string, err error) {
+		if answers[source] == "" {
+			answers[source], err = a.ui.AskSecret(ctx, "Passphrase for "+source+":")
+		}
+		return answers[source], err
+	}
 }

@@ -3,15 +3,19 @@ package main
 
 import (
 	"context"
+	"errors"
 	"io"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/pilotlight-sh/pilotlight/bootstrap"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
+	"github.com/pilotlight-sh/pilotlight/internal/spelling"
 	"github.com/pilotlight-sh/pilotlight/internal/ui"
 )
 
@@ -24,24 +28,31 @@ func main() {
 
 // app is what the commands share.
 type app struct {
+	// ctx ends at Ctrl-C.
+	ctx     context.Context
 	streams ui.Options
 	ui      *ui.UI
 	// output is the -o of the running command.
 	output string
 	// stdinTakenBy names the flag that has read standard input.
 	stdinTakenBy string
-	// fromEnvironment names the flags that a variable has set.
-	fromEnvironment map[string]bool
+	configFile   string
+	// fromEnvironment and fromConfig name the flags that a variable or the file has set.
+	fromEnvironment, fromConfig map[string]bool
 	// documents build each command's JSON, which is printed on failure too.
 	documents map[*cobra.Command]func(errorText string) any
 }
 
-func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
-	a := &app{
-		streams:         ui.Options{Stdin: stdin, Stdout: stdout, Stderr: stderr},
-		fromEnvironment: map[string]bool{},
-		documents:       map[*cobra.Command]func(string) any{},
+func newApp(ctx context.Context, streams ui.Options) *app {
+	return &app{
+		ctx: ctx, streams: streams,
+		fromEnvironment: map[string]bool{}, fromConfig: map[string]bool{},
+		documents: map[*cobra.Command]func(string) any{},
 	}
+}
+
+func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	a := newApp(ctx, ui.Options{Stdin: stdin, Stdout: stdout, Stderr: stderr})
 	root := a.rootCommand()
 	root.SetArgs(args)
 	root.SetOut(stdout)
@@ -54,6 +65,10 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		err = a.usageError(cmd, args, err)
 	}
 	a.ui.Close()
+	// `status --watch` ends by Ctrl-C, and then has a result of its own.
+	if interrupted(err) || err != nil && ctx.Err() != nil && report.CodeOf(err) != report.NotReady {
+		err = interruption(cmd)
+	}
 	if document := a.documents[cmd]; document != nil && a.output == outputJSON {
 		if writeErr := a.ui.JSON(document(a.ui.ErrorText(err))); err == nil {
 			err = writeErr
@@ -65,6 +80,17 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	return bootstrap.ExitCode(err)
 }
 
+// interrupted covers Ctrl-C at a prompt too, where it is a key and not a signal.
+func interrupted(err error) bool { return errors.Is(err, context.Canceled) }
+
+func interruption(cmd *cobra.Command) error {
+	stopped := report.Errorf(report.Failed, "interrupted")
+	if cmd.Flags().Lookup("dry-run") == nil {
+		return stopped.WithHint("it is safe to run the command again")
+	}
+	return stopped.WithHint("run the command again: it carries on where it stopped")
+}
+
 func (a *app) rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "pilotlight",
@@ -72,15 +98,25 @@ func (a *app) rootCommand() *cobra.Command {
 		Long: `pilotlight takes an empty k3s cluster to one that runs itself from git, and
 brings it back after a disaster. The repository and one age key rebuild the cluster.
 
-Every flag is also a variable: --ca-file is PILOTLIGHT_CA_FILE. The flag wins.
+Every flag is also a variable and a key of the --config file: --ca-file is
+PILOTLIGHT_CA_FILE and ca-file. The flag wins, then the variable.
 
 Exit status: 0 done; 1 failed, safe to run again; 2 bad input; 3 refused;
 4 written, but not ready. With 2 and 3, nothing was written.`,
+		Example: `  # The first time, and after a disaster: it asks for what it needs
+  pilotlight up
+
+  pilotlight status
+  pilotlight check --config pilotlight.yaml`,
 		Version:       versionLine(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
-			err := a.applyEnvironment(cmd)
+			var err error
+			// A faulty setting must not break the start of a shell, or the help about it.
+			if !slices.Contains([]string{"help", "completion", cobra.ShellCompRequestCmd}, cmd.Name()) {
+				err = a.applySettings(cmd)
+			}
 			a.ui = ui.New(a.streams)
 			if err != nil {
 				return err
@@ -89,11 +125,25 @@ Exit status: 0 done; 1 failed, safe to run again; 2 bad input; 3 refused;
 		},
 	}
 	root.SetVersionTemplate("{{.Version}}\n")
+	root.PersistentFlags().StringVar(&a.configFile, configFlag, "", "a YAML `file` with values for the flags")
 	root.PersistentFlags().BoolVar(&a.streams.Verbose, "verbose", false, "say more about what is done")
 	for _, command := range commands {
 		root.AddCommand(command(a))
 	}
+	root.InitDefaultHelpCmd()
+	help, _, _ := root.Find([]string{"help"})
+	help.Long, help.Example = "", "  pilotlight help secrets set"
+	a.addCompletions(root)
 	return root
+}
+
+// commandTree lists cmd and all the commands below it.
+func commandTree(cmd *cobra.Command) []*cobra.Command {
+	all := []*cobra.Command{cmd}
+	for _, child := range cmd.Commands() {
+		all = append(all, commandTree(child)...)
+	}
+	return all
 }
 
 var commands = []func(*app) *cobra.Command{(*app).upCommand, (*app).versionCommand}
@@ -111,5 +161,13 @@ func (a *app) usageError(cmd *cobra.Command, args []string, err error) error {
 		return nil
 	}
 	a.output = outputIn(args)
-	return report.Errorf(report.Usage, "%s", withoutValues(err)).WithHint("see `%s --help`", cmd.CommandPath())
+	problem := report.Errorf(report.Usage, "%s", withoutValues(err)).WithHint("see `%s --help`", cmd.CommandPath())
+	if unknown, found := errors.AsType[*pflag.NotExistError](err); found {
+		var names []string
+		cmd.Flags().VisitAll(func(flag *pflag.Flag) { names = append(names, flag.Name) })
+		if near := spelling.Nearest(unknown.GetSpecifiedName(), names); near != "" {
+			problem.Hint = "did you mean --" + near + "? If not, " + problem.Hint
+		}
+	}
+	return problem
 }

@@ -44,7 +44,7 @@ func TestATokenIsReadAsPeopleSaveIt(t *testing.T) {
 		"s3cret", "s3cret\n", "s3cret\r\n", "\ufeffs3cret\r\n", "\n  s3cret \n\n", "# GitHub, until May\ns3cret\n", "#old\ns3cret\n",
 		"\xff\xfes\x003\x00c\x00r\x00e\x00t\x00\r\x00\n\x00",
 	} {
-		a := &app{streams: ui.Options{Stdin: strings.NewReader(saved), Stdout: os.Stdout, Stderr: &bytes.Buffer{}}}
+		a := newApp(t.Context(), ui.Options{Stdin: strings.NewReader(saved), Stdout: os.Stdout, Stderr: &bytes.Buffer{}})
 		a.ui = ui.New(a.streams)
 		if got, err := a.readToken("token-file", "-", ""); got != "s3cret" || err != nil {
 			t.Errorf("%q gave %q, %v", saved, got, err)

@@ -17,8 +17,6 @@ import (
 const (
 	outputText = "text"
 	outputJSON = "json"
-
-	formatsAnnotation = "formats"
 )
 
 // addOutput gives a command -o. document builds its JSON from what the command
@@ -26,17 +24,17 @@ const (
 func (a *app) addOutput(cmd *cobra.Command, document func(errorText string) any, moreFormats ...string) {
 	formats := append([]string{outputText, outputJSON}, moreFormats...)
 	cmd.Flags().StringVarP(&a.output, "output", "o", outputText, "the `format` of the result: "+strings.Join(formats, ", "))
-	cmd.Flags().Lookup("output").Annotations = map[string][]string{formatsAnnotation: formats}
+	cmd.Flags().Lookup("output").Annotations = map[string][]string{choicesAnnotation: formats}
 	a.documents[cmd] = document
 }
 
 func (a *app) checkOutput(cmd *cobra.Command) error {
 	flag := cmd.Flags().Lookup("output")
-	if flag == nil || slices.Contains(flag.Annotations[formatsAnnotation], a.output) {
+	if flag == nil || slices.Contains(flag.Annotations[choicesAnnotation], a.output) {
 		return nil
 	}
 	return report.Errorf(report.Usage, "--output cannot be %q", a.output).
-		WithHint("choose among %s", strings.Join(flag.Annotations[formatsAnnotation], ", "))
+		WithHint("choose among %s", strings.Join(flag.Annotations[choicesAnnotation], ", "))
 }
 
 // outputIn finds -o in a command line that did not parse as a whole.

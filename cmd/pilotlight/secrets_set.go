@@ -89,7 +89,7 @@ func (a *app) readValue(ctx context.Context, key string) ([]byte, error) {
 		}
 		value = []byte(answer)
 	default:
-		data, err := readLimited("standard input", a.streams.Stdin)
+		data, err := a.readLimited("standard input", a.streams.Stdin)
 		if err != nil {
 			return nil, err
 		}

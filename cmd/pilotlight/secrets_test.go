@@ -13,7 +13,7 @@ func TestValueFromStandardInput(t *testing.T) {
 	for input, want := range map[string]string{
 		"a\n": "a", "a\r\n": "a", " a ": " a ", "a\nb\n": "a\nb\n", "a\n\n": "a\n\n", "\xff\n": "\xff\n", "\x00\n": "\x00\n",
 	} {
-		a := &app{streams: ui.Options{Stdin: strings.NewReader(input)}}
+		a := newApp(t.Context(), ui.Options{Stdin: strings.NewReader(input)})
 		a.ui = ui.New(a.streams)
 		if got, err := a.readValue(t.Context(), "key"); err != nil || string(got) != want {
 			t.Errorf("%q gives %q, %v; want %q", input, got, err, want)

@@ -31,10 +31,16 @@ func (a *app) upCommand() *cobra.Command {
 		Long: `Installs the Flux Operator and Flux, seeds the secrets that they need, commits
 what the repository does not say yet, and waits until the cluster is ready.
 
+On a terminal it asks for what is missing, shows the plan before it writes, and
+ends with the command that rebuilds the cluster. Elsewhere it never asks.
+
 Everything is checked before the first write. It is safe to stop and to run again.
 Git wins: an option that disagrees with it is refused, unless you add --update.`,
 		Example: `  # The first time
-  pilotlight up --url https://github.com/OWNER/fleet --token-file token.txt
+  pilotlight up
+
+  # In a script
+  pilotlight up --url https://github.com/OWNER/fleet --token-file token.txt --yes
 
   # After a disaster
   pilotlight up --url https://github.com/OWNER/fleet --token-file token.txt --age-key-file keys.txt
@@ -42,23 +48,45 @@ Git wins: an option that disagrees with it is refused, unless you add --update.`
   # See what an upgrade of Flux would commit
   pilotlight up --url https://github.com/OWNER/fleet --update --version ` + versions.Flux + ` --dry-run`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			started := time.Now()
-			opts, err := flags.read(cmd, a)
-			if err != nil {
-				return err
-			}
-			result, err = bootstrap.Up(cmd.Context(), opts)
-			if a.output == outputText {
-				a.ui.Close()
-				a.printUp(opts, result, err, time.Since(started))
-			}
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
+			result, err = a.runUp(cmd, &flags)
 			return err
 		},
 	}
 	flags.add(cmd.Flags())
 	a.addOutput(cmd, resultDocument(&result))
 	return cmd
+}
+
+func (a *app) runUp(cmd *cobra.Command, flags *upFlags) (result bootstrap.Result, _ error) {
+	started := time.Now()
+	opts, err := flags.read(cmd, a)
+	if err != nil {
+		return result, err
+	}
+	var planIsOnScreen bool
+	if yes, _ := cmd.Flags().GetBool("yes"); yes || !a.ui.Interactive() {
+		result, err = bootstrap.Up(cmd.Context(), opts)
+	} else {
+		guide := a.newGuide(cmd.Flags(), &opts)
+		result, err = guide.run(bootstrap.Up)
+		planIsOnScreen = a.ui.ResultsOnTerminal() && !opts.DryRun
+		if guide.lastAnswer.After(started) {
+			started = guide.lastAnswer
+		}
+	}
+	if a.output != outputText {
+		return result, err
+	}
+	a.ui.Close()
+	if !planIsOnScreen {
+		a.ui.Plan(result.Changes, opts.DryRun || opts.Update)
+	}
+	a.printOutcome(opts, result, err, time.Since(started))
+	if result.Recovery != nil && cmd.Context().Err() == nil && (a.ui.Interactive() || savedNewKey(result)) {
+		a.ui.Println(recoveryAdvice(cmd.Flags(), opts, *result.Recovery))
+	}
+	return result, err
 }
 
 func (f *upFlags) add(flags *pflag.FlagSet) {
@@ -101,8 +129,7 @@ func (f *upFlags) read(cmd *cobra.Command, a *app) (bootstrap.UpOptions, error) 
 	return opts, errors.Join(errs...)
 }
 
-func (a *app) printUp(opts bootstrap.UpOptions, result bootstrap.Result, err error, took time.Duration) {
-	a.ui.Plan(result.Changes, opts.DryRun || opts.Update)
+func (a *app) printOutcome(opts bootstrap.UpOptions, result bootstrap.Result, err error, took time.Duration) {
 	if result.Rehearsal != nil {
 		a.printRehearsal(*result.Rehearsal, took)
 		return

@@ -38,6 +38,13 @@ func (u *UI) Event(event report.Event) {
 	}
 }
 
+// Withdraw ends a running task without a line for it.
+func (u *UI) Withdraw(title string) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.tasks = slices.DeleteFunc(u.tasks, func(t *task) bool { return t.title == title })
+}
+
 func (u *UI) onTask(e report.Task) {
 	i := slices.IndexFunc(u.tasks, func(t *task) bool { return t.title == e.Title })
 	text := u.filter.line(labelled(e.Title, e.Detail))

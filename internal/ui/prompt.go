@@ -19,6 +19,31 @@ func (u *UI) Interactive() bool {
 	return in && out
 }
 
+// ResultsOnTerminal reports whether stdout is seen, rather than kept.
+func (u *UI) ResultsOnTerminal() bool {
+	_, seen := terminal(u.opts.Stdout)
+	return seen
+}
+
+// Reason says on stderr why a question follows. It leaves out the hints, which
+// are about flags.
+func (u *UI) Reason(err error) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	for _, problem := range report.Split(err) {
+		text := strings.Join(append([]string{problem.Error()}, problem.Details...), "\n")
+		u.print(u.opts.Stderr, hang(u.err.paint(yellow, "!")+" ", "  ", u.filter.text(text)))
+	}
+}
+
+// Proposal shows on stderr the changes that a question is about.
+func (u *UI) Proposal(title string, changes []report.Change, diffs bool) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.print(u.opts.Stderr, "", u.err.paint(bold, u.filter.line(title)))
+	u.print(u.opts.Stderr, u.planLines(u.err, "  ", changes, diffs)...)
+}
+
 // Confirm asks a question to which the answer is no unless it is yes.
 func (u *UI) Confirm(ctx context.Context, question string) (bool, error) {
 	answer, err := u.Ask(ctx, question+" [y/N]")
@@ -34,9 +59,14 @@ func (u *UI) Ask(ctx context.Context, question string) (string, error) {
 	return strings.TrimSpace(answer), err
 }
 
-// AskSecret is Ask without an echo. The answer is masked in later output.
+// AskHidden reads one line without an echo.
+func (u *UI) AskHidden(ctx context.Context, question string) (string, error) {
+	return u.prompt(ctx, question, (*term.Terminal).ReadPassword)
+}
+
+// AskSecret is AskHidden for an answer that is to be masked in later output.
 func (u *UI) AskSecret(ctx context.Context, question string) (string, error) {
-	answer, err := u.prompt(ctx, question, (*term.Terminal).ReadPassword)
+	answer, err := u.AskHidden(ctx, question)
 	u.Event(report.Secret{Value: answer})
 	return answer, err
 }
@@ -45,6 +75,9 @@ func (u *UI) prompt(ctx context.Context, question string, read func(*term.Termin
 	if !u.Interactive() {
 		return "", report.Errorf(report.Usage, "cannot ask %q without a terminal", question).
 			WithHint("give the answer as an option; --help lists them")
+	}
+	if err := ctx.Err(); err != nil {
+		return "", err
 	}
 	prompt := u.openPrompt(question)
 	defer u.closePrompt()

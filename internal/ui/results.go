@@ -21,18 +21,22 @@ func (u *UI) Println(text string) {
 func (u *UI) Plan(changes []report.Change, diffs bool) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
+	u.print(u.opts.Stdout, u.planLines(u.out, "", changes, diffs)...)
+}
+
+func (u *UI) planLines(p palette, indent string, changes []report.Change, diffs bool) []string {
 	colours := map[report.Verb]style{report.Create: green, report.Update: yellow, report.Delete: red}
 	var lines []string
 	for _, change := range changes {
-		lines = append(lines, u.out.paint(colours[change.Verb], string(change.Verb))+" "+u.filter.line(change.String()))
+		lines = append(lines, indent+p.paint(colours[change.Verb], string(change.Verb))+" "+u.filter.line(change.String()))
 		if !diffs {
 			continue
 		}
 		for line := range strings.Lines(u.filter.text(change.Diff)) {
-			lines = append(lines, "    "+u.out.diffLine(strings.TrimSuffix(line, "\n")))
+			lines = append(lines, indent+"    "+p.diffLine(strings.TrimSuffix(line, "\n")))
 		}
 	}
-	u.print(u.opts.Stdout, lines...)
+	return lines
 }
 
 func (p palette) diffLine(line string) string {

@@ -1,0 +1,137 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/pilotlight-sh/pilotlight/bootstrap"
+	"github.com/pilotlight-sh/pilotlight/internal/githost"
+	"github.com/pilotlight-sh/pilotlight/internal/gitops"
+	"github.com/pilotlight-sh/pilotlight/internal/lab/console"
+	"github.com/pilotlight-sh/pilotlight/internal/report"
+	"github.com/pilotlight-sh/pilotlight/internal/ui"
+	"github.com/pilotlight-sh/pilotlight/secrets"
+)
+
+// guided runs a guide over up, with keys typed ahead, and returns the screen.
+func guided(t *testing.T, opts bootstrap.UpOptions, keys string, up func(g *guide, opts bootstrap.UpOptions) error) (string, error) {
+	t.Helper()
+	t.Setenv("TERM", "dumb")
+	c := console.Open(t)
+	a, flags := settle(t, "up")
+	a.ui = ui.New(ui.Options{Stdin: c.TTY, Stdout: c.TTY, Stderr: c.TTY})
+	opts.Timeout = bootstrap.DefaultTimeout
+	g := a.newGuide(flags, &opts)
+	// Ctrl-D ends a guide that asks more than it should.
+	c.Type(keys + "\x04")
+	_, err := g.run(func(_ context.Context, opts bootstrap.UpOptions) (bootstrap.Result, error) {
+		return bootstrap.Result{}, up(g, opts)
+	})
+	a.ui.Println("the end")
+	c.Await("the end")
+	return c.Seen(), err
+}
+
+func TestGuideAsksOnlyForWhatIsMissing(t *testing.T) {
+	isolate(t)
+	t.Setenv("KUBECONFIG", writeFile(t, "kubeconfig", "{current-context: pi, contexts: [{name: pi, context: {}}]}"))
+	key, _ := secrets.Generate()
+	sshKey, _ := gitops.NewKey()
+	writeFile(t, "my key.txt", string(key.Marshal()))
+	writeFile(t, "id", string(sshKey))
+	const https, ssh = "https://git.example.com/home/fleet", "git@git.example.com:home/fleet"
+	wanting := func(flag string) error { return report.ForWantOf(flag, report.Errorf(report.Usage, "no %s", flag)) }
+	_, noAPI := githost.Host{Kind: githost.GitHub}.Client(gitops.Auth{})
+	hasKey := func(o bootstrap.UpOptions) bool { return o.Keys.Key.String() == key.String() }
+
+	for name, c := range map[string]struct {
+		given   bootstrap.RepositoryOptions
+		problem error
+		keys    string
+		// solved is nil where the problem has to stand.
+		solved func(bootstrap.UpOptions) bool
+	}{
+		"a URL, at the second try": {problem: wanting("url"), keys: "fleet\n" + https + "\n", solved: func(o bootstrap.UpOptions) bool { return o.Repository.URL == https }},
+		"a token, at the second try": {given: bootstrap.RepositoryOptions{URL: https}, problem: gitops.ErrAuth, keys: "wrong\n right \n",
+			solved: func(o bootstrap.UpOptions) bool { return o.Repository.Auth.Token == "right" }},
+		"a token for the host's API": {given: bootstrap.RepositoryOptions{URL: ssh, DeployKey: true}, problem: noAPI, keys: "right\n",
+			solved: func(o bootstrap.UpOptions) bool { return o.Repository.Auth.Token == "right" }},
+		"an SSH key": {given: bootstrap.RepositoryOptions{URL: ssh}, problem: gitops.ErrAuth, keys: "missing\nkubeconfig\nid\n",
+			solved: func(o bootstrap.UpOptions) bool { return string(o.Repository.Auth.PrivateKey) == string(sshKey) }},
+		"a path":                {problem: wanting("path"), keys: "clusters/lab\n", solved: func(o bootstrap.UpOptions) bool { return o.Repository.Path == "clusters/lab" }},
+		"a pasted key file":     {problem: wanting("age-key-file"), keys: string(key.Marshal()), solved: hasKey},
+		"the name of that file": {problem: wanting("age-key-file"), keys: "nonsense\n'my key.txt'\n", solved: hasKey},
+
+		"no answer":                     {problem: wanting("path"), keys: "\n"},
+		"a token that was given":        {given: bootstrap.RepositoryOptions{URL: https, Auth: bootstrap.GitAuth{Token: "old"}}, problem: gitops.ErrAuth},
+		"a problem that has no answer":  {problem: io.ErrClosedPipe},
+		"an answer would not be enough": {problem: errors.Join(wanting("path"), io.ErrClosedPipe)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			screen, err := guided(t, bootstrap.UpOptions{Repository: c.given}, c.keys, func(_ *guide, opts bootstrap.UpOptions) error {
+				if c.solved != nil && c.solved(opts) {
+					return nil
+				}
+				return c.problem
+			})
+			if c.solved != nil && err != nil || c.solved == nil && !errors.Is(err, c.problem) {
+				t.Errorf("got %v after:\n%s", err, screen)
+			}
+		})
+	}
+}
+
+func TestGuideAsksForTheCluster(t *testing.T) {
+	isolate(t)
+	writeFile(t, "pi.yaml", "contexts: [{name: pi, context: {}}]")
+	var got bootstrap.ClusterOptions
+	screen, err := guided(t, bootstrap.UpOptions{}, "none.yaml\npi.yaml\npie\npi\n", func(_ *guide, opts bootstrap.UpOptions) error {
+		got = opts.Cluster
+		return nil
+	})
+	if want := (bootstrap.ClusterOptions{Kubeconfig: "pi.yaml", Context: "pi"}); got != want || err != nil {
+		t.Errorf("got %v, %v after:\n%s", got, err, screen)
+	}
+}
+
+func TestGuideAsksAgainOnlyAboutMoreChanges(t *testing.T) {
+	isolate(t)
+	t.Setenv("KUBECONFIG", writeFile(t, "kubeconfig", "{}"))
+	attempts, clock := 0, time.Now()
+	screen, err := guided(t, bootstrap.UpOptions{}, "\nyes\nn\n", func(g *guide, opts bootstrap.UpOptions) error {
+		attempts++
+		g.now = func() time.Time {
+			clock = clock.Add(2 * planLife)
+			return clock
+		}
+		changes := []bootstrap.Change{{Verb: report.Create, Ref: report.Ref{Kind: "File", Name: "a"}, Diff: fmt.Sprint(attempts)}}
+		if err := opts.Confirm(t.Context(), "pi", changes); err != nil {
+			return err
+		}
+		return opts.Confirm(t.Context(), "pi", append(changes, bootstrap.Change{Verb: report.Delete, Ref: changes[0].Ref}))
+	})
+	if attempts != 2 || strings.Count(screen, "The plan for pi:") != 2 || report.CodeOf(err) != report.Refused {
+		t.Errorf("want a fresh attempt after the slow answer, and two plans; got %d and %v after:\n%s", attempts, err, screen)
+	}
+}
+
+func TestCtrlCEndsTheWaitForStandardInput(t *testing.T) {
+	isolate(t)
+	silent, other, err := os.Pipe()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer func() { _ = other.Close() }()
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	var out strings.Builder
+	if code := run(ctx, []string{"up", "--token-file=-"}, silent, &out, &out); code != 1 || !strings.Contains(out.String(), "carries on") {
+		t.Errorf("got %d:\n%s", code, out.String())
+	}
+}

@@ -1,0 +1,191 @@
+package main
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/pilotlight-sh/pilotlight/internal/gitops"
+	"github.com/pilotlight-sh/pilotlight/internal/kube"
+	"github.com/pilotlight-sh/pilotlight/internal/netbird"
+	"github.com/pilotlight-sh/pilotlight/internal/report"
+	"github.com/pilotlight-sh/pilotlight/secrets"
+)
+
+// question asks for the value of a flag.
+type question struct {
+	flag, text string
+	// hidden answers are not echoed.
+	hidden bool
+	// take checks an answer and puts it into the options.
+	take func(g *guide, answer string) error
+}
+
+var (
+	kubeconfigQuestion = question{flag: "kubeconfig", text: "Kubeconfig file:", take: (*guide).takeKubeconfig}
+	contextQuestion    = question{flag: "context", text: "Context:", take: (*guide).takeContext}
+	urlQuestion        = question{flag: "url", take: (*guide).takeURL,
+		text: "The cluster runs from a git repository, such as https://github.com/OWNER/fleet. It may be empty.\nRepository:"}
+	tokenQuestion   = question{flag: "token-file", text: "Git token (hidden):", hidden: true, take: (*guide).takeToken}
+	sshKeyQuestion  = question{flag: "private-key-file", text: "File with an SSH key for the repository:", take: (*guide).takeSSHKey}
+	pathQuestion    = question{flag: "path", text: "This cluster's folder:", take: (*guide).takePath}
+	ageKeyQuestion  = question{flag: "age-key-file", text: "Age key, or the name of its file (hidden):", hidden: true, take: (*guide).takeAgeKey}
+	netBirdQuestion = question{flag: "netbird-api-key-file", text: "NetBird API key (hidden):", hidden: true, take: (*guide).takeNetBirdKey}
+)
+
+// questionFor gives the first question, if answers could solve all of err.
+func (g *guide) questionFor(err error) (first question, found bool) {
+	for _, problem := range slices.Backward(report.Split(err)) {
+		if first, found = g.questionAbout(problem); !found {
+			break
+		}
+	}
+	return first, found
+}
+
+// questionAbout never asks for what the user gave: that has to be corrected at its source.
+func (g *guide) questionAbout(problem *report.Error) (question, bool) {
+	repository, wanted := g.opts.Repository, report.Wanted(problem)
+	url, _ := gitops.ParseURL(repository.URL) // Up reports a bad one.
+	lacksToken := !repository.Auth.HasToken(url)
+	denied := errors.Is(problem, gitops.ErrAuth) && g.agreed == nil
+	// These two call the host's API, even where git itself needs no token.
+	callsAPI := (repository.Create || repository.DeployKey) && strings.Contains(problem.Hint, "--token-file")
+	switch {
+	case wanted == urlQuestion.flag:
+		return urlQuestion, true
+	case wanted == pathQuestion.flag:
+		return pathQuestion, true
+	case wanted == netBirdQuestion.flag:
+		return netBirdQuestion, true
+	case wanted == ageKeyQuestion.flag:
+		return ageKeyQuestion, g.opts.Keys.Key.Empty() || g.answered[wanted]
+	case callsAPI && lacksToken, denied && (!url.IsSSH() || repository.DeployKey):
+		return tokenQuestion, lacksToken || g.answered[tokenQuestion.flag]
+	case denied:
+		return sshKeyQuestion, len(repository.Auth.PrivateKey) == 0 || g.answered[sshKeyQuestion.flag]
+	}
+	return question{}, false
+}
+
+// ask repeats a question until the answer is usable. With no answer, the
+// problem that raised it stands.
+func (g *guide) ask(q question, problem error) error {
+	if q.flag != urlQuestion.flag {
+		g.ui.Reason(problem)
+	}
+	read := g.ui.Ask
+	if q.hidden {
+		read = g.ui.AskHidden
+	}
+	for text := q.text; ; {
+		answer, err := read(g.ctx, text)
+		switch answer = strings.TrimSpace(answer); {
+		case err != nil:
+			return err
+		case answer == "":
+			return problem
+		case q.hidden && strings.HasPrefix(answer, "#"): // A key file that is pasted whole starts with comments.
+			continue
+		}
+		if err = q.take(g, answer); err == nil || interrupted(err) {
+			g.answered[q.flag], g.lastAnswer = true, g.now()
+			return err
+		}
+		g.ui.Reason(err)
+		text = q.text[strings.LastIndex(q.text, "\n")+1:]
+	}
+}
+
+// chooseCluster comes first, so that nobody types a token for nothing.
+func (g *guide) chooseCluster() error {
+	cluster := &g.opts.Cluster
+	if _, _, err := kube.Contexts(cluster.Kubeconfig); err != nil {
+		if cluster.Kubeconfig == "" {
+			err = g.ask(kubeconfigQuestion, err)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	names, current, err := kube.Contexts(cluster.Kubeconfig)
+	if cluster.Context != "" || len(names) == 0 || slices.Contains(names, current) {
+		return err
+	}
+	return g.ask(contextQuestion, report.Errorf(report.Usage, "the kubeconfig has no current context").
+		WithDetails(names...).WithHint("choose one with --context"))
+}
+
+// Answers that are not secret are set as flags too, for the recovery command.
+
+func (g *guide) takeKubeconfig(answer string) error {
+	file := typedFile(answer)
+	if _, _, err := kube.Contexts(file); err != nil {
+		return err
+	}
+	g.opts.Cluster.Kubeconfig = file
+	return g.flags.Set("kubeconfig", file)
+}
+
+func (g *guide) takeContext(answer string) error {
+	if names, _, _ := kube.Contexts(g.opts.Cluster.Kubeconfig); !slices.Contains(names, answer) {
+		return errors.New("the kubeconfig has no such context")
+	}
+	g.opts.Cluster.Context = answer
+	return g.flags.Set("context", answer)
+}
+
+func (g *guide) takeSSHKey(answer string) error {
+	file := typedFile(answer)
+	key, err := g.readText("private-key-file", file)
+	if err != nil {
+		return err
+	}
+	if err := (gitops.Auth{PrivateKey: key}).Validate(gitops.URL{}); err != nil && !errors.Is(err, gitops.ErrPassphrase) {
+		return err
+	}
+	g.opts.Repository.Auth.PrivateKey = key
+	return g.flags.Set("private-key-file", file)
+}
+
+func (g *guide) takeURL(answer string) error {
+	_, err := gitops.ParseURL(answer)
+	g.opts.Repository.URL = answer
+	return err
+}
+
+func (g *guide) takePath(answer string) error {
+	g.opts.Repository.Path = answer
+	return nil
+}
+
+func (g *guide) takeToken(answer string) error {
+	g.ui.Event(report.Secret{Value: answer})
+	g.opts.Repository.Auth.Token = answer
+	return nil
+}
+
+func (g *guide) takeNetBirdKey(answer string) error {
+	g.ui.Event(report.Secret{Value: answer})
+	g.opts.NetBird.APIKey = answer
+	return netbird.CheckForm(answer)
+}
+
+func (g *guide) takeAgeKey(answer string) (err error) {
+	file := typedFile(answer)
+	if !isRegularFile(file) {
+		if !strings.Contains(strings.ToUpper(answer), "AGE-") {
+			return errors.New("that is neither an age key, which starts with AGE-SECRET-KEY-, nor a file")
+		}
+		g.ui.Event(report.Secret{Value: answer})
+		g.opts.Keys.Key, err = secrets.ParseKeyring("the prompt", []byte(answer))
+		return err
+	}
+	if g.opts.Keys.Key, err = g.readAgeKey(g.ctx, "age-key-file", file); err != nil {
+		return err
+	}
+	return g.flags.Set("age-key-file", file)
+}
+
+// typedFile drops the quotes that a terminal puts around a file that is dragged into it.
+func typedFile(answer string) string { return resolvePath(strings.Trim(answer, `'"`), "") }
