@@ -14,6 +14,7 @@ if [ ! -d "$programs" ]; then
 	# Whoever held the lock may have built them.
 	if [ ! -d "$programs" ]; then
 		echo "Building the lab's programs into $programs. This is done once, and is slow." >&2
+		echo "Go will report that it cannot resolve the embeds in dist/*. That is expected: the build adds them." >&2
 		rm -rf "$programs.partial"
 		"$tools/build.sh" "$programs.partial" >&2
 		mv "$programs.partial" "$programs"
