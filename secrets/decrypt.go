@@ -36,10 +36,11 @@ type Envelope struct {
 // returns false if data is not one. A sops file with damaged metadata gives
 // true and an empty envelope, so that it is never taken for plaintext.
 func Inspect(data []byte, format Format) (Envelope, bool) {
-	if !bytes.Contains(data, []byte(ciphertextMark)) {
+	text := []byte(decodeText(data))
+	if !bytes.Contains(text, []byte(ciphertextMark)) {
 		return Envelope{}, false
 	}
-	if tree, err := load(format, []byte(decodeText(data)), format.store().LoadEncryptedFile); err == nil {
+	if tree, err := load(format, text, format.store().LoadEncryptedFile); err == nil {
 		return envelopeOf(tree.Metadata), true
 	}
 	if format == Binary {

@@ -88,7 +88,7 @@ func (f Format) loadEncrypted(data []byte) (sops.Tree, error) {
 	if err == nil {
 		return tree, nil
 	}
-	if !bytes.Contains(data, []byte(ciphertextMark)) || errors.Is(err, sops.MetadataNotFound) {
+	if !strings.Contains(decodeText(data), ciphertextMark) || errors.Is(err, sops.MetadataNotFound) {
 		return tree, report.Errorf(report.Usage, "not a %s file that sops encrypted", f).
 			WithHint("check the file's name and content: sops keeps its metadata in the file, under \"sops\"")
 	}

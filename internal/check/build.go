@@ -26,6 +26,7 @@ var problemRules = map[tree.ProblemKind]struct {
 	tree.UnknownVariable: {RuleNotChecked, note, ""},
 	tree.RemoteBase:      {RuleNotChecked, note, "commit a copy, and a rebuild no longer depends on that address"},
 	tree.NotRendered:     {RuleNotChecked, note, ""},
+	tree.Overlooked:      {RuleBuildFailed, warning, "save it as UTF-8"},
 	tree.TooLarge:        {RuleTooLarge, warning, "split it, or keep it out of the source with .sourceignore"},
 }
 

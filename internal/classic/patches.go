@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/kustomize/api/konfig"
@@ -103,7 +105,8 @@ func (c *customization) readPatches(fsys fs.FS) error {
 			if err != nil {
 				return fmt.Errorf("%s: %w", each.Path, err)
 			}
-			each.Patch.Patch = strings.TrimPrefix(strings.ReplaceAll(string(text), "\r\n", "\n"), "\ufeff")
+			text, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), text) // It replaces what is invalid.
+			each.Patch.Patch = strings.ReplaceAll(string(text), "\r\n", "\n")
 		}
 	}
 	return nil

@@ -71,8 +71,9 @@ func TestGuidedRun(t *testing.T) {
 	unknown := []string{"PILOTLIGHT_URL", "PILOTLIGHT_GIT_TOKEN", "SOPS_AGE_KEY_FILE"}
 	keyHome := t.TempDir() + "/Zoë's $files"
 	keyFile := keyHome + "/sops/age/keys.txt"
+	bareUp := `XDG_CONFIG_HOME="` + strings.ReplaceAll(keyHome, "$", `\$`) + `" pilotlight up`
 	firstRun := func(w world) session {
-		s := w.onTerminal(`XDG_CONFIG_HOME="`+strings.ReplaceAll(keyHome, "$", `\$`)+`" pilotlight up`, unknown...)
+		s := w.onTerminal(bareUp, unknown...)
 		s.answer("Repository:", w.Repo.URL+"\r")
 		s.Await("Git token (hidden):")
 		return s
@@ -109,7 +110,7 @@ func TestGuidedRun(t *testing.T) {
 		s.ends(1, "interrupted", "carries on")
 
 		// The cluster holds the token now, and there is nothing left to write.
-		s = w.onTerminal(`XDG_CONFIG_HOME="`+strings.ReplaceAll(keyHome, "$", `\$`)+`" pilotlight up`, unknown...)
+		s = w.onTerminal(bareUp, unknown...)
 		s.answer("Repository:", w.Repo.URL+"\r")
 		screen := s.ends(0, "The cluster is ready", "The age key "+keyFile, "volumes")
 		w.lacks(screen, "Go ahead?", "SD card")

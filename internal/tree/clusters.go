@@ -1,7 +1,6 @@
 package tree
 
 import (
-	"bytes"
 	"cmp"
 	"io/fs"
 	"maps"
@@ -60,7 +59,7 @@ func surveyRepository(r *renderer) *survey {
 			continue
 		}
 		data, _ := r.repo.read(name) // Faults are for Render to report.
-		if !bytes.Contains(data, []byte("sync")) && !bytes.Contains(data, []byte(KustomizeGroup)) {
+		if text := asText(data); !strings.Contains(text, "sync") && !strings.Contains(text, KustomizeGroup) {
 			continue
 		}
 		documents, _ := parseDocuments(name, data)

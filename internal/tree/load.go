@@ -84,7 +84,7 @@ func (l *loader) readLayer(y *layer, unmarshal func(*types.Kustomization, []byte
 	if f != nil {
 		return f
 	}
-	y.origin = &origin{file: file, line: 1, text: string(data), textLine: 1}
+	y.origin = &origin{file: file, line: 1, text: asText(data), textLine: 1}
 	// These parsers limit aliases and depth themselves.
 	if err := unmarshal(&y.config, data); err != nil {
 		if _, f := parseDocuments(file, data); f != nil {
@@ -229,6 +229,9 @@ func (l *loader) loadManifests(name string) ([]document, *fault) {
 	documents, f := parseManifests(l.source.files[name], data)
 	if f == nil {
 		l.manifests[name] = documents
+		if rest := overlooked(l.source.files[name], data); rest != nil {
+			l.leaveOut(rest)
+		}
 	}
 	return documents, f
 }

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 	"sigs.k8s.io/kustomize/kyaml/yaml"
 )
 
@@ -33,6 +35,26 @@ type document struct {
 // separator is what kustomize splits a file at, before any parsing.
 var separator = regexp.MustCompile(`\n---(.*)\n`)
 
+// asText is for searching a file. Flux's parsers take UTF-16 too, and get its bytes.
+func asText(data []byte) string {
+	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data) // It replaces what is invalid.
+	return string(text)
+}
+
+// overlooked finds documents that kustomize skips without a word, since it
+// looks for the separator before it decodes UTF-16.
+func overlooked(file string, data []byte) *fault {
+	text := asText(data)
+	if text == string(data) {
+		return nil
+	}
+	seen, _ := parseDocuments(file, data)
+	if all, _ := parseDocuments(file, []byte(text)); len(all) > len(seen) {
+		return faultf(Overlooked, "Flux reads only the first document of a file in UTF-16").at(file, all[len(seen)].line)
+	}
+	return nil
+}
+
 // parseDocuments reads a YAML file as kustomize does, but keeps positions and
 // looks at the aliases before it expands them.
 func parseDocuments(file string, data []byte) ([]document, *fault) {
@@ -55,7 +77,7 @@ func parseDocuments(file string, data []byte) ([]document, *fault) {
 			return nil, f.at(file, line+max(f.Line, 1)-1)
 		}
 		if !node.IsNilOrEmpty() {
-			documents = append(documents, document{node, &origin{file: file, line: line + node.YNode().Line - 1, text: text, textLine: line}})
+			documents = append(documents, document{node, &origin{file: file, line: line + node.YNode().Line - 1, text: asText([]byte(text)), textLine: line}})
 		}
 		line += lines
 	}

@@ -95,14 +95,14 @@ func (t *Tree) Comments(file string) []Comment {
 		return nil
 	}
 	data, _ := t.repo.read(file) // An unreadable file has a Problem of its own.
-	return comments(string(data), 1)
+	return comments(asText(data), 1)
 }
 
 // comments goes by lines, so that it works on broken YAML and finds those in
 // patches and templates, which are YAML inside a text.
 func comments(text string, n int) []Comment {
 	var found []Comment
-	for line := range strings.Lines(strings.TrimPrefix(text, "\uFEFF")) {
+	for line := range strings.Lines(text) {
 		if _, comment, ok := cutComment(line); ok {
 			found = append(found, Comment{Line: n, Text: strings.TrimSpace(comment)})
 		}

@@ -216,6 +216,8 @@ const (
 	// NotRendered: a part cannot be rendered offline, such as a ResourceSet
 	// with dynamic inputs or a patch that is sealed.
 	NotRendered ProblemKind = "not-rendered"
+	// Overlooked: Flux skips a part of a file, and does not say so.
+	Overlooked ProblemKind = "overlooked"
 	// TooLarge: one of the package's limits is passed.
 	TooLarge ProblemKind = "too-large"
 )

@@ -25,7 +25,7 @@ type editor struct {
 
 func newEditor(text string, doc Selector) (*editor, error) {
 	if !utf8.ValidString(text) {
-		return nil, report.Errorf(report.Usage, "the file is not UTF-8 text").WithHint("save it as UTF-8")
+		return nil, notUTF8()
 	}
 	roots, err := parse(text)
 	if err != nil {
@@ -39,6 +39,10 @@ func newEditor(text string, doc Selector) (*editor, error) {
 		return nil, syntaxError(err)
 	}
 	return e, nil
+}
+
+func notUTF8() error {
+	return report.Errorf(report.Usage, "the file is not UTF-8 text").WithHint("save it as UTF-8")
 }
 
 // parse returns the root of each document. A file with none has one empty

@@ -1,5 +1,5 @@
 // Package yamledit changes values in a user's YAML file and leaves every other
-// byte as it was. Start with [Set].
+// byte as it was, except that UTF-16 becomes UTF-8. Start with [Set].
 //
 // An edit splices text at the parser's positions, and counts only if the result
 // parses to the expected value. Where no splice does, the smallest enclosing
@@ -12,11 +12,15 @@
 package yamledit
 
 import (
+	"bytes"
 	"errors"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
@@ -124,15 +128,22 @@ func addItem(data []byte, doc Selector, path []string, item any, position func(l
 
 func edit(data []byte, doc Selector, change func(*editor) error) ([]byte, error) {
 	const byteOrderMark = "\ufeff"
-	text, marked := strings.CutPrefix(string(data), byteOrderMark)
-	e, err := newEditor(text, doc)
+	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data) // It replaces what is invalid.
+	e, err := newEditor(string(text), doc)
 	if err != nil {
 		return nil, err
+	}
+	// In UTF-16 Flux sees only the first document, and would start to apply the others.
+	if len(e.roots) > 1 && !utf8.Valid(data) {
+		return nil, notUTF8()
 	}
 	if err := change(e); err != nil {
 		return nil, err
 	}
-	if marked {
+	if e.text == string(text) {
+		return data, nil
+	}
+	if bytes.HasPrefix(data, []byte(byteOrderMark)) {
 		return []byte(byteOrderMark + e.text), nil
 	}
 	return []byte(e.text), nil

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/pilotlight-sh/pilotlight/internal/lab/saved"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/internal/yamledit"
 )
@@ -176,7 +177,8 @@ func TestRefusals(t *testing.T) {
 		{"a: *hunter2\n", set("a", 2), report.Usage, "not valid YAML"},
 		{"a: &x [*x]\n", set("b", 2), report.Usage, "not valid YAML"},
 		{strings.Repeat("[", 20000), set("b", 2), report.Usage, "not valid YAML"},
-		{"\xff\xfea\x00:\x00", set("a", 2), report.Usage, "not UTF-8"},
+		{"a: caf\xe9\n", set("a", 2), report.Usage, "not UTF-8"},
+		{saved.PowerShell("a: 1\n---\nb: 1\n"), set("a", 2), report.Usage, "not UTF-8"},
 	} {
 		got, err := tt.edit([]byte(tt.before))
 		if got != nil || report.CodeOf(err) != tt.code || !strings.Contains(err.Error(), tt.want) || strings.Contains(err.Error(), "hunter2") {
