@@ -9,6 +9,7 @@ import (
 	"github.com/Masterminds/semver/v3"
 
 	"github.com/pilotlight-sh/pilotlight/internal/check"
+	"github.com/pilotlight-sh/pilotlight/internal/rekey"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/internal/tree"
 )
@@ -74,7 +75,10 @@ func Check(ctx context.Context, opts CheckOptions) (CheckResult, error) {
 	}
 	repository.warnOfUntracked(trees)
 
-	recipients := sopsRecipients(repository.files)
+	recipients := func(file string) []string {
+		rule, _ := rekey.RuleFor(repository.files, file) // Flux never reads it, so one that is broken stops no rebuild.
+		return rule.Recipients
+	}
 	for _, t := range trees {
 		rules := check.Options{Kubernetes: kubernetes, Flux: flux, NetBirdURL: opts.NetBirdURL, Recipients: recipients}
 		rules.InSops = keys.inSops(repository, t.Path)

@@ -63,7 +63,7 @@ func (r *checkedRepository) clone(ctx context.Context, opts CheckOptions) error 
 		return err
 	}
 	return r.task("Read the repository", func() (string, error) {
-		repository, err := gitops.Clone(ctx, t.url, t.branch, withFallback(t.ownAuth, gitops.Auth{}, t.url))
+		repository, _, err := t.clone(ctx, gitops.Auth{})
 		if err != nil {
 			return "", err
 		}

@@ -3,8 +3,6 @@ package bootstrap
 import (
 	"bytes"
 	"context"
-	"io/fs"
-	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -125,22 +123,4 @@ func (k *checkKeys) inSops(r *checkedRepository, cluster string) func(report.Ref
 		return refs
 	})
 	return func(ref report.Ref) bool { return held()[ref] || held()[report.Ref{Kind: ref.Kind, Name: ref.Name}] }
-}
-
-// sopsRecipients gives a file's recipients by the nearest .sops.yaml above it.
-func sopsRecipients(files fs.FS) func(file string) []string {
-	return func(file string) []string {
-		for dir := path.Dir(file); ; dir = path.Dir(dir) {
-			name := path.Join(dir, secrets.ConfigFile)
-			if info, err := fs.Stat(files, name); err == nil && info.Mode().IsRegular() && info.Size() < 1<<20 {
-				// Flux never reads it, so one that is broken stops no rebuild.
-				config, _ := fs.ReadFile(files, name)
-				rule, _, _ := secrets.RuleFor(config, strings.TrimPrefix(file, dir+"/"))
-				return rule.Recipients
-			}
-			if dir == "." {
-				return nil
-			}
-		}
-	}
 }

@@ -35,6 +35,8 @@ func (f *repositoryFlags) add(flags *pflag.FlagSet) {
 	}
 	if flags.Name() != "check" && flags.Name() != "list" {
 		f.addCommit(flags)
+	} else {
+		flags.Bool("yes", false, "accept the keys of an SSH host that is not known yet")
 	}
 }
 

@@ -61,23 +61,23 @@ func inspect(name string, data []byte) (File, bool) {
 	}
 	// One that no longer parses, as after a bad merge, must not go unnoticed.
 	damaged := File{Name: name, Format: secrets.FormatOf(name), Data: data}
-	damaged.Recipients = union(publicKey.FindAllString(string(data), -1))
+	damaged.Recipients = Union(publicKey.FindAllString(string(data), -1))
 	return damaged, true
 }
 
 // AddRecipients encrypts a file afresh, for more recipients.
 func (f File) AddRecipients(d *draft.Draft, keys secrets.Keyring, more []string) error {
 	return d.Edit(f.Name, func(data []byte) ([]byte, error) {
-		return keys.Reencrypt(data, f.Format, union(f.Recipients, more))
+		return keys.Reencrypt(data, f.Format, Union(f.Recipients, more))
 	})
 }
 
-// union keeps the order in which the recipients first appear.
-func union(lists ...[]string) []string {
+// Union joins lists, in the order in which their items first appear.
+func Union(lists ...[]string) []string {
 	var all []string
-	for _, recipient := range slices.Concat(lists...) {
-		if !slices.Contains(all, recipient) {
-			all = append(all, recipient)
+	for _, item := range slices.Concat(lists...) {
+		if !slices.Contains(all, item) {
+			all = append(all, item)
 		}
 	}
 	return all

@@ -67,7 +67,7 @@ func (r Rotation) reencrypt(d *draft.Draft, file File, keepOld bool) error {
 		if !r.Cluster.reads(file.Name) || Overlap(file.Recipients, r.New.Recipients()) {
 			return nil
 		}
-		recipients = union(file.Recipients, r.New.Recipients())
+		recipients = Union(file.Recipients, r.New.Recipients())
 	}
 	data, err := r.Keys.Reencrypt(file.Data, file.Format, recipients)
 	if err != nil {
@@ -84,7 +84,7 @@ func (r Rotation) replaced(recipients []string) []string {
 			result[i] = r.New.Recipients()[0]
 		}
 	}
-	return union(result)
+	return Union(result)
 }
 
 // neighbour is another cluster, and what git says about its key.
@@ -110,7 +110,7 @@ func (r Rotation) neighbours(d *draft.Draft, files []File) ([]neighbour, error) 
 		n := neighbour{Cluster: other, recipients: rule.Recipients}
 		for _, file := range files {
 			if r.uses(other, file.Name) && !r.Cluster.reads(file.Name) {
-				n.recipients = union(n.recipients, file.Recipients)
+				n.recipients = Union(n.recipients, file.Recipients)
 			}
 		}
 		n.sharesKey = len(n.recipients) == 0 || Overlap(n.recipients, r.Old.Recipients())

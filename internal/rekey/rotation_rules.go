@@ -93,7 +93,7 @@ func (r Rotation) updateConfig(d *draft.Draft, name string, needs map[int]need) 
 		case !Overlap(rule.Recipients, r.Old.Recipients()), needs[i].theirs && !needs[i].ours:
 			continue
 		case needs[i].theirs:
-			wanted = union(rule.Recipients, r.New.Recipients())
+			wanted = Union(rule.Recipients, r.New.Recipients())
 		case !keepsOld && len(wanted) == len(rule.Recipients):
 			continue
 		}
