@@ -42,21 +42,16 @@ func (u *up) planRepository(ctx context.Context) (plan.Plan, error) {
 	if options.Public {
 		title = "Create the public repository "
 	}
-	creation := plan.Plan{{
+	return plan.Plan{{
 		Title:  title + u.target.host.Name,
 		Writes: []Change{{Verb: report.Create, Ref: report.Ref{Kind: kindRepository, Name: u.target.host.Name}}},
 		Apply:  create,
-	}}
-	if u.guessesSSHAddress() {
-		return plan.Sequence(creation, plan.Plan{{Title: "Know the address by SSH in advance", Apply: func(context.Context) error { return staleError{} }}}), err
-	}
-	return creation, err
+	}}, err
 }
 
-// staleError is errStale for a plan that was made before its repository.
-type staleError struct{}
-
-func (staleError) Error() string {
-	return "only now does the host tell the repository's address by SSH"
+// planRepositoryAlone takes the place of a plan that has passed every check, but
+// rests on a guessed address by SSH. The next attempt asks the host for it.
+func (u *up) planRepositoryAlone(ctx context.Context) (plan.Plan, error) {
+	u.clearing = true
+	return u.planRepository(ctx)
 }
-func (staleError) Unwrap() error { return errStale }

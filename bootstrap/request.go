@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/pilotlight-sh/pilotlight/internal/gitops"
+	"github.com/pilotlight-sh/pilotlight/internal/rekey"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/internal/versions"
 	"github.com/pilotlight-sh/pilotlight/manifests"
@@ -44,6 +45,9 @@ func parseUpOptions(opts UpOptions) (upRequest, error) {
 	}
 	if opts.NoCommit && (opts.Update || opts.Migrate) {
 		errs = append(errs, usage("--update and --migrate work by a commit, which --no-commit forbids", "leave one of them out"))
+	}
+	if opts.NoCommit && opts.Repository.Create {
+		errs = append(errs, usage("a new repository needs a first commit, which --no-commit forbids", "leave out --create-repository or --no-commit"))
 	}
 	if opts.Timeout < 0 {
 		errs = append(errs, usage("--timeout is negative", "give a time such as 15m"))
@@ -169,13 +173,4 @@ func withSync(repository RepositoryOptions, sync manifests.Sync) (RepositoryOpti
 	return repository, nil
 }
 
-// union keeps the order in which the items first appear.
-func union(lists ...[]string) []string {
-	var all []string
-	for _, item := range slices.Concat(lists...) {
-		if !slices.Contains(all, item) {
-			all = append(all, item)
-		}
-	}
-	return all
-}
+var union = rekey.Union

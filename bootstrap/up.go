@@ -16,7 +16,7 @@ import (
 const maxAttempts = 6
 
 // errStale says that the snapshot no longer holds, and Up has to look again.
-var errStale = errors.New("the cluster or the key file changed during the run")
+var errStale = errors.New("the repository, the cluster or the key file has changed")
 
 // Up brings a cluster to the state that git describes, after adding to git
 // whatever it does not say yet. First bring-up, resumption and recovery are
@@ -114,7 +114,11 @@ func (u *up) plan(ctx context.Context) (plan.Plan, error) {
 	}
 
 	changes, err := u.planChanges(ctx)
-	return changes, errors.Join(append(refusals, err, u.checkTree(ctx, changes))...)
+	err = errors.Join(append(refusals, err, u.checkTree(ctx, changes))...)
+	if err == nil && u.guessesSSHAddress() && !u.opts.DryRun {
+		return u.planRepositoryAlone(ctx)
+	}
+	return changes, err
 }
 
 // planChanges compares the cluster with the tree, and orders the differences.

@@ -63,6 +63,7 @@ func TestGitCredentials(t *testing.T) {
 		w.untouched(w.up(append(asApp, "--url", w.Repo.SSHURL)...), 2, "only over HTTPS")
 		w.untouched(w.up(append(asApp, "--github-app-private-key-file", keyFile)...), 2, "is an OpenSSH key")
 		w.untouched(w.up("--deploy-key"), 2, "--git-provider")
+		w.untouched(w.up("--git-provider=gitea", "--create-repository", "--no-commit"), 2, "needs a first commit")
 		w.untouched(bySSH(w).Unset("PILOTLIGHT_PRIVATE_KEY_PASSPHRASE"), 2, "PILOTLIGHT_PRIVATE_KEY_PASSPHRASE")
 		w.untouched(bySSH(w), 3, append(w.hostFingerprints(), "--yes", "--known-hosts-file")...)
 		w.untouched(w.up("--git-provider=gitlab").Unset(gitTokenVariable).Env("GITHUB_TOKEN="+w.Git.Token), 3, "none was given")
@@ -97,6 +98,17 @@ func TestGitCredentials(t *testing.T) {
 		w.equal("source", w.get("flux-system", "gitrepository/flux-system", ".spec['url','ref.name']"), w.Repo.SSHURL+" refs/heads/master")
 		w.equal("known_hosts", w.gitSecret()["known_hosts"], string(w.Git.KnownHosts()))
 		w.Repo.SetHook(w.t, "pre-receive", "exit 0")
+	})
+
+	w.step("commands that only read ask about host keys as up does", func(w world) {
+		for _, command := range [][]string{{"check"}, {"secrets", "list"}} {
+			read := func(args ...string) *lab.Command {
+				return w.Command("pilotlight", slices.Concat(command, args)...).
+					Env("PILOTLIGHT_URL="+w.Repo.SSHURL, "PILOTLIGHT_PRIVATE_KEY_FILE="+w.Getenv("LAB_GIT_SSH_KEY_FILE"))
+			}
+			w.contains(read().Expect(3).Stderr, append(w.hostFingerprints(), "--yes")...)
+			read("--yes").Expect(0)
+		}
 	})
 
 	w.step("changed host keys are refused until they are named", func(w world) {
