@@ -3,7 +3,6 @@ package bootstrap
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -31,6 +30,7 @@ type DownOptions struct {
 // run stopped.
 func Down(ctx context.Context, opts DownOptions) (Result, error) {
 	run := newRun(opts.RunOptions)
+	run.confirm = opts.Confirm
 	defer run.release()
 	ctx, cancel := context.WithTimeout(ctx, opts.timeout())
 	defer cancel()
@@ -56,12 +56,6 @@ func takeDown(ctx context.Context, opts DownOptions, run *run) error {
 	// earlier step is found by, which lets a second run finish the job.
 	d := down{cluster: cluster, installation: found}
 	changes := plan.Sequence(d.planStop(), d.planReleases(), d.planKinds(), d.planParts())
-
-	if writes := changes.Writes(); len(writes) > 0 && !opts.DryRun && opts.Confirm != nil {
-		if err := opts.Confirm(ctx, fmt.Sprintf("%s (context %q)", cluster.Server(), cluster.Context()), writes); err != nil {
-			return err
-		}
-	}
 	return run.apply(ctx, cluster, changes, nil)
 }
 
