@@ -71,9 +71,14 @@ func fingerprintOf(auth gitops.Auth) string {
 // isRejected reports whether the host turns a credential down, as opposed to
 // accepting it or being out of reach from here.
 func (u *up) isRejected(ctx context.Context, auth gitops.Auth) bool {
+	return turnedDown(u.tryAsFlux(ctx, auth))
+}
+
+// tryAsFlux reads the repository at the address that Flux does.
+func (u *up) tryAsFlux(ctx context.Context, auth gitops.Auth) error {
 	u.conceal(auth.Token, auth.BearerToken)
 	auth.AllowInsecureHTTP = true // Flux sends it to this address too.
-	return turnedDown(gitops.Readable(ctx, u.sourceURL(), auth))
+	return gitops.Readable(ctx, u.sourceURL(), auth)
 }
 
 // vetCredential is the last look at a credential before it enters the cluster.

@@ -1,7 +1,6 @@
 package bootstrap
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -56,7 +55,7 @@ func RotateKey(ctx context.Context, opts RotateKeyOptions) (RotateKeyResult, err
 			if slices.ContainsFunc(u.run.result.Changes, func(c Change) bool { return c.Kind == kindAgeKey }) {
 				key.saveTo = "" // An earlier attempt has saved it.
 			}
-			r = &rotation{up: u, atHand: u.keys, force: opts.ForceRetire}
+			r = &rotation{up: u, atHand: u.keys, force: opts.ForceRetire, keyName: opts.keyName()}
 			u.key = key
 			return r.plan(ctx)
 		},
@@ -67,8 +66,15 @@ func RotateKey(ctx context.Context, opts RotateKeyOptions) (RotateKeyResult, err
 	}
 	result.Recipient, result.LeftBehind = key.Recipients()[0], append(result.LeftBehind, r.left...)
 	result.Retired = err == nil && !opts.DryRun && !r.keepsOld()
-	r.conclude(cmp.Or(opts.NewKeyFile, "the new key"), err == nil && !opts.DryRun || result.Commit == r.repo.Head() && result.Commit != "")
+	r.advise(err == nil && !opts.DryRun || result.Commit == r.repo.Head() && result.Commit != "")
 	return result, err
+}
+
+func (o RotateKeyOptions) keyName() string {
+	if o.NewKeyFile == "" || o.NewKeyFile == "-" {
+		return "the new key"
+	}
+	return o.NewKeyFile
 }
 
 func (o RotateKeyOptions) newKey() (*clusterKey, error) {
@@ -88,6 +94,8 @@ func (o RotateKeyOptions) newKey() (*clusterKey, error) {
 // rotation is one attempt of RotateKey. Its up's key is the new one.
 type rotation struct {
 	*up
+	// keyName is what messages call the new key.
+	keyName string
 	// atHand are the keys that the user had without the new file.
 	atHand, old secrets.Keyring
 	// copies are the Secrets that get the new key. The root's is first.
@@ -117,7 +125,21 @@ func (r *rotation) plan(ctx context.Context) (plan.Plan, error) {
 	namespaces, namespacesErr := r.planNamespaces(ctx)
 	commit, commitErr := r.planCommit(ctx)
 	changes := plan.Sequence(keyFile, namespaces, r.planAddition(), commit, r.planRetirement(awaited))
-	return changes, errors.Join(err, r.guardCommit(ctx), keyErr, namespacesErr, commitErr)
+	if err = errors.Join(err, r.guardCommit(ctx), keyErr, namespacesErr, commitErr); err == nil {
+		r.forewarn(changes)
+	}
+	return changes, err
+}
+
+// forewarn says before the first write where the run will not do what its name promises.
+func (r *rotation) forewarn(changes plan.Plan) {
+	switch {
+	case len(changes) == 0 && r.old.Empty():
+		r.warn("nothing is rotated: "+r.keyName+" is already this cluster's key", "to rotate again, name a file that does not exist yet")
+	case r.target.options.PullRequest && len(r.draft.Commits()) > 0:
+		r.warn("with --pull-request this run only adds the new key beside the old one, and a rebuild needs "+r.keyName+" once the request is merged",
+			"back it up before you merge; the old key stays in the cluster until you run the command again after that")
+	}
 }
 
 func (r *rotation) guardNewKey() error {
@@ -202,8 +224,8 @@ func (r *rotation) finish(ctx context.Context) error {
 		WithHint("keep both keys; move those files to %s with the sops program, and run the command again", r.key)
 }
 
-// conclude tells the user what remains to be done.
-func (r *rotation) conclude(keyFile string, rotated bool) {
+// advise tells the user what remains to be done.
+func (r *rotation) advise(rotated bool) {
 	for _, each := range r.left {
 		r.warn(each.File+" still opens with the old key: "+each.Reason, "")
 	}
@@ -217,7 +239,7 @@ func (r *rotation) conclude(keyFile string, rotated bool) {
 		return
 	}
 	if usual, err := secrets.DefaultKeyFile(); err == nil && (r.keysFromCluster || r.atHand.Only(r.key.Recipients()...).Empty()) {
-		r.warn("a rebuild needs "+keyFile+" from now on", "back it up, and add it to "+usual+", where sops and pilotlight look for keys")
+		r.warn("a rebuild needs "+r.keyName+" from now on", "back it up, and add it to "+usual+", where sops and pilotlight look for keys")
 	}
 	r.warn("git's history still opens with the old key", "if that key has leaked, change the secrets themselves too, with `pilotlight secrets set`")
 }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/pilotlight-sh/pilotlight/internal/draft"
+	"github.com/pilotlight-sh/pilotlight/internal/gitops"
 	"github.com/pilotlight-sh/pilotlight/internal/kube"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/internal/tree"
@@ -49,8 +50,24 @@ func SetSecret(ctx context.Context, opts SetSecretOptions) (Result, error) {
 				u.conceal(string(value))
 			}
 		}
-		return amendment{awaited: []report.Ref{inGit.Owner.Ref}}, nil
+		return amendment{awaited: []report.Ref{inGit.Owner.Ref}}, u.guardGitAccess(ctx, secret)
 	})
+}
+
+// guardGitAccess refuses to commit a git credential that does not work. Flux
+// would apply it, and could then not fetch the commit that mends it.
+func (u *up) guardGitAccess(ctx context.Context, secret wantedSecret) error {
+	if ref, named := u.gitSecret(); !named || ref != secret.Ref || !u.followsGit() {
+		return nil
+	}
+	err := u.tryAsFlux(ctx, gitops.AuthFromSecret(bytesOf(secret.in(u.draft.Tree()).Unstructured)))
+	// If the present one fails too, the host may only be out of this machine's reach.
+	if err == nil || !turnedDown(err) && u.tryAsFlux(ctx, u.live.gitAuth) != nil {
+		return nil
+	}
+	return report.Errorf(report.Refused, "Flux reads git with %s, which would no longer open %s", secret.Ref, u.sourceURL()).
+		WithDetails(err.Error()).
+		WithHint("check the value; `pilotlight up` takes a new token or key without committing it")
 }
 
 // validate quotes nothing, since a value may have been typed in the wrong place.

@@ -116,6 +116,22 @@ func TestInterruptedRotation(t *testing.T) {
 		w.step(fmt.Sprintf("cut at write %d, carried out: %t", c.at, c.lands), func(w world) { rotateOnce(w, c) })
 	}
 
+	w.step("by review, the old key stays until the merge is applied", func(w world) {
+		old, next := w.keysHeld("media")[0], w.newAgeKey()
+		rotate := func() *lab.Command {
+			return w.secretsCommand("rotate", "--pull-request", "--new-age-key-file", next.file, "-o=json")
+		}
+		proposal := rotate().Expect(4)
+		w.contains(proposal.Stderr, "back it up before you merge")
+		w.equal("keys", w.keysHeld("media"), []string{old, next.recipient})
+		w.untouched(rotate(), 4, "waits to be merged")
+
+		w.Repo.Git(w.t, "update-ref", "refs/heads/main", w.outcome(proposal).Commit)
+		w.everyKustomizationDecrypts()
+		w.contains(rotate().Expect(0).Stdout, `"retired": true`)
+		w.equal("keys", [][]string{w.keysHeld("flux-system"), w.keysHeld("media")}, [][]string{{next.recipient}, {next.recipient}})
+	})
+
 	w.step("the old key stays while a file or another source may need it", func(w world) {
 		old, next := w.keysHeld("media")[0], w.newAgeKey()
 		rotate := func(args ...string) *lab.Command {

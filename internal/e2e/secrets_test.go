@@ -13,6 +13,7 @@ import (
 
 	"github.com/pilotlight-sh/pilotlight/bootstrap"
 	"github.com/pilotlight-sh/pilotlight/internal/lab"
+	"github.com/pilotlight-sh/pilotlight/internal/lab/gitserver"
 	"github.com/pilotlight-sh/pilotlight/secrets"
 )
 
@@ -145,6 +146,13 @@ func TestSecretsForTheLifeOfACluster(t *testing.T) {
 
 		w.untouched(w.secretsCommand("set", "flux-system/sops-age", "age.agekey").Stdin("x"), 3, "secrets rotate")
 		w.untouched(w.secretsCommand("set", "db/login", "tls.crt", "--type=kubernetes.io/tls").Stdin("x"), 3, "cannot be changed")
+
+		setGitSecret := func(key, value string, args ...string) *lab.Command {
+			return w.secretsCommand("set", append(args, "flux-system/flux-system", key)...).Stdin(value)
+		}
+		w.lacks(w.untouched(setGitSecret("password", "mistyped-token"), 3, "would no longer open", "rejected").Stderr, "mistyped-token")
+		w.untouched(setGitSecret("ca.crt", "not a certificate"), 3, "would no longer open")
+		w.untouched(setGitSecret("password", w.Git.NewToken(gitserver.ReadOnly), "--dry-run"), 0, "flux-system.sops.yaml")
 		w.contains(w.Command("pilotlight", "check", "-o", "json").Expect(0).Stdout, `"findings": []`)
 		w.lacks(w.Repo.Objects(w.t), "hskey", "line one", "by command")
 	})
@@ -178,7 +186,7 @@ func TestSecretsForTheLifeOfACluster(t *testing.T) {
 		for _, namespace := range []string{"flux-system", "media"} {
 			w.equal("sops-age", w.secret(namespace, "sops-age"), map[string]string{"age.agekey": next.text})
 		}
-		w.untouched(rotate(w), 0)
+		w.untouched(rotate(w), 0, "nothing is rotated")
 		for _, file := range w.listSecrets() {
 			w.equal("whether the old key opens "+file.File, file.Opens, false)
 			w.equal("sops with the other keys", []int{w.openWithSops(next.file, file.File).Code, w.openWithSops(backup.file, file.File).Code}, []int{0, 0})
