@@ -1,11 +1,9 @@
-// Package manual holds the tests that keep the pages under docs true to the code.
 package manual
 
 import (
 	"go/scanner"
 	"go/token"
 	"io/fs"
-	"os"
 	"regexp"
 	"slices"
 	"strconv"
@@ -14,18 +12,13 @@ import (
 )
 
 var (
-	checkout = os.DirFS("../..")
 	// An entry of the page is a list item that starts with its message.
 	entry      = regexp.MustCompile("(?m)^- `([^`]+)`")
 	formatVerb = regexp.MustCompile(`%[a-z]`)
 )
 
 func TestTroubleshootingQuotesRealMessages(t *testing.T) {
-	page, err := fs.ReadFile(checkout, "docs/troubleshooting.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	entries := entry.FindAllStringSubmatch(string(page), -1)
+	entries := entry.FindAllStringSubmatch(read(t, "docs/troubleshooting.md"), -1)
 	if len(entries) == 0 {
 		t.Fatal("the page quotes no message")
 	}
