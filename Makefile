@@ -1,19 +1,26 @@
-# No -trimpath, so that build, vet and test share one build cache.
 export CGO_ENABLED := 0
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 LDFLAGS = -s -w -X main.version=$(VERSION)
+# The flags of .goreleaser.yaml: see docs/releasing.md#size.
+RELEASE_FLAGS = -trimpath -tags=disable_grpc_modules,grpcnotrace '-gcflags=all=-l -dwarf=false' '-ldflags=$(LDFLAGS)'
 # Labs at once in each package. One takes about a core while it starts.
 PARALLEL ?= 3
 TEST = go test -tags lab -count 1 -parallel $(PARALLEL)
 
-.PHONY: build install lab bin/lab demo test soak bench lint vulncheck snapshot
+.PHONY: build install dist lab bin/lab demo test soak bench lint vulncheck snapshot
 
+# No flag that changes the code, so that build, vet and test share one build cache.
 build:
 	go build -ldflags '$(LDFLAGS)' -o bin/pilotlight ./cmd/pilotlight
 
 install:
-	go install -ldflags '$(LDFLAGS)' ./cmd/pilotlight
+	go install $(RELEASE_FLAGS) ./cmd/pilotlight
+
+# The binary of a release, for one GOOS and GOARCH.
+dist:
+	go build $(RELEASE_FLAGS) -o dist/pilotlight ./cmd/pilotlight
+	scripts/release-size.sh dist/pilotlight
 
 lab:
 	@scripts/lab-programs.sh
