@@ -5,6 +5,7 @@ project_name: pilotlight
 before:
   hooks:
     - scripts/release-completions.sh
+    - scripts/release-notices.sh bin/THIRD_PARTY_NOTICES
 
 builds:
   - main: ./cmd/pilotlight
@@ -19,7 +20,7 @@ builds:
       - windows_arm64_v8.0
     flags: [-trimpath]
     tags: [disable_grpc_modules, grpcnotrace]
-    gcflags: [all=-l]
+    gcflags: [all=-l -dwarf=false]
     ldflags: ["-s -w -X main.version=v{{ .Version }}"]
     mod_timestamp: "{{ .CommitTimestamp }}"
     hooks:
@@ -37,6 +38,8 @@ archives:
     files:
       - LICENSE
       - README.md
+      - src: bin/THIRD_PARTY_NOTICES
+        strip_parent: true
       - src: bin/completions/*
         dst: completions
 
@@ -58,6 +61,7 @@ nfpms:
       - {src: bin/completions/pilotlight.zsh, dst: /usr/share/zsh/vendor-completions/_pilotlight}
       - {src: bin/completions/pilotlight.fish, dst: /usr/share/fish/vendor_completions.d/pilotlight.fish}
       - {src: LICENSE, dst: /usr/share/doc/pilotlight/copyright}
+      - {src: bin/THIRD_PARTY_NOTICES, dst: /usr/share/doc/pilotlight/THIRD_PARTY_NOTICES}
       - {src: README.md, dst: /usr/share/doc/pilotlight/README.md}
 
 sboms:
