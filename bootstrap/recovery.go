@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/pilotlight-sh/pilotlight/internal/gitops"
 	"github.com/pilotlight-sh/pilotlight/internal/kube"
 )
 
@@ -25,6 +26,24 @@ type Recovery struct {
 	// OnNode says that this machine is a node of the cluster, so its files are
 	// lost together with it.
 	OnNode bool `json:"onNode"`
+}
+
+// FollowedURL gives the address of the repository that a cluster follows,
+// without any credential, or "" if it follows none.
+func FollowedURL(ctx context.Context, opts ClusterOptions, events func(Event)) (string, error) {
+	cluster, err := opts.connect(ctx, events)
+	if err != nil {
+		return "", err
+	}
+	live, err := readLiveFlux(ctx, cluster)
+	if err != nil {
+		return "", err
+	}
+	follows, _ := live.follows()
+	if url, err := gitops.ParseURL(follows.url); err == nil {
+		return url.String(), nil
+	}
+	return "", nil
 }
 
 // conclude notes how to rebuild the cluster, which holds even if the wait fails.

@@ -13,15 +13,6 @@ import (
 
 var _ = register((*app).addCommand)
 
-// addonCommands are the subcommands of add for the add-ons that have code of their own.
-var addonCommands []func(*app) *cobra.Command
-
-// registerAddon adds one from its own file: var _ = registerAddon((*app).addNetBirdCommand).
-func registerAddon(command func(*app) *cobra.Command) bool {
-	addonCommands = append(addonCommands, command)
-	return true
-}
-
 func (a *app) addCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "add NAME",
@@ -44,9 +35,7 @@ that disagrees with git is refused, unless you add --update.`,
 			cmd.AddCommand(a.recipeCommand(recipe))
 		}
 	}
-	for _, command := range addonCommands {
-		cmd.AddCommand(command(a))
-	}
+	cmd.AddCommand(a.addNetBirdCommand())
 	list := cmd.Flags().Bool("list", false, "list the built-in add-ons")
 	var bundle bundleFlags
 	bundle.add(cmd.Flags())

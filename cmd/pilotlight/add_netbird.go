@@ -8,8 +8,6 @@ import (
 	"github.com/pilotlight-sh/pilotlight/bootstrap"
 )
 
-var _ = registerAddon((*app).addNetBirdCommand)
-
 func (a *app) addNetBirdCommand() *cobra.Command {
 	var flags netBirdFlags
 	var clusterName string

@@ -24,11 +24,11 @@ func (a *app) runsAmendmentWith(cmd *cobra.Command, flags *amendFlags, job amend
 	flags.add(cmd.Flags())
 	a.addOutput(cmd, resultDocument(&result))
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		started := time.Now()
 		opts, err := flags.read(cmd.Context(), a)
 		if err != nil {
 			return err
 		}
+		started := time.Now()
 		result, err = job(cmd.Context(), args, opts)
 		if a.output == outputText {
 			a.ui.Close()

@@ -44,5 +44,9 @@ func (f *amendFlags) read(ctx context.Context, a *app) (bootstrap.AmendOptions, 
 	var repositoryErr, keysErr error
 	opts.Repository, repositoryErr = f.repository.read(a)
 	opts.Keys, keysErr = f.keys.read(ctx, a)
-	return opts, errors.Join(repositoryErr, keysErr)
+	err := errors.Join(repositoryErr, keysErr)
+	if flags := f.repository.flags; err == nil && opts.Repository.URL == "" && a.mayAsk(flags) {
+		err = a.askForRepository(flags, &opts)
+	}
+	return opts, err
 }

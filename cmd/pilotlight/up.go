@@ -65,7 +65,7 @@ func (a *app) runUp(cmd *cobra.Command, flags *upFlags) (result bootstrap.Result
 		return result, err
 	}
 	var planIsOnScreen bool
-	if yes, _ := cmd.Flags().GetBool("yes"); yes || !a.ui.Interactive() {
+	if !a.mayAsk(cmd.Flags()) {
 		result, err = bootstrap.Up(cmd.Context(), opts)
 	} else {
 		guide := a.newGuide(cmd.Flags(), &opts)

@@ -27,7 +27,9 @@ type guide struct {
 	*app
 	flags *pflag.FlagSet
 	opts  *bootstrap.UpOptions
-	now   func() time.Time
+
+	now         func() time.Time
+	followedURL func(context.Context, bootstrap.ClusterOptions, func(bootstrap.Event)) (string, error)
 
 	// answered names the flags that were asked for. Only those are asked again.
 	answered map[string]bool
@@ -43,8 +45,14 @@ type guide struct {
 	broken []report.Event
 }
 
+// mayAsk reports whether a person is there, and has not waived the questions.
+func (a *app) mayAsk(flags *pflag.FlagSet) bool {
+	yes, _ := flags.GetBool("yes")
+	return !yes && a.ui.Interactive()
+}
+
 func (a *app) newGuide(flags *pflag.FlagSet, opts *bootstrap.UpOptions) *guide {
-	g := &guide{app: a, flags: flags, opts: opts, now: time.Now, answered: map[string]bool{}}
+	g := &guide{app: a, flags: flags, opts: opts, now: time.Now, followedURL: bootstrap.FollowedURL, answered: map[string]bool{}}
 	opts.Events, opts.Confirm = g.event, g.confirm
 	return g
 }

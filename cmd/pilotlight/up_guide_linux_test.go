@@ -28,6 +28,7 @@ func guided(t *testing.T, opts bootstrap.UpOptions, keys string, up func(g *guid
 	a.ui = ui.New(ui.Options{Stdin: c.TTY, Stdout: c.TTY, Stderr: c.TTY})
 	opts.Timeout = bootstrap.DefaultTimeout
 	g := a.newGuide(flags, &opts)
+	g.followedURL = func(context.Context, bootstrap.ClusterOptions, func(bootstrap.Event)) (string, error) { return "", nil }
 	// Ctrl-D ends a guide that asks more than it should.
 	c.Type(keys + "\x04")
 	_, err := g.run(func(_ context.Context, opts bootstrap.UpOptions) (bootstrap.Result, error) {

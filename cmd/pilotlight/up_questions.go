@@ -1,10 +1,15 @@
 package main
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"slices"
 	"strings"
 
+	"github.com/spf13/pflag"
+
+	"github.com/pilotlight-sh/pilotlight/bootstrap"
 	"github.com/pilotlight-sh/pilotlight/internal/gitops"
 	"github.com/pilotlight-sh/pilotlight/internal/kube"
 	"github.com/pilotlight-sh/pilotlight/internal/netbird"
@@ -17,6 +22,8 @@ type question struct {
 	flag, text string
 	// hidden answers are not echoed.
 	hidden bool
+	// offer is what an empty answer stands for.
+	offer string
 	// take checks an answer and puts it into the options.
 	take func(g *guide, answer string) error
 }
@@ -73,6 +80,8 @@ func (g *guide) questionAbout(problem *report.Error) (question, bool) {
 func (g *guide) ask(q question, problem error) error {
 	if q.flag != urlQuestion.flag {
 		g.ui.Reason(problem)
+	} else if err := g.offerFollowed(&q); err != nil {
+		return err
 	}
 	read := g.ui.Ask
 	if q.hidden {
@@ -80,7 +89,7 @@ func (g *guide) ask(q question, problem error) error {
 	}
 	for text := q.text; ; {
 		answer, err := read(g.ctx, text)
-		switch answer = strings.TrimSpace(answer); {
+		switch answer = cmp.Or(strings.TrimSpace(answer), q.offer); {
 		case err != nil:
 			return err
 		case answer == "":
@@ -95,6 +104,26 @@ func (g *guide) ask(q question, problem error) error {
 		g.ui.Reason(err)
 		text = q.text[strings.LastIndex(q.text, "\n")+1:]
 	}
+}
+
+// offerFollowed spares the user the address of a cluster that is up. It is only
+// an offer, because the user's token is sent there.
+func (g *guide) offerFollowed(q *question) (err error) {
+	ctx, cancel := context.WithTimeout(g.ctx, cmp.Or(g.opts.Timeout, bootstrap.DefaultTimeout))
+	defer cancel()
+	if q.offer, err = g.followedURL(ctx, g.opts.Cluster, g.event); q.offer != "" {
+		q.text = "Repository [" + q.offer + "]:"
+	}
+	return err
+}
+
+// askForRepository is the one question of the commands that come after up.
+// With no answer, the command says what it lacks.
+func (a *app) askForRepository(flags *pflag.FlagSet, opts *bootstrap.AmendOptions) error {
+	asked := bootstrap.UpOptions{RunOptions: opts.RunOptions, Cluster: opts.Cluster}
+	err := a.newGuide(flags, &asked).ask(urlQuestion, nil)
+	opts.Repository.URL = asked.Repository.URL
+	return err
 }
 
 // chooseCluster comes first, so that nobody types a token for nothing.

@@ -72,6 +72,7 @@ func TestGuidedRun(t *testing.T) {
 	keyHome := t.TempDir() + "/Zoë's $files"
 	keyFile := keyHome + "/sops/age/keys.txt"
 	bareUp := `XDG_CONFIG_HOME="` + strings.ReplaceAll(keyHome, "$", `\$`) + `" pilotlight up`
+	offer := "Repository [" + w.Repo.URL + "]:"
 	firstRun := func(w world) session {
 		s := w.onTerminal(bareUp, unknown...)
 		s.answer("Repository:", w.Repo.URL+"\r")
@@ -109,17 +110,25 @@ func TestGuidedRun(t *testing.T) {
 		s.answer("✓ Apply the FluxInstance", ctrlC)
 		s.ends(1, "interrupted", "carries on")
 
-		// The cluster holds the token now, and there is nothing left to write.
+		// The cluster holds the address and the token now, and there is nothing left to write.
 		s = w.onTerminal(bareUp, unknown...)
-		s.answer("Repository:", w.Repo.URL+"\r")
+		s.answer(offer, "\r")
 		screen := s.ends(0, "The cluster is ready", "The age key "+keyFile, "volumes")
 		w.lacks(screen, "Go ahead?", "SD card")
 		_, recovery, _ = strings.Cut(screen, "run:\n\n")
 		recovery, _, _ = strings.Cut(recovery, "\n\n")
 	})
 
+	w.step("the next command offers the repository too", func(w world) {
+		const set = "pilotlight secrets set flux-system/pin pin --wait=none"
+		w.onTerminal("echo 1234 | "+set, unknown...).ends(2, "--url")
+		s := w.onTerminal(set, unknown...)
+		s.answer(offer, "\r")
+		s.answer("Value of pin:", "1234\r")
+		s.ends(0, "Pushed")
+	})
+
 	w.step("the printed command rebuilds the cluster", func(w world) {
-		w.Command("pilotlight", "secrets", "set", "flux-system/pin", "pin", "--age-key-file", keyFile, "--wait=none").Stdin("1234").Expect(0)
 		w.Wipe()
 		s := w.onTerminal("pilotlight up --dry-run")
 		s.answer("Age key", strings.ReplaceAll(w.read(keyFile), "\n", "\r"))
