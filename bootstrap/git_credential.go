@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"strings"
 	"time"
 
 	"github.com/fluxcd/flux2/v2/pkg/manifestgen/sourcesecret"
@@ -65,7 +66,7 @@ func fingerprintOf(auth gitops.Auth) string {
 	if auth.App != nil {
 		material += auth.App.ID + auth.App.InstallationOwner + string(auth.App.PrivateKey)
 	}
-	return secrets.Fingerprint([]byte(material))
+	return secrets.Fingerprint([]byte(strings.TrimSpace(material)))
 }
 
 // isRejected reports whether the host turns a credential down, as opposed to

@@ -110,6 +110,16 @@ func (a *app) readText(flag, name string) ([]byte, error) {
 	return data, nil
 }
 
+// readKeyText is readText for a key or certificate that goes into a Secret,
+// which saving the file again must not change.
+func (a *app) readKeyText(flag, name string) ([]byte, error) {
+	data, err := a.readText(flag, name)
+	if data == nil {
+		return nil, err
+	}
+	return []byte(strings.TrimSpace(strings.ReplaceAll(string(data), "\r\n", "\n")) + "\n"), nil
+}
+
 // readToken reads a secret of one word from the flag's file, or else from a variable.
 // The variable beats a file that only the configuration names.
 func (a *app) readToken(flag, name, variable string) (string, error) {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"github.com/pilotlight-sh/pilotlight/internal/lab/saved"
 	"github.com/pilotlight-sh/pilotlight/internal/ui"
 )
 
@@ -39,15 +40,34 @@ func TestScripts(t *testing.T) {
 	})
 }
 
+func TestKeyFilesAreReadAsPeopleSaveThem(t *testing.T) {
+	isolate(t)
+	const clean = "-----BEGIN KEY-----\nAAAA\n-----END KEY-----\n"
+	for way, save := range saved.Ways {
+		file := writeFile(t, "ma clé", save(clean))
+		a, set := settle(t, "up")
+		flags := repositoryFlags{flags: set, privateKeyFile: file, knownHostsFile: file, caFile: file, appKeyFile: file}
+		opts, err := flags.read(a)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, got := range [][]byte{opts.Auth.PrivateKey, opts.Auth.KnownHosts, opts.Auth.CA, opts.Auth.App.PrivateKey} {
+			if string(got) != clean {
+				t.Errorf("%s gave %q", way, got)
+			}
+		}
+	}
+}
+
 func TestATokenIsReadAsPeopleSaveIt(t *testing.T) {
-	for _, saved := range []string{
+	for _, file := range []string{
 		"s3cret", "s3cret\n", "s3cret\r\n", "\ufeffs3cret\r\n", "\n  s3cret \n\n", "# GitHub, until May\ns3cret\n", "#old\ns3cret\n",
 		"\xff\xfes\x003\x00c\x00r\x00e\x00t\x00\r\x00\n\x00",
 	} {
-		a := newApp(t.Context(), ui.Options{Stdin: strings.NewReader(saved), Stdout: os.Stdout, Stderr: &bytes.Buffer{}})
+		a := newApp(t.Context(), ui.Options{Stdin: strings.NewReader(file), Stdout: os.Stdout, Stderr: &bytes.Buffer{}})
 		a.ui = ui.New(a.streams)
 		if got, err := a.readToken("token-file", "-", ""); got != "s3cret" || err != nil {
-			t.Errorf("%q gave %q, %v", saved, got, err)
+			t.Errorf("%q gave %q, %v", file, got, err)
 		}
 	}
 }

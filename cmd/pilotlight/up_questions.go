@@ -166,7 +166,7 @@ func (g *guide) takeContext(answer string) error {
 
 func (g *guide) takeSSHKey(answer string) error {
 	file := typedFile(answer)
-	key, err := g.readText("private-key-file", file)
+	key, err := g.readKeyText("private-key-file", file)
 	if err != nil {
 		return err
 	}
