@@ -61,7 +61,7 @@ func (u *up) defineNetBird(context.Context) error {
 	if err == nil && definesFlux(u.draft.Tree()) {
 		err = u.defineNetBirdNetwork()
 	}
-	u.opts.NetBird.settled = err == nil
+	u.netBirdSettled = err == nil
 	return err
 }
 

@@ -27,7 +27,7 @@ const (
 // this run brings is refused if it is wrong. What git already said is only
 // warned of, as is a server that is down: neither may stop a rebuild.
 func (u *up) planNetBirdAccount(ctx context.Context, release netBirdRelease, key string, newKey bool) (plan.Plan, error) {
-	if !u.opts.NetBird.settled {
+	if !u.netBirdSettled {
 		return nil, nil
 	}
 	_, valuesErr := u.draft.Tree().Values(release.Object)
@@ -58,9 +58,7 @@ func (u *up) planNetBirdAccount(ctx context.Context, release netBirdRelease, key
 	if err != nil {
 		return nil, u.excuseNetBird(err, asked, true)
 	}
-	if !u.opts.DryRun {
-		u.sayNetBirdAddress()
-	}
+	u.netBirdOpen = true
 	return changes, nil
 }
 
@@ -99,7 +97,7 @@ func (u *up) excuseNetBird(err error, brought, hasNetwork bool) error {
 
 // leaveNetBirdAccount says why options that concern the account do nothing there.
 func (u *up) leaveNetBirdAccount(reason, hint string) {
-	if given := u.opts.NetBird; given.settled && (given.Zone != "" || len(given.AllowGroups) > 0 || given.Prune) {
+	if given := u.opts.NetBird; u.netBirdSettled && (given.Zone != "" || len(given.AllowGroups) > 0 || given.Prune) {
 		u.warn("the NetBird account is left as it is, since "+reason, hint)
 	}
 }

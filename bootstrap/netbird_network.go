@@ -133,7 +133,7 @@ func (u *up) netBirdNetworkConflicts() ([]conflict, error) {
 // sayNetBirdAddress gives something to try from a laptop, if git publishes the API.
 func (u *up) sayNetBirdAddress() {
 	t := u.draft.Tree()
-	if network, found := findNetBirdNetwork(t); found && findNetBirdResource(t, serviceRef("default", "kubernetes")) != nil {
+	if network, found := findNetBirdNetwork(t); found && u.netBirdOpen && findNetBirdResource(t, serviceRef("default", "kubernetes")) != nil {
 		// The API server's certificate has the name kubernetes, but not the zone.
 		u.say(report.Info, "once the routing peer is connected, try from a NetBird peer: kubectl --server https://%s --tls-server-name kubernetes get nodes",
 			netbird.APIHost(network.Zone))

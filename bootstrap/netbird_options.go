@@ -26,10 +26,6 @@ type NetBirdOptions struct {
 	AllowGroups []string
 	// Prune deletes what the cluster left in the account before it was rebuilt.
 	Prune bool
-
-	// settled says that these options and git agree. Until then it is not known
-	// which server a key is for, and none is called.
-	settled bool
 }
 
 func (o NetBirdOptions) zone() string { return strings.ToLower(strings.TrimSuffix(o.Zone, ".")) }

@@ -45,7 +45,7 @@ func (u *up) planNetBirdSecret(ctx context.Context) (plan.Plan, error) {
 	var secretErr error
 	if inGit {
 		// A new key is in place before the commit restarts the operator.
-		secret, secretErr = u.planSecretFromGit(ctx, release.keyInGit, key != oldKey && u.opts.NetBird.settled)
+		secret, secretErr = u.planSecretFromGit(ctx, release.keyInGit, key != oldKey && u.netBirdSettled)
 	} else {
 		secret, secretErr = u.planNetBirdKeyOutsideGit(ctx, release, key)
 	}

@@ -71,7 +71,10 @@ func converge(ctx context.Context, opts UpOptions, run *run, job job) error {
 			return err
 		}
 		run.release()
-		return job.wait(u, ctx)
+		if err = job.wait(u, ctx); err == nil {
+			u.sayNetBirdAddress()
+		}
+		return err
 	}
 }
 
@@ -90,6 +93,11 @@ type up struct {
 	public map[string]bool
 	// clearing is set when the plan only clears the way for another attempt.
 	clearing bool
+	// netBirdSettled says that the NetBird options and git agree. Until then it
+	// is not known which server a key is for, and none is called.
+	netBirdSettled bool
+	// netBirdOpen says that the plan leaves the account with the cluster's network.
+	netBirdOpen bool
 }
 
 // plan decides everything, and writes nothing. It carries on after a refusal, so
