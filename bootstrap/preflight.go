@@ -47,12 +47,14 @@ func (u *up) checkTree(ctx context.Context, changes plan.Plan) error {
 	return errors.Join(refusals...)
 }
 
-func refusalFor(finding report.Finding) error {
+func refusalFor(finding report.Finding) error { return problemFor(report.Refused, finding) }
+
+func problemFor(code report.Code, finding report.Finding) error {
 	place := finding.File
 	if finding.Line > 0 {
 		place = fmt.Sprintf("%s:%d", place, finding.Line)
 	}
-	return report.Errorf(report.Refused, "%s (%s)", strings.TrimPrefix(place+": "+finding.Message, ": "), finding.Rule).WithHint("%s", finding.Fix)
+	return report.Errorf(code, "%s (%s)", strings.TrimPrefix(place+": "+finding.Message, ": "), finding.Rule).WithHint("%s", finding.Fix)
 }
 
 // willExist counts what the cluster has, and what this run is about to create.

@@ -222,7 +222,7 @@ func (u *up) secretValues(ctx context.Context, ref report.Ref) (map[string]strin
 	if ref.Name == "" {
 		return nil, nil
 	}
-	if inGit := u.secretInGit(ref); inGit != nil {
+	if inGit := cmp.Or(u.keyed, u).secretInGit(ref); inGit != nil {
 		return valuesOf(inGit.Unstructured), nil
 	}
 	live, err := u.cluster.Get(ctx, "v1", ref)

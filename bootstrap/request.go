@@ -49,6 +49,9 @@ func parseUpOptions(opts UpOptions) (upRequest, error) {
 	if opts.NoCommit && opts.Repository.Create {
 		errs = append(errs, usage("a new repository needs a first commit, which --no-commit forbids", "leave out --create-repository or --no-commit"))
 	}
+	if drill := opts.Rehearsal; !drill.Enabled && (drill.Ref != "" || len(drill.Include) > 0) {
+		errs = append(errs, usage("--ref and --include are for a rehearsal", "add --rehearse, or leave them out; --branch names the branch of a real cluster"))
+	}
 	if opts.Timeout < 0 {
 		errs = append(errs, usage("--timeout is negative", "give a time such as 15m"))
 	}

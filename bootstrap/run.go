@@ -49,6 +49,8 @@ type run struct {
 	result  Result
 	unlock  func()
 	confirm func(ctx context.Context, cluster string, changes []Change) error
+	// rehearses lets the command write to a rehearsal's cluster.
+	rehearses bool
 }
 
 func newRun(opts RunOptions) *run {
@@ -57,6 +59,11 @@ func newRun(opts RunOptions) *run {
 
 // apply carries out a plan, unless this is a dry run or planning met refusals.
 func (r *run) apply(ctx context.Context, cluster *kube.Client, changes plan.Plan, refusals error) error {
+	if !r.rehearses {
+		if err := refusalOfMarked(ctx, cluster); err != nil {
+			return err
+		}
+	}
 	if r.DryRun {
 		r.result.Changes = append(r.result.Changes, changes.Writes()...)
 		return refusals

@@ -222,8 +222,12 @@ func (u *up) namespaces() []string {
 // planNamespaces creates those that are missing. One that exists is not
 // touched, so it keeps its labels and annotations.
 func (u *up) planNamespaces(ctx context.Context) (plan.Plan, error) {
+	return u.planNamedNamespaces(ctx, u.namespaces())
+}
+
+func (u *up) planNamedNamespaces(ctx context.Context, names []string) (plan.Plan, error) {
 	var changes plan.Plan
-	for _, name := range u.namespaces() {
+	for _, name := range names {
 		namespace := newObject("v1", report.Ref{Kind: kindNamespace, Name: name})
 		live, err := u.cluster.Get(ctx, "v1", kube.RefOf(namespace))
 		if err != nil {

@@ -37,13 +37,21 @@ type snapshot struct {
 	// keysFromCluster says that this machine has no key.
 	keysFromCluster bool
 
+	view        view
 	clusters    func() []string
 	looseSecret func(report.Ref) *tree.Object
 }
 
+// view takes the place of a clone, such as by another commit of it.
+type view func(context.Context, *gitops.Repository) (*gitops.Repository, error)
+
 // readSnapshot reads the cluster, the repository and the keys side by side.
 func readSnapshot(ctx context.Context, t target) (*snapshot, error) {
-	s := &snapshot{narrator: t.narrator, url: t.url, fluxURL: t.url, keys: t.keys.Key}
+	return readSnapshotThrough(ctx, t, nil)
+}
+
+func readSnapshotThrough(ctx context.Context, t target, view view) (*snapshot, error) {
+	s := &snapshot{view: view, narrator: t.narrator, url: t.url, fluxURL: t.url, keys: t.keys.Key}
 	readCluster := sync.OnceValue(func() error {
 		return s.task("Read the cluster", func() (_ string, err error) {
 			if s.cluster, err = t.cluster.connect(ctx, t.events); err != nil {
@@ -65,6 +73,9 @@ func readSnapshot(ctx context.Context, t target) (*snapshot, error) {
 				return "", err
 			}
 			head := cmp.Or(fmt.Sprintf("%.8s", s.repo.Head()), "no commit")
+			if s.view != nil {
+				return fmt.Sprintf("%s, commit %s, path %s", s.url, head, s.path), nil
+			}
 			return fmt.Sprintf("%s, %s at %s, path %s", s.url, s.repo.Branch(), head, s.path), nil
 		})
 	})
@@ -115,6 +126,9 @@ func (s *snapshot) clone(ctx context.Context, t target, held gitops.Auth) (err e
 	s.repo, s.auth, err = t.clone(ctx, held)
 	if t.options.Create && turnedDown(err) {
 		err = s.expectRepository(ctx, t, err)
+	}
+	if err == nil && s.view != nil {
+		s.repo, err = s.view(ctx, s.repo)
 	}
 	if err != nil {
 		return err

@@ -23,6 +23,9 @@ var errStale = errors.New("the repository, the cluster or the key file has chang
 // this one path: it keeps no state, and on a cluster that is ready at the
 // branch's head it writes nothing.
 func Up(ctx context.Context, opts UpOptions) (Result, error) {
+	if opts.Rehearsal.Enabled {
+		return rehearse(ctx, opts)
+	}
 	return execute(ctx, opts, job{plan: (*up).plan, wait: (*up).conclude})
 }
 
@@ -30,11 +33,15 @@ func Up(ctx context.Context, opts UpOptions) (Result, error) {
 type job struct {
 	plan func(*up, context.Context) (plan.Plan, error)
 	wait func(*up, context.Context) error
+	// view, if set, chooses what is read of the repository.
+	view view
+	// rehearses lets the job write to a rehearsal's cluster.
+	rehearses bool
 }
 
 func execute(ctx context.Context, opts UpOptions, job job) (Result, error) {
 	run := newRun(opts.RunOptions)
-	run.confirm = opts.Confirm
+	run.confirm, run.rehearses = opts.Confirm, job.rehearses
 	defer run.release()
 	ctx, cancel := context.WithTimeout(ctx, opts.timeout())
 	defer cancel()
@@ -47,7 +54,7 @@ func converge(ctx context.Context, opts UpOptions, run *run, job job) error {
 		return err
 	}
 	for attempt := 1; ; attempt++ {
-		found, err := readSnapshot(ctx, asked.target)
+		found, err := readSnapshotThrough(ctx, asked.target, job.view)
 		if err != nil {
 			return err
 		}
@@ -93,6 +100,8 @@ type up struct {
 	public map[string]bool
 	// clearing is set when the plan only clears the way for another attempt.
 	clearing bool
+	// keyed is set in a rehearsal, whose draft has placeholders: it has the real Secrets.
+	keyed *up
 	// netBirdSettled says that the NetBird options and git agree. Until then it
 	// is not known which server a key is for, and none is called.
 	netBirdSettled bool

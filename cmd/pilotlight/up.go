@@ -131,7 +131,7 @@ func (f *upFlags) read(cmd *cobra.Command, a *app) (bootstrap.UpOptions, error) 
 
 func (a *app) printOutcome(opts bootstrap.UpOptions, result bootstrap.Result, err error, took time.Duration) {
 	if result.Rehearsal != nil {
-		a.printRehearsal(*result.Rehearsal, took)
+		a.printRehearsal(*result.Rehearsal, err == nil, took)
 		return
 	}
 	done := "Nothing to change."

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -14,4 +15,35 @@ func addRehearsalFlags(flags *pflag.FlagSet, opts *bootstrap.RehearsalOptions) {
 	flags.StringSliceVar(&opts.Include, "include", nil, "an `object` that a rehearsal would hold and is to run, as KIND/NAMESPACE/NAME")
 }
 
-func (a *app) printRehearsal(bootstrap.Rehearsal, time.Duration) {}
+func (a *app) printRehearsal(rehearsal bootstrap.Rehearsal, passed bool, took time.Duration) {
+	var rows [][]string
+	list := func(label string, entries []bootstrap.Rehearsed) {
+		for _, entry := range entries {
+			row := []string{label, entry.String()}
+			if entry.Reason != "" {
+				row = append(row, entry.Reason)
+			}
+			rows = append(rows, row)
+		}
+	}
+	list("up", rehearsal.Up)
+	list("placeholder", rehearsal.Placeholders)
+	list("held", rehearsal.Held)
+	list("not proven", rehearsal.NotProven)
+	list("failed", rehearsal.Failed)
+	a.ui.Println("")
+	a.ui.Columns(rows)
+
+	verdict := "passed"
+	if !passed {
+		verdict = "failed"
+	}
+	a.ui.Println(fmt.Sprintf("\nThe rehearsal of %.8s %s after %s: %d up, %d held, %d not proven.", rehearsal.Commit, verdict,
+		took.Round(100*time.Millisecond), len(rehearsal.Up), len(rehearsal.Held), len(rehearsal.NotProven)))
+	switch files := len(rehearsal.Decrypted); {
+	case files == 1:
+		a.ui.Println("The age key opens 1 encrypted file.")
+	case files > 1:
+		a.ui.Println(fmt.Sprintf("The age key opens %d encrypted files.", files))
+	}
+}

@@ -152,14 +152,23 @@ func (s session) fetch(ctx context.Context, commit plumbing.Hash) (*snapshot, er
 	if commit.IsZero() {
 		return &snapshot{}, nil
 	}
+	all, err := s.download(ctx, packp.DepthCommits(1), commit)
+	if err != nil {
+		return nil, err
+	}
+	return newSnapshot(all, commit)
+}
+
+// download gets commits, with their history if depth is zero.
+func (s session) download(ctx context.Context, depth packp.DepthCommits, commits ...plumbing.Hash) (objects, error) {
 	req := packp.NewUploadPackRequest()
-	req.Wants = []plumbing.Hash{commit}
+	req.Wants = commits
 	// Azure DevOps insists on multi_ack, which changes nothing for a client
 	// that has no objects yet.
 	req.Capabilities = s.agree(capability.Shallow, capability.Sideband64k, capability.OFSDelta,
 		capability.NoProgress, capability.MultiACKDetailed)
 	if req.Capabilities.Supports(capability.Shallow) {
-		req.Depth = packp.DepthCommits(1)
+		req.Depth = depth
 	}
 	done := func(w io.Writer) error { return pktline.NewEncoder(w).EncodeString("done\n") }
 	if err := s.request(ctx, req.UploadRequest.Encode, done); err != nil {
@@ -173,5 +182,5 @@ func (s session) fetch(ctx context.Context, commit plumbing.Hash) (*snapshot, er
 	if err := packfile.UpdateObjectStorage(storage, demultiplex(answer, req.Capabilities, io.Discard)); err != nil {
 		return nil, err
 	}
-	return newSnapshot(storage.Objects, commit)
+	return storage.Objects, nil
 }

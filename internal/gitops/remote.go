@@ -13,6 +13,8 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp/capability"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp/sideband"
+
+	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
 const (
@@ -50,6 +52,8 @@ type remote struct {
 	url       URL
 	auth      Auth
 	transport transport
+	// readOnly bars the one service that takes a push.
+	readOnly bool
 }
 
 func newRemote(u URL, auth Auth) (_ *remote, err error) {
@@ -96,6 +100,9 @@ type session struct {
 // converse opens a service and hands it to talk, again if the failure may
 // pass. The error that it returns is worded for the user.
 func (r *remote) converse(ctx context.Context, svc service, talk func(session) error) error {
+	if r.readOnly && svc == receivePack {
+		return report.Errorf(report.Refused, "%s is open for reading only", r.url).WithHint("run the command without --rehearse")
+	}
 	err := retry(ctx, func() error {
 		opened, err := r.transport.open(ctx, svc)
 		if err != nil {

@@ -77,6 +77,9 @@ func (l *Lab) Program(name string) string {
 // the manifests of each Flux release.
 func (l *Lab) FluxManifests() string { return l.programs.fluxManifests() }
 
+// OperatorCRDs is the folder with the CRDs of the Flux Operator.
+func (l *Lab) OperatorCRDs() string { return l.programs.operatorCRDs() }
+
 // Wipe replaces the cluster with an empty one. Git, the registry and NetBird stay.
 func (l *Lab) Wipe() {
 	l.t.Helper()

@@ -18,6 +18,8 @@ type standing struct {
 	// retry is worth making once nothing else moves, and has to fail before
 	// the failure is final.
 	retry *request
+	// held says that a rehearsal keeps it, or all that it waits for, suspended.
+	held bool
 }
 
 func progressing(format string, args ...any) standing {
@@ -49,6 +51,8 @@ func (j *judgement) assess(ref report.Ref) standing {
 		return j.assessAbsent(ref)
 	case ref.Kind == kindDeployment:
 		return j.assessController(o)
+	case o.held != "":
+		return held(o.held)
 	case o.suspended && j.holdsHeadBack(o):
 		return failing(&failure{message: "it is suspended, so commit " + brief(j.opts.Revision) + " cannot be applied", hint: resume(ref)})
 	case o.suspended:
@@ -59,7 +63,7 @@ func (j *judgement) assess(ref report.Ref) standing {
 		return standing{health: report.Healthy, message: o.message}
 	}
 	for _, step := range []func(*object) (standing, bool){
-		j.awaitController, j.awaitSync, j.awaitSource, j.awaitDependencies, j.awaitChecks, j.awaitPods,
+		j.awaitController, j.awaitSchema, j.awaitHeld, j.awaitSync, j.awaitSource, j.awaitDependencies, j.awaitChecks, j.awaitPods,
 	} {
 		if s, found := step(o); found {
 			return s

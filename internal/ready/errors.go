@@ -12,6 +12,9 @@ import (
 // mostProblems keeps the first cause on the screen.
 const mostProblems = 5
 
+// Explain words causes as Wait does, for a caller that has set some aside.
+func Explain(causes []report.Cause) error { return notReady(causes) }
+
 // notReady gives one error for each of causes, in their order.
 func notReady(causes []report.Cause) error {
 	var errs []error

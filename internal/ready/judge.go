@@ -52,8 +52,10 @@ func judge(c cluster, opts Options, h *history, now time.Time) verdict {
 	j.findRoots()
 	j.growTree()
 	j.breakCycles()
+	j.spreadHolds()
 	j.decide()
 	j.describe()
+	j.markHeld()
 	return j.verdict
 }
 

@@ -22,6 +22,8 @@ type object struct {
 	reason, message string
 	since           time.Time
 	suspended       bool
+	// held is the reason for which a rehearsal has suspended it.
+	held string
 	// claimed is set once the controller has added its finalizer.
 	claimed bool
 	// requested is the latest request to reconcile, and handled the latest answered.
@@ -35,11 +37,17 @@ type object struct {
 	inventory    []report.Ref
 	hasInventory bool
 	checks       []report.Ref
+	// bystanders are the checks and dependencies of kinds that are not read.
+	bystanders []report.Ref
+	// waits says that it checks the health of all that it applies.
+	waits bool
 	// checking is set while health checks run, and after they have failed.
 	checking bool
 	// revision is that of a source's artifact, and built the revision of its
 	// own source that the object last used.
 	revision, built string
+	// attempted is the revision that a Kustomization last began to apply.
+	attempted string
 	// origin is the address and ref that a GitRepository follows.
 	origin string
 	// sync is the root Kustomization of a FluxInstance.

@@ -90,6 +90,9 @@ func parseFlux(o *object, u *unstructured.Unstructured) {
 	spec, status := f.part("spec"), f.part("status")
 	o.owner = appliedBy(u.GetLabels())
 	o.suspended = spec.flag("suspend") || strings.EqualFold(u.GetAnnotations()[operatorGroup+"/reconcile"], "disabled")
+	if o.suspended {
+		o.held = u.GetAnnotations()[HeldAnnotation]
+	}
 	o.requested, o.handled = u.GetAnnotations()[requestAnnotation], status.text("lastHandledReconcileAt")
 	o.claimed = len(u.GetFinalizers()) > 0
 	o.revision = status.text("artifact", "revision")
@@ -116,7 +119,7 @@ func parseFlux(o *object, u *unstructured.Unstructured) {
 	case kindChart:
 		o.built = status.text("observedSourceArtifactRevision")
 	case kindKustomization:
-		o.built = status.text("lastAppliedRevision")
+		o.built, o.attempted = status.text("lastAppliedRevision"), status.text("lastAttemptedRevision")
 	case kindRelease:
 		parseRelease(o, f)
 	}
@@ -159,6 +162,8 @@ func parseNeeds(o *object, spec fields) {
 	for _, dependency := range spec.list("dependsOn") {
 		if ref := dependency.ref(o.ref.Kind, namespace); isFlux(ref.Kind) && tracked(dependency.group(), ref.Kind) {
 			o.dependsOn = append(o.dependsOn, ref)
+		} else if bystander(dependency.group(), ref.Kind) {
+			o.bystanders = append(o.bystanders, ref)
 		}
 	}
 	for _, use := range slices.Concat(spec.list("valuesFrom"), spec.list("postBuild", "substituteFrom"), []fields{
@@ -172,11 +177,17 @@ func parseNeeds(o *object, spec fields) {
 }
 
 func parseApplied(o *object, f fields) {
-	o.hasInventory = f.part("status", "inventory") != nil
+	o.hasInventory, o.waits = f.part("status", "inventory") != nil, f.flag("spec", "wait")
 	for _, entry := range f.list("status", "inventory", "entries") {
 		// namespace_name_group_kind; none of the tracked kinds allows "_" in a name.
-		if id := strings.Split(entry.text("id"), "_"); len(id) == 4 && id[2] != "" && tracked(id[2], id[3]) {
-			o.inventory = append(o.inventory, report.Ref{Kind: id[3], Namespace: id[0], Name: id[1]})
+		id := strings.Split(entry.text("id"), "_")
+		if len(id) != 4 || id[2] == "" {
+			continue
+		}
+		if ref := (report.Ref{Kind: id[3], Namespace: id[0], Name: id[1]}); tracked(id[2], ref.Kind) {
+			o.inventory = append(o.inventory, ref)
+		} else if bystander(id[2], ref.Kind) && o.waits {
+			o.bystanders = append(o.bystanders, ref)
 		}
 	}
 	if o.ref.Kind != kindKustomization {
@@ -184,13 +195,15 @@ func parseApplied(o *object, f fields) {
 	}
 	running := strings.HasPrefix(o.message, "Running health checks") && o.state == working
 	o.checking = running || o.state == failed && o.reason == "HealthCheckFailed"
-	if f.flag("spec", "wait") {
+	if o.waits {
 		o.checks = o.inventory
 		return
 	}
 	for _, check := range f.list("spec", "healthChecks") {
 		if ref := check.ref("", ""); tracked(check.group(), ref.Kind) {
 			o.checks = append(o.checks, ref)
+		} else if bystander(check.group(), ref.Kind) {
+			o.bystanders = append(o.bystanders, ref)
 		}
 	}
 }

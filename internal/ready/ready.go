@@ -49,6 +49,9 @@ type Options struct {
 	Locate func(report.Ref) (file string)
 	// Predicted tells why an object is known to be unable to come up.
 	Predicted func(report.Ref) (reason string, ok bool)
+	// Held tells whether a rehearsal holds an object of a kind that is not
+	// watched, such as an ImagePolicy. What waits for one counts as held.
+	Held func(report.Ref) bool
 	// Events receives Snapshots, a few a second at most.
 	Events report.Sink
 }

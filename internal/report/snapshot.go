@@ -29,6 +29,8 @@ type Object struct {
 	Ready   bool   `json:"ready"`
 	Message string `json:"message"`
 	Health  Health `json:"state"`
+	// Held says that it is Suspended by a rehearsal, or waits for what is.
+	Held bool `json:"held,omitempty"`
 	// Parent is the object that applied this one. It is zero at the top.
 	Parent Ref `json:"parent,omitzero"`
 	// Since is when the object's Ready condition last changed.

@@ -1,0 +1,53 @@
+package rehearsal
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/pilotlight-sh/pilotlight/internal/report"
+	"github.com/pilotlight-sh/pilotlight/internal/tree"
+)
+
+// ParseIncluded reads the values of --include. A kind may be in any case.
+func ParseIncluded(values []string) ([]report.Ref, error) {
+	names := []string{kindSecret}
+	for _, k := range kinds {
+		if k.Name != kindAutomation {
+			names = append(names, k.Name)
+		}
+	}
+	var refs []report.Ref
+	var errs []error
+	for _, value := range values {
+		parts := strings.Split(strings.TrimSpace(value), "/")
+		switch i := slices.IndexFunc(names, func(name string) bool { return strings.EqualFold(name, parts[0]) }); {
+		case strings.TrimSpace(value) == "":
+		case len(parts) != 3 || slices.Contains(parts, ""):
+			errs = append(errs, report.Errorf(report.Usage, "--include %q does not name an object", value).
+				WithHint("give it as KIND/NAMESPACE/NAME, such as HelmRelease/apps/web"))
+		case strings.EqualFold(parts[0], kindAutomation):
+			errs = append(errs, report.Errorf(report.Usage, "--include cannot release an %s, which would push to git", kindAutomation).WithHint("leave it out"))
+		case i < 0:
+			errs = append(errs, report.Errorf(report.Usage, "--include %q: a rehearsal holds nothing of that kind", value).
+				WithHint("choose among %s", strings.Join(names, ", ")))
+		default:
+			refs = append(refs, report.Ref{Kind: names[i], Namespace: parts[1], Name: parts[2]})
+		}
+	}
+	slices.SortFunc(refs, func(a, b report.Ref) int { return strings.Compare(keyOf(a), keyOf(b)) })
+	return slices.Compact(refs), errors.Join(errs...)
+}
+
+// CheckIncluded refuses a release that the policy is known not to grant.
+func (r Rules) CheckIncluded(t *tree.Tree) error {
+	var errs []error
+	for _, object := range t.Objects() {
+		spec, _ := object.Object["spec"].(map[string]any)
+		if ref := object.Ref(); spec["kubeConfig"] != nil && slices.Contains(r.Included, ref) {
+			errs = append(errs, report.Errorf(report.Refused, "--include cannot release %s, which applies to another cluster", ref).
+				WithHint("leave it out, and rehearse that cluster's folder by itself with --path"))
+		}
+	}
+	return errors.Join(errs...)
+}

@@ -1,0 +1,122 @@
+package rehearsal
+
+import (
+	"context"
+	"encoding/json"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/pilotlight-sh/pilotlight/internal/kube"
+	"github.com/pilotlight-sh/pilotlight/internal/report"
+	"github.com/pilotlight-sh/pilotlight/internal/tree"
+)
+
+// State is what the policies have done to a cluster's objects.
+type State struct {
+	// Objects are all that could be held, and Reasons say why those are that are.
+	Objects []report.Ref
+	Reasons map[report.Ref]string
+}
+
+// ReadState asks the cluster, which also knows what charts and other
+// repositories have brought.
+func ReadState(ctx context.Context, cluster *kube.Client) (State, error) {
+	state := State{Reasons: map[report.Ref]string{}}
+	objects, err := holdable(ctx, cluster)
+	for _, object := range objects {
+		state.Objects = append(state.Objects, kube.RefOf(&object))
+		if reason := object.GetAnnotations()[heldAnnotation]; reason != "" {
+			state.Reasons[kube.RefOf(&object)] = reason
+		}
+	}
+	return state, err
+}
+
+// Holds answers for the kinds that the wait does not watch.
+func (r Rules) Holds(t *tree.Tree) func(report.Ref) bool {
+	return func(ref report.Ref) bool {
+		if provider := t.Find(tree.OperatorGroup, kindInputs, ref.Namespace, ref.Name); provider != nil && provider.Ref() == ref {
+			if kind, _, _ := unstructured.NestedString(provider.Object, "spec", "type"); kind == "Static" {
+				return provider.GetAnnotations()[holdAnnotation] == "hold" && !slices.Contains(r.Included, ref)
+			}
+		}
+		return !slices.Contains(r.Included, ref)
+	}
+}
+
+var crashingPod = regexp.MustCompile(`^Pod ([^/ ]+)/(\S+) keeps crashing`)
+
+// Excuse says why a failure is the rehearsal's own doing, or gives "". It takes
+// evidence: to use a Secret excuses no missing CRD, image or folder.
+func (r Rules) Excuse(t *tree.Tree, cause report.Cause) string {
+	var object *tree.Object
+	if i := slices.IndexFunc(kinds, func(k kind) bool { return k.Name == cause.Kind }); i >= 0 {
+		object = t.Find(kinds[i].Group, cause.Kind, cause.Namespace, cause.Name)
+	}
+	i := slices.IndexFunc(t.Kustomizations, func(k *tree.Kustomization) bool { return k.Ref == cause.Ref })
+	pod := crashingPod.FindStringSubmatch(cause.Message)
+	switch {
+	case cause.Health != report.Failing:
+	case strings.Contains(cause.Message, podRefusal):
+		return "its Pods ask for a credential of Flux"
+	case MentionsPlaceholder(cause.Message):
+		return "it fails on a placeholder"
+	case cause.Kind == kindKustomization && (i < 0 || t.Kustomizations[i].Incomplete) && strings.Contains(cause.Message, "illegal base64"):
+		return "it has ciphertext that pilotlight cannot see in this repository"
+	case cause.Kind == kindRelease && object != nil && valuesFault.MatchString(cause.Message) && r.takesValuesFromPlaceholder(object):
+		return "its values are placeholders"
+	case pod == nil:
+	case cause.Kind == kindRelease && object != nil && r.usesPlaceholder(object.Object["spec"], object.GetNamespace(), pod[1]),
+		i >= 0 && slices.ContainsFunc(t.Kustomizations[i].Objects, func(workload *tree.Object) bool {
+			return workload.GetNamespace() == pod[1] && strings.HasPrefix(pod[2], workload.GetName()) && r.usesPlaceholder(workload.Object["spec"], pod[1])
+		}):
+		return "its Pods crash, and have placeholders for their secrets"
+	}
+	return ""
+}
+
+// valuesFault matches what Helm says of values that are missing or misshapen.
+var valuesFault = regexp.MustCompile(`execution error at|nil pointer evaluating|values don't meet the specifications|could not resolve Secret chart values.*unmarshal`)
+
+func (r Rules) takesValuesFromPlaceholder(release *tree.Object) bool {
+	spec, _ := release.Object["spec"].(map[string]any)
+	return release.Encrypted || r.usesPlaceholder(spec["valuesFrom"], release.GetNamespace())
+}
+
+// usesPlaceholder reports whether a part of an object has a placeholder, or the
+// name of a Secret that has them. A chart may take that name under any key.
+func (r Rules) usesPlaceholder(fields any, namespaces ...string) bool {
+	spec, _ := json.Marshal(fields) // It came from JSON.
+	return MentionsPlaceholder(string(spec)) || slices.ContainsFunc(r.Replaced(), func(secret report.Ref) bool {
+		return slices.Contains(namespaces, secret.Namespace) && strings.Contains(string(spec), strconv.Quote(secret.Name))
+	})
+}
+
+// Withheld finds the held Kustomization that would have applied what a cause misses.
+func Withheld(t *tree.Tree, cause report.Cause, isHeld func(report.Ref) bool) (report.Ref, bool) {
+	for _, object := range t.Objects() {
+		if !misses(cause.Message, object) {
+			continue
+		}
+		for k := object.Owner; k != nil && k != t.Root; k = k.Parent {
+			if k.Ref != cause.Ref && isHeld(k.Ref) {
+				return k.Ref, true
+			}
+		}
+	}
+	return report.Ref{}, false
+}
+
+func misses(message string, object *tree.Object) bool {
+	lower, name := strings.ToLower(object.GetKind()), strconv.Quote(object.GetName())
+	signs := []string{object.Ref().String() + ", which does not exist", lower + " " + name + " not found", lower + "s " + name + " not found"}
+	if object.GetKind() == "CustomResourceDefinition" {
+		_, defined := kube.KindOf(object.Unstructured)
+		signs = append(signs, "no matches for kind "+strconv.Quote(defined))
+	}
+	return slices.ContainsFunc(signs, func(sign string) bool { return strings.Contains(message, sign) })
+}
