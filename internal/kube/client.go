@@ -7,7 +7,9 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io/fs"
 	"net/http"
+	"os"
 	"sync"
 
 	"github.com/Masterminds/semver/v3"
@@ -42,11 +44,11 @@ type Config struct {
 
 // Client is a connection to one cluster. It is safe for concurrent use.
 type Client struct {
-	context string
-	config  *rest.Config
-	version *semver.Version
-	api     client.WithWatch
-	events  report.Sink
+	kubeconfig
+	version  *semver.Version
+	greeting greeting
+	api      client.WithWatch
+	events   report.Sink
 
 	discovered func() ([]*metav1.APIResourceList, error)
 }
@@ -61,11 +63,17 @@ var silenceLibraries = sync.OnceFunc(func() {
 // that cannot be reached fails at once; one that has answered is from then on
 // given time to come back. The Client outlives ctx.
 func Connect(ctx context.Context, cfg Config) (*Client, error) {
+	return connect(ctx, cfg, os.DirFS("/"))
+}
+
+// connect looks for k3s on machine, to explain a server that does not answer.
+func connect(ctx context.Context, cfg Config, machine fs.FS) (*Client, error) {
 	silenceLibraries()
-	config, name, err := loadKubeconfig(cfg, k3sKubeconfig)
+	loaded, err := loadKubeconfig(cfg, K3sKubeconfig)
 	if err != nil {
 		return nil, err
 	}
+	config := loaded.config
 	config.UserAgent = cfg.UserAgent
 	if config.UserAgent == "" {
 		config.UserAgent = "pilotlight"
@@ -74,15 +82,15 @@ func Connect(ctx context.Context, cfg Config) (*Client, error) {
 	config.WarningHandlerWithContext = debugWarnings(cfg.Events)
 	config.Wrap(newRetrier(cfg.Events).wrap)
 
-	c := &Client{context: name, config: config, events: cfg.Events}
+	c := &Client{kubeconfig: loaded, events: cfg.Events}
 	c.discovered = sync.OnceValues(c.discover)
 	httpClient, err := rest.HTTPClientFor(config)
 	if err != nil {
-		return nil, report.Errorf(report.Usage, "cannot use the credentials of context %q: %w", name, err).
+		return nil, report.Errorf(report.Usage, "cannot use the credentials of context %q: %w", c.context, err).
 			WithHint("%s", copyKubeconfigHint)
 	}
-	if c.version, err = serverVersion(ctx, config, httpClient); err != nil {
-		return nil, c.explainFirstContact(ctx, err)
+	if c.version, err = serverVersion(ctx, config, c.greeting.noting(httpClient)); err != nil {
+		return nil, c.explainFirstContact(ctx, err, machine)
 	}
 	if c.api, err = client.NewWithWatch(config, client.Options{HTTPClient: httpClient}); err != nil {
 		return nil, fmt.Errorf("cannot make a client for %s: %w", c.Server(), err)

@@ -16,6 +16,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"testing/fstest"
 	"time"
 
 	"github.com/pilotlight-sh/pilotlight/internal/report"
@@ -57,10 +58,15 @@ func tlsServer(t *testing.T, status int, body string, edit func(*x509.Certificat
 
 func connectTo(t *testing.T, server, trusted *httptest.Server) (*Client, error) {
 	t.Helper()
+	return connect(t.Context(), Config{Kubeconfig: kubeconfigOf(t, server, trusted, "token: hunter2")}, fstest.MapFS{})
+}
+
+func kubeconfigOf(t *testing.T, server, trusted *httptest.Server, user string) string {
+	t.Helper()
 	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: trusted.Certificate().Raw})
 	text := strings.Replace(kubeconfigFor("pi"), `"https://pi.example.com:6443"`,
 		fmt.Sprintf("%q, certificate-authority-data: %s", server.URL, base64.StdEncoding.EncodeToString(ca)), 1)
-	return Connect(t.Context(), Config{Kubeconfig: writeFile(t, filepath.Join(t.TempDir(), "config"), text)})
+	return writeFile(t, filepath.Join(t.TempDir(), "pi.yaml"), strings.Replace(text, "token: hunter2", user, 1))
 }
 
 func TestConnectDropsTheDistributionsSuffix(t *testing.T) {
@@ -90,7 +96,7 @@ func TestConnectExplainsFailures(t *testing.T) {
 			report.Refused, []string{"has expired", stamp(past), "restart k3s"}},
 		"address not in the certificate": {200, func(c *x509.Certificate) { c.IPAddresses, c.DNSNames = nil, []string{"pi.example.com"} },
 			report.Refused, []string{"pi.example.com", "--tls-san 127.0.0.1"}},
-		"unauthorized":      {401, nil, report.Refused, []string{"does not accept the credentials", k3sKubeconfig}},
+		"unauthorized":      {401, nil, report.Refused, []string{"does not accept the credentials", K3sKubeconfig}},
 		"some web page":     {200, nil, report.Failed, []string{"not that of a Kubernetes API server"}},
 		"some other server": {404, nil, report.Failed, []string{"not that of a Kubernetes API server"}},
 	} {
@@ -103,12 +109,34 @@ func TestConnectExplainsFailures(t *testing.T) {
 
 	t.Run("kubeconfig of the cluster before the rebuild", func(t *testing.T) {
 		_, err := connectTo(t, tlsServer(t, 200, "", nil), tlsServer(t, 200, "", nil))
-		wantProblem(t, err, report.Refused, "not signed by the authority", "new certificates")
+		wantProblem(t, err, report.Refused, "not signed by the authority", "new certificates", "another cluster may be answering")
 	})
 	t.Run("copied kubeconfig that still says 127.0.0.1", func(t *testing.T) {
 		server := tlsServer(t, 200, "", nil)
 		server.Close()
 		_, err := connectTo(t, server, server)
-		wantProblem(t, err, report.Failed, "cannot reach", "connection refused", "replace 127.0.0.1")
+		wantProblem(t, err, report.Failed, "points at this machine", "connection refused", "pi.yaml was copied", "replace 127.0.0.1")
+	})
+	t.Run("k3s that is down, on the server itself", func(t *testing.T) {
+		server := tlsServer(t, 200, "", nil)
+		server.Close()
+		_, err := connect(t.Context(), Config{Kubeconfig: kubeconfigOf(t, server, server, "token: hunter2")}, fstest.MapFS{"etc/systemd/system/k3s.service": {}})
+		if text := wantProblem(t, err, report.Failed, "k3s is installed on this machine", "pilotlight doctor"); strings.Contains(text, "copied") {
+			t.Errorf("blames the kubeconfig:\n%s", text)
+		}
+	})
+	t.Run("copy whose client certificate has expired", func(t *testing.T) {
+		pair := tlsServer(t, 200, "", func(c *x509.Certificate) { c.NotAfter = past }).TLS.Certificates[0]
+		key, err := x509.MarshalPKCS8PrivateKey(pair.PrivateKey)
+		if err != nil {
+			t.Fatal(err)
+		}
+		encode := func(kind string, der []byte) string {
+			return base64.StdEncoding.EncodeToString(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}))
+		}
+		user := "client-certificate-data: " + encode("CERTIFICATE", pair.Certificate[0]) + ", client-key-data: " + encode("PRIVATE KEY", key)
+		server := tlsServer(t, http.StatusUnauthorized, "", nil)
+		_, err = Connect(t.Context(), Config{Kubeconfig: kubeconfigOf(t, server, server, user)})
+		wantProblem(t, err, report.Refused, "client certificate", stamp(past), "time there", K3sKubeconfig)
 	})
 }

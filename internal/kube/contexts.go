@@ -10,7 +10,7 @@ import (
 // Contexts lists the contexts of the kubeconfig that Connect would read, and
 // names the current one. It contacts no cluster.
 func Contexts(kubeconfig string) (names []string, current string, err error) {
-	files, err := findKubeconfig(Config{Kubeconfig: kubeconfig}, k3sKubeconfig)
+	files, err := findKubeconfig(Config{Kubeconfig: kubeconfig}, K3sKubeconfig)
 	if err != nil {
 		return nil, "", err
 	}

@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net"
 	"net/http"
 	"net/url"
@@ -20,19 +21,23 @@ import (
 var errNotKubernetes = errors.New("its answer is not that of a Kubernetes API server")
 
 // explainFirstContact names the usual reasons why a kubeconfig does not work.
-func (c *Client) explainFirstContact(ctx context.Context, err error) error {
+func (c *Client) explainFirstContact(ctx context.Context, err error, machine fs.FS) error {
 	if ctx.Err() != nil {
 		return fmt.Errorf("stopped while contacting the cluster at %s: %w", c.Server(), context.Cause(ctx))
 	}
 	if explained, ok := errors.AsType[*report.Error](err); ok {
 		return explained
 	}
+	// k3s writes 127.0.0.1 into its kubeconfig, which is right only on the server.
+	mayBeCopied := isLoopback(c.Server()) && !K3sInstalled(machine)
 	if problem := c.explainCertificate(err); problem != nil {
+		if _, stranger := errors.AsType[x509.UnknownAuthorityError](err); stranger && mayBeCopied {
+			problem.WithDetails(c.serverFile + " points at this machine, where k3s is not installed: another cluster may be answering")
+		}
 		return problem
 	}
 	if apierrors.IsUnauthorized(err) || apierrors.IsForbidden(err) {
-		return report.Errorf(report.Refused, "the cluster at %s does not accept the credentials of context %q", c.Server(), c.context).
-			WithHint("%s", copyKubeconfigHint)
+		return c.explainRejection()
 	}
 	if apierrors.IsNotFound(err) || apierrors.IsBadRequest(err) {
 		err = errNotKubernetes
@@ -40,14 +45,32 @@ func (c *Client) explainFirstContact(ctx context.Context, err error) error {
 	if request, ok := errors.AsType[*url.Error](err); ok {
 		err = request.Err
 	}
-	problem := report.Errorf(report.Failed, "cannot reach the cluster at %s (context %q): %w", c.Server(), c.context, err)
-	if isLoopback(c.Server()) {
-		return problem.WithHint("if this kubeconfig was copied from the server, replace 127.0.0.1 in it with the server's address; on the server itself, see `systemctl status k3s`")
+	unreachable := func(why error) *report.Error {
+		return report.Errorf(report.Failed, "cannot reach the cluster at %s (context %q): %w", c.Server(), c.context, why)
 	}
-	return problem.WithHint("check that the server is on, that this address is still its own, and that k3s runs there: `systemctl status k3s`")
+	switch _, nothingListens := errors.AsType[*net.OpError](err); {
+	case nothingListens && mayBeCopied:
+		return unreachable(errors.New("the kubeconfig points at this machine, where k3s is not installed")).WithDetails(err.Error()).
+			WithHint("if %s was copied from the server, replace 127.0.0.1 in it with the server's address; if it is for a local cluster or a tunnel, start that", c.serverFile)
+	case nothingListens && isLoopback(c.Server()):
+		return unreachable(errors.New("k3s is installed on this machine, but does not answer")).WithDetails(err.Error()).
+			WithHint("start it with `sudo systemctl start k3s`; if it stops again, `journalctl -u k3s` and `pilotlight doctor` say why")
+	}
+	return unreachable(err).WithHint("check that the server is on, that this address is still its own, and that k3s runs there: `systemctl status k3s`")
 }
 
-func (c *Client) explainCertificate(err error) error {
+// explainRejection looks at the client's certificate, since the server never says why.
+func (c *Client) explainRejection() error {
+	if own := c.greeting.outOfDate(c.Certificates().Client); own != nil {
+		return report.Errorf(report.Refused, "the client certificate of context %q is not valid at the cluster's time", c.context).
+			WithDetails("valid:      "+stamp(own.NotBefore)+" to "+stamp(own.NotAfter), "time there: "+stamp(c.greeting.date)).
+			WithHint("if that time is wrong, turn on time sync on the server (`timedatectl set-ntp true`); if it is right, restart k3s and copy %s again", K3sKubeconfig)
+	}
+	return report.Errorf(report.Refused, "the cluster at %s does not accept the credentials of context %q", c.Server(), c.context).
+		WithHint("%s", copyKubeconfigHint)
+}
+
+func (c *Client) explainCertificate(err error) *report.Error {
 	if wrong, ok := errors.AsType[x509.HostnameError](err); ok {
 		names := slices.Clone(wrong.Certificate.DNSNames)
 		for _, ip := range wrong.Certificate.IPAddresses {
@@ -55,7 +78,7 @@ func (c *Client) explainCertificate(err error) error {
 		}
 		return report.Errorf(report.Refused, "the certificate of the cluster at %s does not name %s", c.Server(), wrong.Host).
 			WithDetails("it names: "+strings.Join(names, ", ")).
-			WithHint("use one of those in the kubeconfig, or restart k3s with --tls-san %s", wrong.Host)
+			WithHint("use one of those in %[1]s; or add `tls-san: [%[2]q]` to /etc/rancher/k3s/config.yaml on the server (the flag is --tls-san %[2]s) and restart k3s", c.serverFile, wrong.Host)
 	}
 	if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.Expired {
 		now := time.Now()

@@ -15,25 +15,32 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
-const (
-	k3sKubeconfig      = "/etc/rancher/k3s/k3s.yaml"
-	copyKubeconfigHint = "copy " + k3sKubeconfig + " from the server again and set its address in it: every new k3s installation has new certificates"
-)
+const copyKubeconfigHint = "copy " + K3sKubeconfig + " from the server again and set its address in it: every new k3s installation has new certificates"
 
-// loadKubeconfig returns the settings and the name of the chosen context.
-// Unlike kubectl, it never falls back to localhost:8080.
-func loadKubeconfig(cfg Config, k3sFile string) (*rest.Config, string, error) {
+// ErrNoKubeconfig says that none was named, and none is in the usual places.
+var ErrNoKubeconfig = errors.New("found no kubeconfig")
+
+// kubeconfig is the chosen context.
+type kubeconfig struct {
+	context string
+	config  *rest.Config
+	// serverFile is the file that has the server's address.
+	serverFile string
+}
+
+// loadKubeconfig, unlike kubectl, never falls back to localhost:8080.
+func loadKubeconfig(cfg Config, k3sFile string) (kubeconfig, error) {
 	files, err := findKubeconfig(cfg, k3sFile)
 	if err != nil {
-		return nil, "", err
+		return kubeconfig{}, err
 	}
 	where := strings.Join(files, ", ")
 	rules := &clientcmd.ClientConfigLoadingRules{Precedence: files}
 	merged, err := rules.Load()
 	if err != nil {
 		// The parser's own words may quote a key or a token.
-		return nil, "", report.Errorf(report.Usage, "%s is not a valid kubeconfig", where).
-			WithHint("copy %s from the server again, whole and unchanged but for its address", k3sKubeconfig)
+		return kubeconfig{}, report.Errorf(report.Usage, "%s is not a valid kubeconfig", where).
+			WithHint("copy %s from the server again, whole and unchanged but for its address", K3sKubeconfig)
 	}
 
 	name := cfg.Context
@@ -41,23 +48,23 @@ func loadKubeconfig(cfg Config, k3sFile string) (*rest.Config, string, error) {
 		name = merged.CurrentContext
 	}
 	if merged.Contexts[name] == nil {
-		return nil, "", unknownContext(where, name, slices.Sorted(maps.Keys(merged.Contexts)))
+		return kubeconfig{}, unknownContext(where, name, slices.Sorted(maps.Keys(merged.Contexts)))
 	}
 	config, err := clientcmd.NewNonInteractiveClientConfig(*merged, name, &clientcmd.ConfigOverrides{}, rules).ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		err = errors.New("it names no server")
 	}
 	if err != nil {
-		return nil, "", report.Errorf(report.Usage, "cannot use context %q of %s: %w", name, where, err).
+		return kubeconfig{}, report.Errorf(report.Usage, "cannot use context %q of %s: %w", name, where, err).
 			WithHint("mend the kubeconfig, or choose another context with --context")
 	}
-	return config, name, nil
+	return kubeconfig{context: name, config: config, serverFile: merged.Clusters[merged.Contexts[name].Cluster].LocationOfOrigin}, nil
 }
 
 func unknownContext(where, name string, known []string) error {
 	if len(known) == 0 {
 		return report.Errorf(report.Usage, "%s has no contexts", where).
-			WithHint("pass a copy of the server's %s with --kubeconfig", k3sKubeconfig)
+			WithHint("pass a copy of the server's %s with --kubeconfig", K3sKubeconfig)
 	}
 	problem := report.Errorf(report.Usage, "%s has no context %q", where, name)
 	if name == "" {
@@ -86,9 +93,9 @@ func findKubeconfig(cfg Config, k3sFile string) ([]string, error) {
 		return nil, err
 	}
 	if len(files) == 0 {
-		return nil, report.Errorf(report.Usage, "found no kubeconfig").
+		return nil, report.Errorf(report.Usage, "%w", ErrNoKubeconfig).
 			WithDetails("looked at: --kubeconfig, KUBECONFIG, ~/.kube/config, "+k3sFile).
-			WithHint("run pilotlight on the k3s server, or pass a copy of its %s with --kubeconfig", k3sKubeconfig)
+			WithHint("run pilotlight on the k3s server, or pass a copy of its %s with --kubeconfig", K3sKubeconfig)
 	}
 	cfg.Events.Send(report.Message{Level: report.Info, Text: "using k3s's kubeconfig " + k3sFile})
 	return files, nil
@@ -119,10 +126,13 @@ func readable(paths ...string) ([]string, error) {
 }
 
 func unreadable(path string, err error) error {
-	if errors.Is(err, fs.ErrPermission) {
-		return report.Errorf(report.Usage, "this user may not read the kubeconfig %s", path).
-			WithHint(`run pilotlight with sudo, or use a private copy: mkdir -p ~/.kube && sudo install -m 600 -o "$USER" %s ~/.kube/config`, path)
+	if !errors.Is(err, fs.ErrPermission) {
+		return report.Errorf(report.Usage, "cannot read the kubeconfig: %w", err).
+			WithHint("pass the path of a kubeconfig file with --kubeconfig")
 	}
-	return report.Errorf(report.Usage, "cannot read the kubeconfig: %w", err).
-		WithHint("pass the path of a kubeconfig file with --kubeconfig")
+	problem := report.Errorf(report.Usage, "this user may not read the kubeconfig %s", path)
+	if strings.HasSuffix(path, K3sKubeconfig) {
+		return problem.WithHint("%s", PrivateCopyHint)
+	}
+	return problem.WithHint(`run pilotlight with sudo; or, if this is your copy, make it yours: sudo chown "$USER" %q`, path)
 }

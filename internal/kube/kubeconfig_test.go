@@ -2,7 +2,6 @@ package kube
 
 import (
 	"fmt"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -65,16 +64,16 @@ func TestKubeconfigPrecedence(t *testing.T) {
 	cfg := Config{Events: func(e report.Event) { said = append(said, e.(report.Message).Text) }}
 	want := func(name string) {
 		t.Helper()
-		config, context, err := loadKubeconfig(cfg, k3s)
+		got, err := loadKubeconfig(cfg, k3s)
 		if err != nil {
 			t.Fatal(err)
 		}
-		if context != name || config.Host != "https://"+name+".example.com:6443" {
-			t.Errorf("got context %s at %s, want %s", context, config.Host, name)
+		if got.context != name || got.config.Host != "https://"+name+".example.com:6443" {
+			t.Errorf("got context %s at %s, want %s", got.context, got.config.Host, name)
 		}
 	}
 
-	_, _, err := loadKubeconfig(cfg, k3s)
+	_, err := loadKubeconfig(cfg, k3s)
 	wantProblem(t, err, report.Usage, "found no kubeconfig", "--kubeconfig")
 
 	writeFile(t, k3s, kubeconfigFor("k3s"))
@@ -83,7 +82,7 @@ func TestKubeconfigPrecedence(t *testing.T) {
 	want("home")
 
 	t.Setenv("KUBECONFIG", filepath.Join(dir, "gone"))
-	_, _, err = loadKubeconfig(cfg, k3s)
+	_, err = loadKubeconfig(cfg, k3s)
 	wantProblem(t, err, report.Usage, "does not exist", "KUBECONFIG")
 
 	t.Setenv("KUBECONFIG", strings.Join([]string{filepath.Join(dir, "gone"), writeFile(t, filepath.Join(dir, "env"), kubeconfigFor("env")), k3s}, string(os.PathListSeparator)))
@@ -91,7 +90,7 @@ func TestKubeconfigPrecedence(t *testing.T) {
 	cfg.Context = "k3s"
 	want("k3s")
 	cfg.Context = "typo"
-	_, _, err = loadKubeconfig(cfg, k3s)
+	_, err = loadKubeconfig(cfg, k3s)
 	wantProblem(t, err, report.Usage, `no context "typo"`, "contexts: env, k3s")
 
 	asSavedOnWindows := "\ufeff" + strings.ReplaceAll(kubeconfigFor("flag"), "\n", "\r\n")
@@ -111,15 +110,9 @@ func TestUnusableKubeconfig(t *testing.T) {
 		strings.Replace(kubeconfigFor("a"), "current-context: a", "", 1):   "no current context",
 		strings.Replace(kubeconfigFor("a"), "cluster: a", "cluster: b", 1): "cannot use context",
 	} {
-		_, _, err := loadKubeconfig(Config{Kubeconfig: writeFile(t, filepath.Join(t.TempDir(), "config"), text)}, "")
+		_, err := loadKubeconfig(Config{Kubeconfig: writeFile(t, filepath.Join(t.TempDir(), "config"), text)}, "")
 		wantProblem(t, err, report.Usage, want)
 	}
-	_, _, err := loadKubeconfig(Config{Kubeconfig: t.TempDir()}, "")
+	_, err := loadKubeconfig(Config{Kubeconfig: t.TempDir()}, "")
 	wantProblem(t, err, report.Usage, "is a directory")
-
-	// Root reads any file, so the refusal cannot be arranged on disk.
-	text := wantProblem(t, unreadable(k3sKubeconfig, fs.ErrPermission), report.Usage, "sudo", "-m 600")
-	if strings.Contains(text, "644") {
-		t.Errorf("suggests a world-readable kubeconfig:\n%s", text)
-	}
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
-const adminHint = "use the kubeconfig that k3s wrote, " + k3sKubeconfig + ", or another whose user is bound to cluster-admin"
+const adminHint = "use the kubeconfig that k3s wrote, " + K3sKubeconfig + ", or another whose user is bound to cluster-admin"
 
 // absent says whether err means that there is no such object or kind.
 func absent(err error) bool { return apierrors.IsNotFound(err) || meta.IsNoMatchError(err) }

@@ -52,6 +52,9 @@ func newRetrier(events report.Sink) *retrier {
 	}
 }
 
+// noRetry marks the context of a request whose failure is itself the answer.
+type noRetry struct{}
+
 type roundTripper func(*http.Request) (*http.Response, error)
 
 func (f roundTripper) RoundTrip(req *http.Request) (*http.Response, error) { return f(req) }
@@ -66,7 +69,7 @@ func (r *retrier) do(next http.RoundTripper, req *http.Request) (*http.Response,
 	for pause := 50 * time.Millisecond; ; pause = min(2*pause, 2*time.Second) {
 		resp, err := r.attempt(next, req)
 		patience := r.patience(resp, err)
-		if patience == 0 || !replayable || ctx.Err() != nil {
+		if patience == 0 || !replayable || ctx.Value(noRetry{}) != nil || ctx.Err() != nil {
 			return resp, err
 		}
 		if time.Since(start) >= patience {

@@ -2,7 +2,9 @@ package kube
 
 import (
 	"context"
+	"regexp"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -27,4 +29,17 @@ func (c *Client) Objection(ctx context.Context, obj *unstructured.Unstructured) 
 		return withoutValues(err)
 	}
 	return err
+}
+
+var silentWebhook = regexp.MustCompile(webhookDown + ` "([^"]+)": (.*)`)
+
+// SilentWebhook has the API server admit pod in a dry run, and names the webhook
+// that it could not call, if any, with the reason.
+func (c *Client) SilentWebhook(ctx context.Context, pod *corev1.Pod) (name, reason string) {
+	if err := c.api.Create(context.WithValue(ctx, noRetry{}, true), pod, client.DryRunAll); err != nil {
+		if match := silentWebhook.FindStringSubmatch(err.Error()); match != nil {
+			return match[1], match[2]
+		}
+	}
+	return "", ""
 }
