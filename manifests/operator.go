@@ -19,7 +19,8 @@ type Operator struct {
 	Namespace   string
 	ReleaseName string
 	Chart       Chart
-	// Values are the chart's. Nil turns off the web page, which has no login.
+	// Values are the chart's. Nil turns off the web page, which has no login, and
+	// keeps the operator off 32-bit nodes.
 	Values map[string]any
 	// ServiceAccount is what helm-controller acts as; a multitenant Flux needs one.
 	ServiceAccount string
@@ -33,13 +34,11 @@ func (o Operator) Render() ([]byte, error) {
 	o.ReleaseName = cmp.Or(o.ReleaseName, "flux-operator")
 	o.Chart.URL = cmp.Or(o.Chart.URL, DefaultOperatorChart)
 	o.Chart.Version = cmp.Or(o.Chart.Version, versions.Operator)
-	if o.Values == nil {
-		o.Values = map[string]any{"web": map[string]any{"enabled": false}}
-	}
 	return render("flux-system/flux-operator.yaml", struct {
 		Operator
 		OCIRepositoryAPI string
-	}{o, ociRepositoryAPI(o.FluxVersion)})
+		DefaultValues    bool
+	}{o, ociRepositoryAPI(o.FluxVersion), o.Values == nil})
 }
 
 func ociRepositoryAPI(flux string) string {

@@ -39,7 +39,19 @@ spec:
   upgrade:
     remediation:
       retries: 3
-{{- if .Values }}
+{{- if .DefaultValues }}
+  values:
+    # The operator has no image for a 32-bit node.
+    affinity:
+      nodeAffinity:
+        requiredDuringSchedulingIgnoredDuringExecution:
+          nodeSelectorTerms:
+            - matchExpressions:
+                - {key: kubernetes.io/os, operator: In, values: [linux]}
+                - {key: kubernetes.io/arch, operator: In, values: [amd64, arm64]}
+    web:
+      enabled: false
+{{- else if .Values }}
   values:
 {{ nested 4 .Values }}
 {{- end }}

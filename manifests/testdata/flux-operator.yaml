@@ -37,5 +37,13 @@ spec:
     remediation:
       retries: 3
   values:
+    # The operator has no image for a 32-bit node.
+    affinity:
+      nodeAffinity:
+        requiredDuringSchedulingIgnoredDuringExecution:
+          nodeSelectorTerms:
+            - matchExpressions:
+                - {key: kubernetes.io/os, operator: In, values: [linux]}
+                - {key: kubernetes.io/arch, operator: In, values: [amd64, arm64]}
     web:
       enabled: false

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"runtime"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -48,7 +49,7 @@ func (r *Runner) registerNode(ctx context.Context) error {
 	return err
 }
 
-// schedule binds the pod to the first Node that its nodeSelector matches.
+// schedule binds the pod to the first Node that its nodeSelector and affinity allow.
 func (p *pod) schedule(ctx context.Context) error {
 	if p.Spec.NodeName != "" {
 		return nil
@@ -58,7 +59,7 @@ func (p *pod) schedule(ctx context.Context) error {
 		return err
 	}
 	for _, node := range nodes.Items {
-		if !labels.SelectorFromSet(p.Spec.NodeSelector).Matches(labels.Set(node.Labels)) {
+		if !labels.SelectorFromSet(p.Spec.NodeSelector).Matches(labels.Set(node.Labels)) || !p.hasAffinityFor(node) {
 			continue
 		}
 		err := p.runner.core.Pods(p.Namespace).Bind(ctx, &corev1.Binding{
@@ -74,4 +75,22 @@ func (p *pod) schedule(ctx context.Context) error {
 	}
 	message := fmt.Sprintf("0/%[1]d nodes are available: %[1]d node(s) didn't match Pod's node affinity/selector.", len(nodes.Items))
 	return &obstacle{reason: corev1.PodReasonUnschedulable, message: message, eventReason: "FailedScheduling", eventMessage: message}
+}
+
+// hasAffinityFor knows required node affinity by labels, and nothing else.
+func (p *pod) hasAffinityFor(node corev1.Node) bool {
+	affinity := p.Spec.Affinity
+	if affinity == nil || affinity.NodeAffinity == nil || affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution == nil {
+		return true
+	}
+	return slices.ContainsFunc(affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms, func(term corev1.NodeSelectorTerm) bool {
+		var wanted metav1.LabelSelector
+		for _, each := range term.MatchExpressions {
+			wanted.MatchExpressions = append(wanted.MatchExpressions, metav1.LabelSelectorRequirement{
+				Key: each.Key, Operator: metav1.LabelSelectorOperator(each.Operator), Values: each.Values,
+			})
+		}
+		selector, err := metav1.LabelSelectorAsSelector(&wanted)
+		return err == nil && selector.Matches(labels.Set(node.Labels))
+	})
 }
