@@ -107,6 +107,8 @@ var symptoms = []symptom{
 	{words: words(`" is invalid: |not declared in schema`), hint: "the API server refuses this object: correct it in git"},
 	{words: words(`dial tcp|connection re(set|fused)|i/o timeout|TLS handshake timeout|\bEOF\b|too ?many ?requests|bad gateway|service unavailable|internal server error|status code:? 5\d\d`),
 		patience: aWhile, hint: "check that pods can reach the address and that the server is up"},
+	{words: words(`failed to checkout.*(timeout|timed out|deadline exceeded)`), patience: aWhile,
+		hint: "pods cannot reach the git host in time: check the cluster's DNS and any firewall or proxy on the way; for a large repository, raise spec.timeout"},
 	{words: words(`timeout waiting for|timed out|deadline exceeded|etcdserver: |unable to handle the request`), patience: briefly},
 }
 
