@@ -41,6 +41,13 @@ linters:
             - {pkg: github.com/pilotlight-sh/pilotlight/internal/helm, desc: manifests and secrets know no cluster}
             - {pkg: github.com/pilotlight-sh/pilotlight/internal/kube, desc: manifests and secrets know no cluster}
             - {pkg: github.com/pilotlight-sh/pilotlight/internal/ready, desc: manifests and secrets know no cluster}
+        doctor-only-reads:
+          files: ["**/internal/doctor/*.go", "!$test"]
+          deny:
+            - {pkg: os/exec, desc: "doctor reads files, so that it can judge a mounted card"}
+            - {pkg: github.com/pilotlight-sh/pilotlight/bootstrap, desc: bootstrap calls doctor}
+            - {pkg: github.com/pilotlight-sh/pilotlight/internal/plan, desc: doctor changes nothing}
+            - {pkg: github.com/pilotlight-sh/pilotlight/internal/helm, desc: doctor changes nothing}
         helm:
           files: [$all, "!**/internal/helm/**", "!**/internal/lab/**"]
           deny:

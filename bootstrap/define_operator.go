@@ -111,9 +111,11 @@ func (u *up) operatorResourceSet(ctx context.Context) (string, error) {
 	return text(kustomization, "metadata", "labels", resourceSetLabel), err
 }
 
-func (u *up) liveOperator() *unstructured.Unstructured {
-	for _, name := range sortedKeys(u.live.deployments) {
-		if deployment := u.live.deployments[name]; name == operatorName ||
+func (u *up) liveOperator() *unstructured.Unstructured { return u.live.operator() }
+
+func (l *liveFlux) operator() *unstructured.Unstructured {
+	for _, name := range sortedKeys(l.deployments) {
+		if deployment := l.deployments[name]; name == operatorName ||
 			deployment.GetLabels()["app.kubernetes.io/name"] == operatorName && !strings.Contains(name, "web") {
 			return deployment
 		}

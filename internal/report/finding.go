@@ -10,11 +10,11 @@ const (
 	SeverityNote    Severity = "note"
 )
 
-// Finding is one thing that a rule has to say about a repository.
+// Finding is one thing that a rule has to say about a repository, a cluster or a machine.
 type Finding struct {
 	Rule     string   `json:"rule"`
 	Severity Severity `json:"severity"`
-	// File is relative to the repository's root.
+	// File is relative to the repository's root; for a machine, it is a path to open.
 	File    string `json:"file"`
 	Line    int    `json:"line"`
 	Message string `json:"message"`

@@ -21,6 +21,26 @@ func (u *UI) Findings(cluster report.Checked) {
 	u.print(u.opts.Stdout, slices.Concat(lines, []string{""}, u.closingLines(cluster))...)
 }
 
+// Diagnosis prints to stdout what was examined, the findings, and the rules that passed.
+func (u *UI) Diagnosis(d report.Diagnosis) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	var lines []string
+	for _, subject := range d.Examined {
+		lines = append(lines, u.out.paint(bold, "Examined")+" "+u.filter.line(subject))
+	}
+	if len(lines) > 0 {
+		lines = append(lines, "")
+	}
+	for _, group := range groupFindings(d.Findings) {
+		lines = append(append(lines, u.groupLines(group)...), "")
+	}
+	if len(d.Passed) > 0 {
+		lines = append(lines, u.out.paint(faint, "passed: "+strings.Join(d.Passed, ", ")))
+	}
+	u.print(u.opts.Stdout, append(lines, u.tally(d.Count))...)
+}
+
 // Annotations is Findings as workflow commands of GitHub Actions.
 func (u *UI) Annotations(cluster report.Checked) {
 	u.mu.Lock()
@@ -88,14 +108,18 @@ func (u *UI) heading(c report.Checked) string {
 		quantity(c.Kustomizations, "Kustomization"), quantity(c.HelmReleases, "HelmRelease"), c.Flux, c.Kubernetes)
 }
 
-func (u *UI) closingLines(c report.Checked) []string {
-	failures := c.Count(report.SeverityError)
+func (u *UI) tally(count func(report.Severity) int) string {
+	failures := count(report.SeverityError)
 	health := report.Healthy
 	if failures > 0 {
 		health = report.Failing
 	}
-	lines := []string{fmt.Sprintf("%s %s, %s, %s", u.out.mark(health), quantity(failures, "error"),
-		quantity(c.Count(report.SeverityWarning), "warning"), quantity(c.Count(report.SeverityNote), "note"))}
+	return fmt.Sprintf("%s %s, %s, %s", u.out.mark(health), quantity(failures, "error"),
+		quantity(count(report.SeverityWarning), "warning"), quantity(count(report.SeverityNote), "note"))
+}
+
+func (u *UI) closingLines(c report.Checked) []string {
+	lines := []string{u.tally(c.Count)}
 	if len(c.Outside) == 0 {
 		return append(lines, "", "A rebuild needs nothing from outside git.")
 	}

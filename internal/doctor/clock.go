@@ -1,0 +1,31 @@
+package doctor
+
+import (
+	"time"
+
+	"github.com/pilotlight-sh/pilotlight/internal/report"
+)
+
+var clock = rule[*cluster]{"clock", checkClock}
+
+const (
+	// slightSkew is well above the time that a slow answer is under way.
+	slightSkew = time.Minute
+	// graveSkew is as far as certificate authorities backdate a new certificate.
+	graveSkew = time.Hour
+)
+
+func checkClock(c *cluster) ([]report.Finding, error) {
+	server, here := c.client.Clocks()
+	if server.IsZero() {
+		return nil, errNoEvidence
+	}
+	skew := server.Sub(here).Abs()
+	if skew < slightSkew {
+		return found()
+	}
+	return found(findingf(errorIf(skew > graveSkew), "the clocks disagree: it is %s at the API server and %s here; the one that is behind takes new certificates for not yet valid", stamp(server), stamp(here)).
+		fix("turn on time sync on both machines with `sudo timedatectl set-ntp true`; a Pi has no battery for its clock"))
+}
+
+func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }
