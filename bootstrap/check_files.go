@@ -115,7 +115,7 @@ func (r *checkedRepository) choosePaths(given, where string) error {
 		return nil
 	}
 	return report.Errorf(report.Usage, "found no cluster in %s", where).
-		WithHint("name its folder with --path, or run `pilotlight up` to start one")
+		WithHint("name the repository with --url or the cluster's folder with --path, or run `pilotlight up` to start one")
 }
 
 // warnOfUntracked names what makes this copy pass, and Flux has never seen.

@@ -37,12 +37,15 @@ that disagrees with git is refused, unless you add --update.`,
 	}
 	cmd.AddCommand(a.addNetBirdCommand())
 	list := cmd.Flags().Bool("list", false, "list the built-in add-ons")
+	cmd.PreRunE = func(_ *cobra.Command, args []string) error {
+		if len(args) == 0 && !*list {
+			return report.Errorf(report.Usage, "no add-on is given").WithHint("`pilotlight add --list` shows them")
+		}
+		return nil
+	}
 	var bundle bundleFlags
 	bundle.add(cmd.Flags())
 	a.runsAmendment(cmd, func(ctx context.Context, args []string, opts bootstrap.AmendOptions) (bootstrap.Result, error) {
-		if len(args) == 0 {
-			return bootstrap.Result{}, report.Errorf(report.Usage, "no add-on is given").WithHint("`pilotlight add --list` shows them")
-		}
 		if bundle.given() {
 			return bundle.run(ctx, a, args[0], opts)
 		}

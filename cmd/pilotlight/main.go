@@ -4,6 +4,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"os/signal"
@@ -134,7 +135,23 @@ Exit status: 0 done; 1 failed, safe to run again; 2 bad input; 3 refused;
 	help, _, _ := root.Find([]string{"help"})
 	help.Long, help.Example = "", "  pilotlight help secrets set"
 	a.addCompletions(root)
+	for _, cmd := range commandTree(root) {
+		if cmd.Args != nil && !cmd.HasSubCommands() {
+			cmd.Args = withUsageLine(cmd.Args)
+		}
+	}
 	return root
+}
+
+// withUsageLine says which arguments a command takes, where cobra only counts
+// them, or quotes one that may be a secret.
+func withUsageLine(valid cobra.PositionalArgs) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if valid(cmd, args) != nil {
+			return fmt.Errorf("wrong number of arguments for `%s`", cmd.UseLine())
+		}
+		return nil
+	}
 }
 
 // commandTree lists cmd and all the commands below it.

@@ -49,7 +49,7 @@ folder. It needs no cluster and no key, and shows no value.`,
 			}
 			if files, err = bootstrap.ListSecrets(cmd.Context(), opts); err == nil && a.output == outputText {
 				a.ui.Close()
-				a.ui.Println(secretsTable(files))
+				a.ui.Println(secretsTable(files, opts.Repository.URL))
 			}
 			return err
 		},
@@ -67,8 +67,12 @@ folder. It needs no cluster and no key, and shows no value.`,
 	return cmd
 }
 
-func secretsTable(files []bootstrap.SecretFile) string {
-	if len(files) == 0 {
+func secretsTable(files []bootstrap.SecretFile, url string) string {
+	switch {
+	case len(files) > 0:
+	case url == "":
+		return "There is no encrypted file in this folder. To list a repository's, add --url."
+	default:
 		return "There is no encrypted file."
 	}
 	var text strings.Builder

@@ -55,7 +55,7 @@ func TestSecretsWithoutACluster(t *testing.T) {
 		{"list --age-key-file public -o json", "", 2, `"files": []`},
 		{"lsit", "", 2, "unknown command"},
 		{"set vpn/auth key=hunter2", "", 2, "never given on the command line"},
-		{"set vpn/auth key hunter2", "", 2, "between 1 and 2"},
+		{"set vpn/auth key hunter2", "", 2, "wrong number of arguments"},
 		{"set auth key", "hunter2", 2, "NAMESPACE/NAME"},
 		{"set vpn/auth a/b", "hunter2", 2, "only letters"},
 		{"set vpn/auth key -o json", "\n", 2, `"changes": []`},

@@ -71,6 +71,7 @@ func TestGuideAsksOnlyForWhatIsMissing(t *testing.T) {
 
 		"no answer":                     {problem: wanting("path"), keys: "\n"},
 		"a token that was given":        {given: bootstrap.RepositoryOptions{URL: https, Auth: bootstrap.GitAuth{Token: "old"}}, problem: gitops.ErrAuth},
+		"an address that was given":     {given: bootstrap.RepositoryOptions{URL: https}, problem: gitops.ErrNotFound},
 		"a problem that has no answer":  {problem: io.ErrClosedPipe},
 		"an answer would not be enough": {problem: errors.Join(wanting("path"), io.ErrClosedPipe)},
 	} {

@@ -32,7 +32,9 @@ var (
 	kubeconfigQuestion = question{flag: "kubeconfig", text: "Kubeconfig file:", take: (*guide).takeKubeconfig}
 	contextQuestion    = question{flag: "context", text: "Context:", take: (*guide).takeContext}
 	urlQuestion        = question{flag: "url", take: (*guide).takeURL,
-		text: "The cluster runs from a git repository, such as https://github.com/OWNER/fleet. It may be empty.\nRepository:"}
+		text: "The cluster runs from a git repository, which may be empty:\nan address such as https://github.com/OWNER/fleet.\nRepository:"}
+	otherURLQuestion = question{flag: "url", take: (*guide).takeURL,
+		text: "Check the address, that the repository exists, and that you gave access to it.\nRepository:"}
 	tokenQuestion   = question{flag: "token-file", text: "Git token (hidden):", hidden: true, take: (*guide).takeToken}
 	sshKeyQuestion  = question{flag: "private-key-file", text: "File with an SSH key for the repository:", take: (*guide).takeSSHKey}
 	pathQuestion    = question{flag: "path", text: "This cluster's folder:", take: (*guide).takePath}
@@ -61,6 +63,8 @@ func (g *guide) questionAbout(problem *report.Error) (question, bool) {
 	switch {
 	case wanted == urlQuestion.flag:
 		return urlQuestion, true
+	case errors.Is(problem, gitops.ErrNotFound):
+		return otherURLQuestion, g.answered[urlQuestion.flag] && g.agreed == nil
 	case wanted == pathQuestion.flag:
 		return pathQuestion, true
 	case wanted == netBirdQuestion.flag:
@@ -78,7 +82,7 @@ func (g *guide) questionAbout(problem *report.Error) (question, bool) {
 // ask repeats a question until the answer is usable. With no answer, the
 // problem that raised it stands.
 func (g *guide) ask(q question, problem error) error {
-	if q.flag != urlQuestion.flag {
+	if q.text != urlQuestion.text {
 		g.ui.Reason(problem)
 	} else if err := g.offerFollowed(&q); err != nil {
 		return err
@@ -180,6 +184,9 @@ func (g *guide) takeSSHKey(answer string) error {
 func (g *guide) takeURL(answer string) error {
 	_, err := gitops.ParseURL(answer)
 	g.opts.Repository.URL = answer
+	if g.answered[tokenQuestion.flag] {
+		g.opts.Repository.Auth.Token = "" // It was typed for another address, or does not open this one.
+	}
 	return err
 }
 

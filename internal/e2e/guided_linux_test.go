@@ -91,8 +91,13 @@ func TestGuidedRun(t *testing.T) {
 			s.Type("half a tok" + ctrlC)
 			w.lacks(s.ends(1, "interrupted", "carries on"), "half a tok")
 
-			s = firstRun(w)
-			s.Type(w.Git.NewToken(gitserver.None) + "\r")
+			// A mistyped address and a wrong token are asked for again.
+			s = w.onTerminal(bareUp, unknown...)
+			s.answer("Repository:", strings.Replace(w.Repo.URL, "fleet", "fleat", 1)+"\r")
+			s.answer("Git token (hidden):", w.Git.Token+"\r")
+			s.Await("was not found")
+			s.answer("Repository:", w.Repo.URL+"\r")
+			s.answer("Git token (hidden):", w.Git.NewToken(gitserver.None)+"\r")
 			s.Await("the token was rejected")
 			s.answer("Git token (hidden):", w.Git.Token+"\r")
 			s.answer("Go ahead?", "n\r")
