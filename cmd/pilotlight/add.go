@@ -11,8 +11,6 @@ import (
 	"github.com/pilotlight-sh/pilotlight/manifests"
 )
 
-var _ = register((*app).addCommand)
-
 func (a *app) addCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "add NAME",

@@ -12,8 +12,6 @@ import (
 
 const outputGitHub = "github"
 
-var _ = register((*app).checkCommand)
-
 func (a *app) checkCommand() *cobra.Command {
 	var (
 		opts       bootstrap.CheckOptions

@@ -11,8 +11,6 @@ import (
 	"github.com/pilotlight-sh/pilotlight/manifests"
 )
 
-var _ = register((*app).completionCommand)
-
 // choicesAnnotation holds the values of a flag whose choices depend on its command.
 const choicesAnnotation = "choices"
 

@@ -9,8 +9,6 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
-var _ = register((*app).doctorCommand)
-
 func (a *app) doctorCommand() *cobra.Command {
 	var opts bootstrap.DoctorOptions
 	var caFile string

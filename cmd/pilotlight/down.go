@@ -10,8 +10,6 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
-var _ = register((*app).downCommand)
-
 func (a *app) downCommand() *cobra.Command {
 	var opts bootstrap.DownOptions
 	var yes bool

@@ -11,8 +11,6 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
-var _ = register((*app).exposeCommand)
-
 // nextPort is the value of --tcp and --udp when they stand alone.
 const nextPort = "next"
 

@@ -128,9 +128,11 @@ Exit status: 0 done; 1 failed, safe to run again; 2 bad input; 3 refused;
 	root.SetVersionTemplate("{{.Version}}\n")
 	root.PersistentFlags().StringVar(&a.configFile, configFlag, "", "a YAML `file` with values for the flags")
 	root.PersistentFlags().BoolVar(&a.streams.Verbose, "verbose", false, "say more about what is done")
-	for _, command := range commands {
-		root.AddCommand(command(a))
-	}
+	root.AddCommand(
+		a.upCommand(), a.statusCommand(), a.checkCommand(), a.doctorCommand(),
+		a.secretsCommand(), a.addCommand(), a.exposeCommand(), a.downCommand(),
+		a.versionCommand(), a.completionCommand(),
+	)
 	root.InitDefaultHelpCmd()
 	help, _, _ := root.Find([]string{"help"})
 	help.Long, help.Example = "", "  pilotlight help secrets set"
@@ -161,14 +163,6 @@ func commandTree(cmd *cobra.Command) []*cobra.Command {
 		all = append(all, commandTree(child)...)
 	}
 	return all
-}
-
-var commands = []func(*app) *cobra.Command{(*app).upCommand, (*app).versionCommand}
-
-// register adds a command from its own file: var _ = register((*app).downCommand).
-func register(command func(*app) *cobra.Command) bool {
-	commands = append(commands, command)
-	return true
 }
 
 // usageError explains a command line that did not parse.

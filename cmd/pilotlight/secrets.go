@@ -10,8 +10,6 @@ import (
 	"github.com/pilotlight-sh/pilotlight/bootstrap"
 )
 
-var _ = register((*app).secretsCommand)
-
 func (a *app) secretsCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "secrets",

@@ -7,8 +7,6 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
-var _ = register((*app).statusCommand)
-
 func (a *app) statusCommand() *cobra.Command {
 	var opts bootstrap.StatusOptions
 	var status bootstrap.ClusterStatus
