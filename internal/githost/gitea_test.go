@@ -22,7 +22,8 @@ func TestGiteaOrganisation(t *testing.T) {
 		return must(located.Client(gitops.Auth{Token: token, CA: must(os.ReadFile(host.CAFile))}))
 	}
 	// The least scopes that docs/git.md gives.
-	c := client("home/fleet", host.NewToken(t, "write:repository", "write:organization"))
+	token := host.NewToken(t, "write:repository", "write:organization")
+	c := client("home/fleet", token)
 
 	create := must(c.PrepareCreate(t.Context(), NewRepository{Branch: "trunk"}))
 	must(0, create(t.Context()))
@@ -33,6 +34,10 @@ func TestGiteaOrganisation(t *testing.T) {
 	must(0, host.Call(http.MethodGet, "/repos/home/fleet", "", &created))
 	equal(t, "private, empty and branch", fmt.Sprint(created), "{true true trunk}")
 	wantError(t, create(t.Context()), report.Refused, "already exists")
+
+	must(0, must(client("home/open", token).PrepareCreate(t.Context(), NewRepository{Branch: "main", Public: true}))(t.Context()))
+	must(0, host.Call(http.MethodGet, "/repos/home/open", "", &created))
+	equal(t, "a public one", fmt.Sprint(created), "{false true main}")
 
 	const keys = 31 // One more than a page.
 	for range keys {
