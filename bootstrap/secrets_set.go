@@ -1,7 +1,6 @@
 package bootstrap
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -83,10 +82,7 @@ func (o SetSecretOptions) validate() error {
 		errs = append(errs, usage("a Secret's key has only letters, digits, '-', '_' and '.'",
 			"give the key alone: its value comes from the prompt, standard input or a file"))
 	}
-	if o.Type != "" && len(validation.IsQualifiedName(o.Type)) > 0 {
-		errs = append(errs, usage("--type is not the type of a Secret", "give one such as kubernetes.io/tls"))
-	}
-	return errors.Join(errs...)
+	return errors.Join(append(errs, checkSecretType(o.Type))...)
 }
 
 // wantedSecret is what a Secret is to hold, among other keys.
@@ -174,36 +170,6 @@ func (u *up) encryptInPlace(inGit *tree.Object, secret wantedSecret) error {
 
 const decryptionHint = "add decryption: {provider: sops, secretRef: {name: sops-age}} to the Kustomization's spec"
 
-// requiredKeys are those without which the API server rejects a type of Secret.
-var requiredKeys = map[corev1.SecretType][]string{
-	corev1.SecretTypeTLS:              {corev1.TLSCertKey, corev1.TLSPrivateKeyKey},
-	corev1.SecretTypeDockerConfigJson: {corev1.DockerConfigJsonKey},
-	corev1.SecretTypeSSHAuth:          {corev1.SSHAuthPrivateKey},
-}
-
-// guardValid refuses what the API server would, since that stops all else in
-// the same Kustomization. present is nil for a Secret that exists nowhere yet.
-func (s wantedSecret) guardValid(kind string, present map[string][]byte) error {
-	if kind = cmp.Or(kind, string(corev1.SecretTypeOpaque)); present != nil && cmp.Or(s.kind, kind) != kind {
-		return report.Errorf(report.Refused, "%s has the type %s, which cannot be changed", s.Ref, kind).
-			WithHint("leave out --type, or use another name")
-	}
-	all, size := map[string][]byte{}, 0
-	maps.Copy(all, present)
-	maps.Copy(all, s.values)
-	for _, value := range all {
-		size += len(value)
-	}
-	if size > corev1.MaxSecretSize {
-		return usage(s.String()+" would hold more than 1 MiB, which is Kubernetes's limit", "check that it is the right file, or use several Secrets")
-	}
-	required := requiredKeys[corev1.SecretType(cmp.Or(s.kind, kind))]
-	if slices.ContainsFunc(required, func(key string) bool { return len(all[key]) == 0 }) {
-		return usage("a Secret of this type needs "+strings.Join(required, " and "), "give each with --from-file KEY=FILE")
-	}
-	return nil
-}
-
 // adopt takes in what a Secret that was made by hand holds. Flux would drop
 // those keys when it first applies the new file.
 func (u *up) adopt(ctx context.Context, secret wantedSecret) (wantedSecret, error) {
@@ -213,6 +179,8 @@ func (u *up) adopt(ctx context.Context, secret wantedSecret) (wantedSecret, erro
 		return secret, err
 	case live == nil:
 		return secret, secret.guardValid("", nil)
+	case live.Type == corev1.SecretTypeServiceAccountToken:
+		return secret, errServiceAccountToken()
 	case kube.ManagedByFlux(live) || len(live.OwnerReferences) > 0 || live.Labels["app.kubernetes.io/managed-by"] == "Helm":
 		return secret, report.Errorf(report.Refused, "%s belongs to a chart, a controller or a Kustomization outside this cluster's tree", secret.Ref).
 			WithHint("set the value where that reads it, or use a Secret of another name")

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"context"
 	"path/filepath"
 	"regexp"
@@ -31,8 +30,8 @@ func (a *app) secretsSetCommand() *cobra.Command {
 defines the Secret, whose other keys stay, or else in a new one.
 
 The value is asked for, or read from standard input; it is never an argument.
-One line of text on standard input loses its line ending. Everything else, and
-all that --from-file reads, is kept byte for byte.`,
+One line of text on standard input loses its line ending and byte order mark.
+Everything else, and all that --from-file reads, is kept byte for byte.`,
 		Example: `  pilotlight secrets set vpn/auth key
   openssl rand -hex 16 | pilotlight secrets set db/login password
   pilotlight secrets set web/tls --type kubernetes.io/tls --from-file tls.crt --from-file tls.key=key.pem
@@ -74,7 +73,7 @@ func (f valueFlags) readOne(ctx context.Context, a *app, key string) (map[string
 	return map[string][]byte{key: value}, err
 }
 
-var oneLine = regexp.MustCompile(`^([^\x00\r\n]*)\r?\n$`)
+var oneLine = regexp.MustCompile(`^\x{feff}?([^\x00\r\n]*)(?:\r?\n)?$`)
 
 // readValue asks for a value, or takes standard input without the line ending that echo adds.
 func (a *app) readValue(ctx context.Context, key string) ([]byte, error) {
@@ -94,7 +93,7 @@ func (a *app) readValue(ctx context.Context, key string) ([]byte, error) {
 			return nil, err
 		}
 		if value = data; oneLine.Match(data) && utf8.Valid(data) {
-			value = bytes.TrimRight(data, "\r\n")
+			value = oneLine.FindSubmatch(data)[1]
 		}
 	}
 	if len(value) == 0 {

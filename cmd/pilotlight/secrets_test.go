@@ -12,6 +12,7 @@ import (
 func TestValueFromStandardInput(t *testing.T) {
 	for input, want := range map[string]string{
 		"a\n": "a", "a\r\n": "a", " a ": " a ", "a\nb\n": "a\nb\n", "a\n\n": "a\n\n", "\xff\n": "\xff\n", "\x00\n": "\x00\n",
+		"\ufeffa\r\n": "a", "\ufeffa": "a", "\ufeffa\nb\n": "\ufeffa\nb\n",
 	} {
 		a := newApp(t.Context(), ui.Options{Stdin: strings.NewReader(input)})
 		a.ui = ui.New(a.streams)
@@ -59,6 +60,7 @@ func TestSecretsWithoutACluster(t *testing.T) {
 		{"set auth key", "hunter2", 2, "NAMESPACE/NAME"},
 		{"set vpn/auth a/b", "hunter2", 2, "only letters"},
 		{"set vpn/auth key -o json", "\n", 2, `"changes": []`},
+		{"set vpn/auth key --type tls", "hunter2", 2, "give kubernetes.io/tls"},
 		{"set vpn/auth", "hunter2", 2, "no value to set"},
 		{"set vpn/auth key --age-key-file -", private, 2, "has read standard input"},
 		{"set vpn/auth --from-env-file bad.env", "", 2, "bad.env: line 2"},

@@ -157,6 +157,27 @@ func TestSecretsForTheLifeOfACluster(t *testing.T) {
 		w.lacks(w.Repo.Objects(w.t), "hskey", "line one", "by command")
 	})
 
+	w.step("set takes for a type what the API server does", func(w world) {
+		for _, c := range []struct{ kind, key, value string }{
+			{"dockerconfigjson", ".dockerconfigjson", `{"auths": {}}`},
+			{"dockerconfigjson", ".dockerconfigjson", "user:password"},
+			{"dockercfg", ".dockercfg", "[]"},
+			{"basic-auth", "password", "x"},
+			{"basic-auth", "pass", "x"},
+			{"ssh-auth", "identity", "x"},
+			{"tls", "tls.crt", "x"},
+			{"service-account-token", "token", "x"},
+		} {
+			kind := "--type=kubernetes.io/" + c.kind
+			server := w.Command("kubectl", "create", "secret", "generic", "typed", "--dry-run=server", kind, "--from-literal", c.key+"="+c.value).Run()
+			want := 2
+			if server.Code == 0 {
+				want = 0
+			}
+			w.secretsCommand("set", "default/typed", c.key, kind, "--dry-run").Stdin(c.value).Expect(want)
+		}
+	})
+
 	w.step("another recipient is a conflict that --update settles", func(w world) {
 		w.untouched(w.up("--age-recipient", spare.recipient), 3, ".sops.yaml", spare.recipient, "--update")
 		w.up("--age-recipient", spare.recipient, "--update", "--wait=none").Expect(0)
