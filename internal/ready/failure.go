@@ -87,7 +87,7 @@ var symptoms = []symptom{
 		hint: "add the Namespace to this Kustomization, or to one that it dependsOn"},
 	{words: words(`no such host|lookup \S+.*(timeout|misbehaving|refused)|name resolution`), patience: aWhile,
 		hint: "pods cannot look the host up: check the cluster's DNS with `kubectl -n kube-system logs -l k8s-app=kube-dns`, and the node's resolv.conf"},
-	{words: words(`:22: .*(timeout|timed out|refused|unreachable)|ssh://.*(timeout|timed out|deadline exceeded)`), patience: aWhile,
+	{words: words(`(:22: |ssh://).*(timeout|timed out|deadline exceeded|connection refused|unreachable|no route to host)`), patience: aWhile,
 		hint: "pods cannot reach the host's SSH port: open it, or use an https:// address in place of ssh"},
 	{words: words(`certificate has expired or is not yet valid`), patience: aWhile,
 		hint: "check the node's clock with `timedatectl`, and then the server's certificate"},

@@ -267,15 +267,16 @@ func TestNoVerdictBeforeTheAnswer(t *testing.T) {
 
 func TestHints(t *testing.T) {
 	for message, hint := range map[string]string{
-		"unable to clone 'ssh://git@git.example.com/f': dial tcp 192.0.2.1:22: i/o timeout":          "https:// address in place of ssh",
-		"dial tcp: lookup git.example.com on 10.43.0.10:53: read udp 10.42.0.5:4711: i/o timeout":    "cluster's DNS",
-		"failed to checkout: unable to clone 'https://git.example.com/f': context deadline exceeded": "cannot reach the git host in time",
-		"unable to list remote: authentication required":                                             "credentials",
-		"tls: x509: certificate has expired or is not yet valid":                                     "clock",
-		"tls: x509: certificate signed by unknown authority":                                         "ca.crt",
-		`cannot get decryption Secret: secrets "sops-age" not found`:                                 "--age-key-file",
-		`could not resolve ConfigMap chart values reference: configmaps "values" not found`:          "add ConfigMap flux-system/values",
-		"GET https://example.com/v2/app/manifests/9: MANIFEST_UNKNOWN":                               "no such chart or version",
+		"unable to clone 'ssh://git@git.example.com/f': dial tcp 192.0.2.1:22: i/o timeout":                      "https:// address in place of ssh",
+		"dial tcp: lookup git.example.com on 10.43.0.10:53: read udp 10.42.0.5:4711: i/o timeout":                "cluster's DNS",
+		"failed to checkout: unable to clone 'https://git.example.com/f': context deadline exceeded":             "cannot reach the git host in time",
+		"unable to clone 'ssh://git@git.example.com:2222/f': dial tcp 192.0.2.1:2222: connect: no route to host": "https:// address in place of ssh",
+		"unable to list remote: authentication required":                                                         "credentials",
+		"tls: x509: certificate has expired or is not yet valid":                                                 "clock",
+		"tls: x509: certificate signed by unknown authority":                                                     "ca.crt",
+		`cannot get decryption Secret: secrets "sops-age" not found`:                                             "--age-key-file",
+		`could not resolve ConfigMap chart values reference: configmaps "values" not found`:                      "add ConfigMap flux-system/values",
+		"GET https://example.com/v2/app/manifests/9: MANIFEST_UNKNOWN":                                           "no such chart or version",
 		"something new": "kubectl -n flux-system describe gitrepository fleet",
 	} {
 		if got := failureOf(&object{ref: ref(kindGit, "fleet"), message: message}).hint; !strings.Contains(got, hint) {
