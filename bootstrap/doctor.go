@@ -68,7 +68,7 @@ type examined struct {
 func (e *examination) run(ctx context.Context) error {
 	var url gitops.URL
 	var card *doctor.Host
-	errs := make([]error, 3)
+	errs := make([]error, 4)
 	if e.opts.URL != "" {
 		url, errs[0] = gitops.ParseURL(e.opts.URL)
 		_, token := url.Credential()
@@ -85,6 +85,9 @@ func (e *examination) run(ctx context.Context) error {
 			defer func() { _ = root.Close() }()
 			card, errs[2] = doctor.Mounted(root)
 		}
+	}
+	if e.opts.Timeout < 0 {
+		errs[3] = report.Errorf(report.Usage, "--timeout is negative").WithHint("give a time such as 1m")
 	}
 	if err := errors.Join(errs...); err != nil {
 		return err
@@ -112,6 +115,9 @@ func (e *examination) run(ctx context.Context) error {
 func (e *examination) examineCluster(ctx context.Context, card *doctor.Host) {
 	if card != nil {
 		e.machine = examined{"the system in " + e.opts.Root, doctor.CheckHost(card, false)}
+		if len(e.machine.outcomes) == 0 {
+			e.warn("no rule found anything to judge by in "+e.opts.Root, "give --root the card's other partition, or run `pilotlight doctor` on the Pi")
+		}
 		if e.opts.Cluster == (ClusterOptions{}) {
 			return
 		}

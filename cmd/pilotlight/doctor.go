@@ -34,7 +34,7 @@ With --root it examines a mounted SD card, and a cluster only if --kubeconfig or
 			}
 			opts.Events = a.ui.Event
 			diagnosis, err = bootstrap.Doctor(cmd.Context(), opts)
-			if a.output == outputText && len(diagnosis.Findings)+len(diagnosis.Passed) > 0 {
+			if a.output == outputText && len(diagnosis.Examined)+len(diagnosis.Findings) > 0 {
 				a.ui.Close()
 				a.ui.Diagnosis(diagnosis)
 			}
