@@ -109,8 +109,7 @@ func (u *up) planInstanceRepair() (plan.Plan, error) {
 }
 
 // planReleaseRepair has Flux clear a revision of the operator that someone's
-// helm command left pending or failed, or start an operator that was scaled to
-// zero, while the HelmRelease still says Ready.
+// helm command left pending or failed while the HelmRelease still says Ready.
 func (u *up) planReleaseRepair(ctx context.Context) (plan.Plan, error) {
 	release, found := operatorRelease(u.draft.Tree())
 	if !found {
@@ -121,14 +120,10 @@ func (u *up) planReleaseRepair(ctx context.Context) (plan.Plan, error) {
 		return nil, err
 	}
 	state, err := helm.New(u.cluster).Inspect(ctx, release.Name, release.StorageNamespace)
-	switch operator := u.liveOperator(); {
-	case err != nil || state == nil:
+	if err != nil || state == nil || state.Status != helm.Pending && state.Status != helm.Failed {
 		return nil, err
-	case state.Status == helm.Pending || state.Status == helm.Failed:
-		u.say(report.Info, "an earlier operation on the operator's release was cut short or failed; Flux will clear it")
-	case operator == nil || u.live.has(operator.GetName()):
-		return nil, nil
 	}
+	u.say(report.Info, "an earlier operation on the operator's release was cut short or failed; Flux will clear it")
 	return u.planRequest("Ask Flux to mend the operator's release", owner, true), nil
 }
 

@@ -23,10 +23,27 @@ import (
 // planOperator installs the operator as git defines it, or mends what is left of it.
 func (u *up) planOperator(ctx context.Context) (plan.Plan, error) {
 	t := u.draft.Tree()
+	var install plan.Plan
+	var err error
 	if release, found := operatorRelease(t); found {
-		return u.planRelease(ctx, "the Flux Operator", release)
+		install, err = u.planRelease(ctx, "the Flux Operator", release)
+	} else {
+		install, err = u.planSeed(ctx, "Install the Flux Operator", plain(operatorManifests(t)))
 	}
-	return u.planSeed(ctx, "Install the Flux Operator", plain(operatorManifests(t)))
+	return plan.Sequence(u.planOperatorStart(), install), err
+}
+
+// planOperatorStart undoes a scale to zero. The chart sets no replicas, so
+// neither an upgrade nor drift detection would.
+func (u *up) planOperatorStart() plan.Plan {
+	operator := u.liveOperator()
+	if operator == nil || u.live.has(operator.GetName()) || u.draft.Tree().Instance == nil {
+		return nil
+	}
+	ref := kube.RefOf(operator)
+	return plan.Plan{{Title: "Start the Flux Operator", Writes: []Change{{Verb: report.Update, Ref: ref}}, Apply: func(ctx context.Context) error {
+		return u.cluster.MergePatch(ctx, operator.GetAPIVersion(), ref, map[string]any{"spec": map[string]any{"replicas": 1}})
+	}}}
 }
 
 // planRelease brings up a release that has to run before helm-controller can.

@@ -79,7 +79,7 @@ func TestRepair(t *testing.T) {
 	repair("a failed revision, and an operator that was stopped", func(w world) {
 		w.abandonRevision("failed")
 		w.Kubectl("scale", "-n", "flux-system", "deployment/flux-operator", "--replicas=0")
-	}, "update HelmRelease flux-system/flux-operator")
+	}, "update HelmRelease flux-system/flux-operator", "update Deployment flux-system/flux-operator")
 	w.equal("the operator's replicas", w.get("flux-system", "deployment/flux-operator", ".status.readyReplicas"), "1")
 
 	repair("a deleted operator, controller and CRD", func(w world) {
