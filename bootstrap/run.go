@@ -75,6 +75,8 @@ func (r *run) apply(ctx context.Context, cluster *kube.Client, changes plan.Plan
 		if err := r.prepare(ctx, cluster, writes); err != nil {
 			return err
 		}
+	} else if r.unlock == nil {
+		cluster.SweepLock(ctx)
 	}
 	done, err := changes.Run(ctx, r.Events)
 	r.result.Changes = append(r.result.Changes, done.Writes()...)

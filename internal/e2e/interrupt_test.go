@@ -175,6 +175,7 @@ func (w world) endState() map[string]string {
 	for _, item := range list.Items {
 		add(item.Kind+" "+item.Metadata.Namespace+"/"+item.Metadata.Name, fmt.Sprint(item.Metadata.Labels)+string(item.Spec))
 	}
+	delete(state, "Service default/kubernetes") // It has the port of this lab's API server.
 	add("CRDs", w.Kubectl("get", "crds", "-o", "name"))
 	add("Lease", w.get("kube-system", "lease/pilotlight", ".metadata.name"))
 	return state

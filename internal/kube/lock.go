@@ -61,6 +61,14 @@ func (c *Client) Lock(ctx context.Context) (unlock func(), err error) {
 	return unlock, nil
 }
 
+// SweepLock removes the Lease of a run that was killed after its last write.
+// A Lease that is in use, or out of reach, stays: it only delays the next writer.
+func (c *Client) SweepLock(ctx context.Context) {
+	if err := c.clearAbandonedLease(ctx); err != nil {
+		c.events.Send(report.Message{Level: report.Debug, Text: fmt.Sprintf("%s is left alone: %v", leaseRef, err)})
+	}
+}
+
 // clearAbandonedLease deletes a Lease that stays unchanged for its duration.
 // The time is measured here: a Pi's clock cannot be trusted, nor the Lease's
 // timestamps with it.
