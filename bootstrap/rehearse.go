@@ -123,6 +123,11 @@ func (d *drill) planChanges(ctx context.Context) (plan.Plan, error) {
 		func() (err error) { mark, err = u.planApply(ctx, "Mark the cluster", rehearsal.Marker()); return err },
 		func() (err error) {
 			policy, err = u.planApply(ctx, "Apply the admission policies", policies...)
+			for _, change := range policy {
+				for i := range change.Writes {
+					change.Writes[i].Diff = "" // It is generated CEL, which tells the user nothing.
+				}
+			}
 			return err
 		},
 		func() (err error) { catchUp, err = d.rules.PlanCatchUp(ctx, u.cluster); return err },

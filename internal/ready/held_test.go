@@ -33,6 +33,8 @@ func TestHeld(t *testing.T) {
 			docs: fleet(newDoc(kindOCI, "chart").held(), release("web").fails("SourceNotReady", "no artifact"))},
 		{name: "a health check", held: []string{"apps", "nas"}, docs: fleet(kustomization("nas").held(), checks(head, nas))},
 		{name: "a health check of a kind that is not watched", held: []string{"apps"}, docs: fleet(checks(head, policy))},
+		{name: "what a held object once applied", held: []string{"nas"},
+			docs: fleet(kustomization("nas").held(), kustomization("old").by(kustomizeGroup, "nas").fails("BuildFailed", buildError))},
 		{name: "what git suspends is not held", docs: fleet(kustomization("nas").set("spec.suspend", "true"))},
 
 		{name: "a health check of an older commit", held: []string{"nas"}, cause: "apps",

@@ -119,7 +119,7 @@ func (j *judgement) addTopLevel() {
 // applied returns the existing Flux objects that o has applied. The inventory
 // is the authority, but lags behind the labels until an apply has succeeded.
 func (j *judgement) applied(o *object) []report.Ref {
-	if o == nil {
+	if o == nil || o.held != "" { // What an earlier rehearsal let it apply proves nothing now.
 		return nil
 	}
 	refs := slices.Clone(o.inventory)
