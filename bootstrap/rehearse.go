@@ -108,6 +108,7 @@ func (d *drill) planChanges(ctx context.Context) (plan.Plan, error) {
 	u, t := d.blind, d.blind.draft.Tree()
 	d.rules.Pin, d.rules.Patches = d.pin(), rehearsal.Patches(u.repo.FS(), t)
 	seeds, seedsErr := d.planSecrets(ctx) // It completes the rules.
+	d.rules.Unworkable = d.rules.FindUnworkable(t)
 	policies, err := d.rules.Policies()
 	if err != nil {
 		return nil, err

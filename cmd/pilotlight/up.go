@@ -45,6 +45,9 @@ Git wins: an option that disagrees with it is refused, unless you add --update.`
   # After a disaster
   pilotlight up --url https://github.com/OWNER/fleet --token-file token.txt --age-key-file keys.txt
 
+  # Try that on a throwaway cluster, such as kind's
+  pilotlight up --url https://github.com/OWNER/fleet --token-file token.txt --age-key-file keys.txt --rehearse
+
   # See what an upgrade of Flux would commit
   pilotlight up --url https://github.com/OWNER/fleet --update --version ` + versions.Flux + ` --dry-run`,
 		Args: cobra.NoArgs,

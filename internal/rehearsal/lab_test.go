@@ -41,7 +41,8 @@ func TestPolicies(t *testing.T) {
 		Placeholders: []report.Ref{ref(kindSecret, "env"), ref(kindSecret, "released")},
 		Included: []report.Ref{ref(kindKustomization, "released"), ref(kindRelease, "released"), ref("Alert", "released"),
 			ref(kindAutomation, "released"), ref(kindSecret, "released"), ref(kindKustomization, awkward)},
-		Patches: map[report.Ref][]Patch{ref(kindKustomization, "own"): {{Patch: patchHeader + awkward, Target: map[string]string{"name": "db"}}}},
+		Unworkable: map[report.Ref]string{ref(kindKustomization, "issuers"): "no key", ref(kindKustomization, "released"): "no key"},
+		Patches:    map[report.Ref][]Patch{ref(kindKustomization, "own"): {{Patch: patchHeader + awkward, Target: map[string]string{"name": "db"}}}},
 	}
 	core := must(coreclient.NewForConfig(l.RESTConfig()))
 	if rules.tryOut(t.Context(), core) == nil {
@@ -90,6 +91,7 @@ func TestPolicies(t *testing.T) {
 	)
 	for _, test := range []struct{ manifest, path, want string }{
 		{sync("a", ""), held, ":"},
+		{sync("issuers", ""), held, "true:no key"},
 		{sync("a", "suspend: true"), held, "true:"},
 		{with(asks, sync("a", "suspend: false")), held, "true:git asks for it to be held"},
 		{with(asks, sync("released", "")), held, ":"},

@@ -1,6 +1,7 @@
 package rehearsal
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"regexp"
@@ -117,6 +118,11 @@ func misses(message string, object *tree.Object) bool {
 	if object.GetKind() == "CustomResourceDefinition" {
 		_, defined := kube.KindOf(object.Unstructured)
 		signs = append(signs, "no matches for kind "+strconv.Quote(defined))
+	}
+	if slices.Contains(storeGroups, object.GroupVersionKind().Group) {
+		target, _, _ := unstructured.NestedString(object.Object, "spec", "target", "name")
+		made := strconv.Quote(cmp.Or(target, object.GetName()))
+		signs = append(signs, "secret "+made+" not found", "secrets "+made+" not found")
 	}
 	return slices.ContainsFunc(signs, func(sign string) bool { return strings.Contains(message, sign) })
 }

@@ -45,6 +45,10 @@ func (r Rules) Policies() ([]*unstructured.Unstructured, error) {
 	for ref, patches := range r.Patches {
 		own[keyOf(ref)] = patches
 	}
+	unworkable := map[string]string{}
+	for ref, reason := range r.Unworkable {
+		unworkable[keyOf(ref)] = reason
+	}
 	var text bytes.Buffer
 	err := policyTemplate.Execute(&text, map[string]any{
 		"Name": Name, "Digest": r.digest(), "Kinds": kinds, "Refusal": podRefusal,
@@ -52,7 +56,7 @@ func (r Rules) Policies() ([]*unstructured.Unstructured, error) {
 		"HoldAnnotation": holdAnnotation, "HeldAnnotation": heldAnnotation, "RulesAnnotation": rulesAnnotation,
 		"RealAnnotation": realAnnotation, "PinnedAnnotation": pinnedAnnotation,
 
-		"Included": r.Included, "Credentials": r.Credentials, "Real": r.real(), "Replaced": r.Replaced(),
+		"Included": r.Included, "Credentials": r.Credentials, "Real": r.real(), "Replaced": r.Replaced(), "Unworkable": unworkable,
 		"Guarded":  append([]report.Ref{probe}, r.Credentials...),
 		"Appliers": []string{"kustomize-controller", "flux-operator", kube.FieldManager},
 

@@ -26,6 +26,9 @@ spec:
     - name: included
       expression: |-
         << keys .Included >>
+    - name: unworkable
+      expression: |-
+        dyn(<< cel .Unworkable >>)
 
     # The Secrets that an object reads values from, and those that it logs in with.
     - name: inputs
@@ -85,6 +88,7 @@ spec:
         !variables.isSource && (variables.inputs + variables.logins).exists(key, key in << keys .Credentials >>) ? "it would use a credential of Flux" :
         variables.key in variables.included ? "" :
         variables.annotations[?<< cel .HoldAnnotation >>].orValue("") == "hold" ? "git asks for it to be held" :
+        variables.key in variables.unworkable ? string(variables.unworkable[variables.key]) :
 <<- range .Kinds >><< if .Reason >>
         variables.kind == << cel .Name >> ? << cel .Reason >> :
 <<- end >><< end >>

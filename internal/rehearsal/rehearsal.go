@@ -94,6 +94,8 @@ type Rules struct {
 	Included []report.Ref
 	// Placeholders are the Secrets that git is known to define.
 	Placeholders []report.Ref
+	// Unworkable are held, for these reasons, unless they are included.
+	Unworkable map[report.Ref]string
 	// Patches let each Kustomization build without decryption.
 	Patches map[report.Ref][]Patch
 }

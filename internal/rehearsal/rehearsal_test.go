@@ -151,18 +151,53 @@ func TestExcuseTakesEvidence(t *testing.T) {
 	}
 }
 
+func TestFindUnworkable(t *testing.T) {
+	const api = certManagerGroup + "/v1"
+	issuer := func(name, spec string) string {
+		return "apiVersion: " + api + "\nkind: ClusterIssuer\nmetadata: {name: " + name + "}\nspec: " + spec + "\n"
+	}
+	certificate := func(issuer string) string {
+		return manifest(api, "Certificate", issuer, "spec: {issuerRef: {kind: ClusterIssuer, name: "+issuer+"}}")
+	}
+	files := map[string]string{"cluster/store.yaml": manifest("bitnami.com/v1alpha1", "SealedSecret", "in-the-root", "")}
+	want := map[report.Ref]string{}
+	for name, part := range map[string]struct{ manifest, culprit string }{
+		"ca":          {issuer("ca", "{ca: {secretName: env}}"), "ClusterIssuer ca"},
+		"signed":      {certificate("ca"), "Certificate flux-system/ca"},
+		"self":        {issuer("self", "{selfSigned: {}}"), ""},
+		"self-signed": {certificate("self"), ""},
+		"included":    {issuer("included", "{ca: {secretName: included}}"), ""},
+		"network":     {manifest(netBirdGroup+"/v1alpha1", "NetworkRouter", "home", ""), "NetworkRouter flux-system/home"},
+		"store":       {manifest("external-secrets.io/v1", "ExternalSecret", "db", ""), "ExternalSecret flux-system/db"},
+		"router":      {deployment("router", "env: [{name: TS_AUTHKEY, valueFrom: {secretKeyRef: {name: env, key: a}}}]"), "Deployment flux-system/router"},
+		"web":         {deployment("web", "envFrom: [{secretRef: {name: env}}]"), ""},
+	} {
+		files["cluster/"+name+"-sync.yaml"], files[name+"/all.yaml"] = sync(name, ""), part.manifest
+		if part.culprit != "" {
+			want[ref(kindKustomization, name)] = "its " + part.culprit + " needs a real secret"
+		}
+	}
+	_, rendered := render(files)
+	rules := Rules{Placeholders: []report.Ref{ref(kindSecret, "env"), ref(kindSecret, "included")}, Included: []report.Ref{ref(kindSecret, "included")}}
+	if diff := cmp.Diff(want, rules.FindUnworkable(rendered)); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
+	}
+}
+
 func TestWithheld(t *testing.T) {
 	_, rendered := render(map[string]string{
 		"cluster/all.yaml": sync("storage", "") + sync("apps", ""),
 		"storage/all.yaml": sync("nas", ""),
 		"nas/all.yaml": "apiVersion: v1\nkind: Namespace\nmetadata: {name: media}\n---\napiVersion: apiextensions.k8s.io/v1\n" +
-			"kind: CustomResourceDefinition\nmetadata: {name: shares.example.com}\nspec: {group: example.com, names: {kind: Share}}\n",
+			"kind: CustomResourceDefinition\nmetadata: {name: shares.example.com}\nspec: {group: example.com, names: {kind: Share}}\n" +
+			manifest("external-secrets.io/v1", "ExternalSecret", "nas", "spec: {target: {name: login}}"),
 		"apps/all.yaml": manifest("v1", "ConfigMap", "settings", ""),
 	})
 	storage := ref(kindKustomization, "storage")
 	for message, want := range map[string]bool{
 		`namespaces "media" not found`:   true,
 		`no matches for kind "Share"`:    true,
+		`secret "login" not found`:       true,
 		`namespaces "medai" not found`:   false,
 		`configmap "settings" not found`: false,
 	} {
