@@ -102,18 +102,21 @@ func (d *drill) record(status report.Snapshot, state rehearsal.State) (faults []
 			outcome.hold(ref, reason)
 		}
 	}
+	// What still waits shares the lot of the causes.
+	settle := outcome.hold
 	for _, cause := range status.Causes {
 		if holder, found := rehearsal.Withheld(t, cause, func(ref report.Ref) bool { return lists(outcome.Held, ref) }); found {
 			outcome.hold(cause.Ref, "waits for "+holder.String())
 		} else if excuse := d.rules.Excuse(t, cause); excuse != "" {
 			outcome.doubt(cause.Ref, excuse+": "+cause.Message)
+			settle = outcome.doubt
 		} else {
 			faults, outcome.Failed = append(faults, cause), append(outcome.Failed, Rehearsed{cause.Ref, cause.Message})
 		}
 	}
 	for _, object := range status.Objects {
-		if object.Health == report.Waiting && len(faults) == 0 && !lists(outcome.NotProven, object.Ref) {
-			outcome.hold(object.Ref, object.Message)
+		if object.Health == report.Waiting && len(faults) == 0 && !lists(slices.Concat(outcome.Held, outcome.NotProven), object.Ref) {
+			settle(object.Ref, object.Message)
 		}
 	}
 	for _, ref := range d.rules.Replaced() {

@@ -6,8 +6,12 @@ import (
 	"strings"
 
 	"github.com/pilotlight-sh/pilotlight/internal/report"
+	"github.com/pilotlight-sh/pilotlight/internal/spelling"
 	"github.com/pilotlight-sh/pilotlight/internal/tree"
 )
+
+// slip is the most letters that a typing mistake changes.
+const slip = 2
 
 // ParseIncluded reads the values of --include. A kind may be in any case.
 func ParseIncluded(values []string) ([]report.Ref, error) {
@@ -39,14 +43,29 @@ func ParseIncluded(values []string) ([]report.Ref, error) {
 	return slices.Compact(refs), errors.Join(errs...)
 }
 
-// CheckIncluded refuses a release that the policy is known not to grant.
+// CheckIncluded refuses a slip, and a release that the policy is known not to
+// grant. A name that git lacks may yet come from a chart or another repository.
 func (r Rules) CheckIncluded(t *tree.Tree) error {
 	var errs []error
-	for _, object := range t.Objects() {
-		spec, _ := object.Object["spec"].(map[string]any)
-		if ref := object.Ref(); spec["kubeConfig"] != nil && slices.Contains(r.Included, ref) {
-			errs = append(errs, report.Errorf(report.Refused, "--include cannot release %s, which applies to another cluster", ref).
-				WithHint("leave it out, and rehearse that cluster's folder by itself with --path"))
+	for _, ref := range r.Included {
+		var found, near *tree.Object
+		for _, object := range t.Objects() {
+			if object.Ref() == ref {
+				found = object
+			} else if object.GetKind() == ref.Kind && spelling.Distance(keyOf(ref), keyOf(object.Ref())) <= slip {
+				near = object
+			}
+		}
+		switch {
+		case ref.Kind == kindSecret: // It is looked for in sops files outside the tree too.
+		case found != nil:
+			if spec, _ := found.Object["spec"].(map[string]any); spec["kubeConfig"] != nil {
+				errs = append(errs, report.Errorf(report.Refused, "--include cannot release %s, which applies to another cluster", ref).
+					WithHint("leave it out, and rehearse that cluster's folder by itself with --path"))
+			}
+		case near != nil:
+			errs = append(errs, report.Errorf(report.Refused, "--include names the %s, which git does not have", ref).
+				WithHint("did you mean %s?", keyOf(near.Ref())))
 		}
 	}
 	return errors.Join(errs...)

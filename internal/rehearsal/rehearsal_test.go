@@ -83,6 +83,19 @@ func TestParseIncluded(t *testing.T) {
 	}
 }
 
+func TestCheckIncluded(t *testing.T) {
+	_, rendered := render(map[string]string{"cluster/all.yaml": release("photos", "") + release("remote", "kubeConfig: {secretRef: {name: a}}")})
+	for name, want := range map[string]string{"photos": "", "from-a-chart": "", "fotos": "did you mean HelmRelease/flux-system/photos?", "remote": "another cluster"} {
+		var got string
+		for _, problem := range report.Split(Rules{Included: []report.Ref{ref(kindRelease, name)}}.CheckIncluded(rendered)) {
+			got += problem.Error() + problem.Hint
+		}
+		if (got == "") != (want == "") || !strings.Contains(got, want) {
+			t.Errorf("%s gives %q, want %q", name, got, want)
+		}
+	}
+}
+
 func TestBlindKeepsTheShape(t *testing.T) {
 	for name, saved := range map[string]func(string) string{
 		"clean":        func(text string) string { return text },
@@ -177,6 +190,11 @@ func TestFindUnworkable(t *testing.T) {
 			want[ref(kindKustomization, name)] = "its " + part.culprit + " needs a real secret"
 		}
 	}
+	for name, kind := range map[string]string{"static": "Static", "pulls": "GitHubPullRequest"} {
+		files["cluster/"+name+".yaml"] = manifest(tree.OperatorGroup+"/v1", kindInputs, name, "spec: {type: "+kind+"}") +
+			manifest(tree.OperatorGroup+"/v1", kindResourceSet, name, "spec: {inputsFrom: [{name: "+name+"}], resources: []}")
+	}
+	want[ref(kindResourceSet, "pulls")] = "waits for ResourceSetInputProvider flux-system/pulls"
 	_, rendered := render(files)
 	rules := Rules{Placeholders: []report.Ref{ref(kindSecret, "env"), ref(kindSecret, "included")}, Included: []report.Ref{ref(kindSecret, "included")}}
 	if diff := cmp.Diff(want, rules.FindUnworkable(rendered)); diff != "" {

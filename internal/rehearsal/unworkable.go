@@ -20,7 +20,7 @@ const (
 var storeGroups = []string{"external-secrets.io", "bitnami.com", "onepassword.com", "isindir.github.com", "secrets.hashicorp.com", "ricoberger.de"}
 
 // FindUnworkable gives the reason to hold each Kustomization and ResourceSet with
-// an object that is known to need a real secret. It would only run out of time.
+// an object that is known to need a real secret, or with inputs that are held.
 func (r Rules) FindUnworkable(t *tree.Tree) map[report.Ref]string {
 	reasons := map[report.Ref]string{}
 	for _, object := range t.Objects() {
@@ -30,6 +30,18 @@ func (r Rules) FindUnworkable(t *tree.Tree) map[report.Ref]string {
 		}
 		if applier != t.Root.Ref && reasons[applier] == "" && r.needsRealSecret(t, object) {
 			reasons[applier] = "its " + object.Ref().String() + " needs a real secret"
+		}
+	}
+	holds := r.Holds(t)
+	for _, set := range t.OfKind(tree.OperatorGroup, kindResourceSet) {
+		providers, _, _ := unstructured.NestedSlice(set.Object, "spec", "inputsFrom")
+		for _, each := range providers {
+			fields, _ := each.(map[string]any)
+			name, _ := fields["name"].(string)
+			// It would turn ready with no inputs, and so with nothing to show.
+			if provider := t.Find(tree.OperatorGroup, kindInputs, set.GetNamespace(), name); provider != nil && holds(provider.Ref()) {
+				reasons[set.Ref()] = "waits for " + provider.Ref().String()
+			}
 		}
 	}
 	return reasons
