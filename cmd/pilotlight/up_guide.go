@@ -117,7 +117,11 @@ func (g *guide) confirm(_ context.Context, cluster string, changes []bootstrap.C
 		return nil
 	}
 	asked := g.now()
-	g.ui.Proposal("The plan for "+cluster+":", changes, g.opts.Update)
+	title := "The plan for " + cluster + ":"
+	if g.opts.Rehearsal.Enabled {
+		title = "The plan for " + cluster + ", which will then be good only for rehearsals:"
+	}
+	g.ui.Proposal(title, changes, g.opts.Update)
 	for {
 		// An empty line is no answer: it may be left over from a pasted secret.
 		answer, err := g.ui.Ask(g.ctx, "Go ahead? [y/n]")

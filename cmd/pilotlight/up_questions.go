@@ -84,6 +84,8 @@ func (g *guide) questionAbout(problem *report.Error) (question, bool) {
 func (g *guide) ask(q question, problem error) error {
 	if q.text != urlQuestion.text {
 		g.ui.Reason(problem)
+	} else if g.opts.Rehearsal.Enabled {
+		q.text = "The rehearsal reads the repository of your real cluster, and changes nothing in it.\nRepository:"
 	} else if err := g.offerFollowed(&q); err != nil {
 		return err
 	}
