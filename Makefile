@@ -48,7 +48,7 @@ lint:
 	go vet -tags lab ./...
 	golangci-lint run
 	shellcheck .ci/run scripts/*.sh internal/lab/tools/build.sh
-	actionlint
+	actionlint .github/workflows/*.yml docs/examples/*.yml
 
 vulncheck:
 	go run golang.org/x/vuln/cmd/govulncheck@v1.11.0 ./cmd/pilotlight
