@@ -54,27 +54,41 @@ func FormatOf(name string) Format {
 	return Binary
 }
 
-func (f Format) store() sops.Store {
+// store is the part of a sops.Store that is used. Behind that interface the
+// linker would keep the rest too: see parseEncrypted.
+type store struct {
+	parse func([]byte) (sops.TreeBranches, error)
+	emit  func(sops.TreeBranches) ([]byte, error)
+}
+
+func (f Format) store() store {
 	defaults := config.NewStoresConfig()
 	switch f {
 	case YAML:
-		return sopsyaml.NewStore(&config.YAMLStoreConfig{Indent: 2})
+		s := sopsyaml.NewStore(&config.YAMLStoreConfig{Indent: 2})
+		return store{s.LoadPlainFile, s.EmitPlainFile}
 	case JSON:
-		return json.NewStore(&defaults.JSON)
+		s := json.NewStore(&defaults.JSON)
+		return store{s.LoadPlainFile, s.EmitPlainFile}
 	case Dotenv:
-		return dotenv.NewStore(&defaults.Dotenv)
+		s := dotenv.NewStore(&defaults.Dotenv)
+		return store{s.LoadPlainFile, s.EmitPlainFile}
 	case INI:
-		return ini.NewStore(&defaults.INI)
+		s := ini.NewStore(&defaults.INI)
+		return store{s.LoadPlainFile, s.EmitPlainFile}
 	}
-	return json.NewBinaryStore(&defaults.JSONBinary)
+	s := json.NewBinaryStore(&defaults.JSONBinary)
+	return store{s.LoadPlainFile, s.EmitPlainFile}
 }
+
+func (f Format) isText() bool { return f == YAML || f == JSON || f == Dotenv || f == INI }
 
 // loadPlain parses a file as an editor may have saved it.
 func (f Format) loadPlain(data []byte) (sops.TreeBranches, error) {
-	if _, binary := f.store().(sops.SingleValueStore); !binary {
+	if f.isText() {
 		data = []byte(decodeText(data))
 	}
-	branches, err := load(f, data, f.store().LoadPlainFile)
+	branches, err := f.parse(data)
 	if err != nil {
 		return nil, report.Errorf(report.Usage, "the text to encrypt is not %s that sops can read%s", f, atLine(err)).
 			WithHint("correct its syntax; the top level must be keys and values, each key once")
@@ -82,9 +96,9 @@ func (f Format) loadPlain(data []byte) (sops.TreeBranches, error) {
 	return branches, nil
 }
 
-// loadEncrypted is exactly as strict as sops, since Flux will be.
+// loadEncrypted is as strict as sops, since Flux will be.
 func (f Format) loadEncrypted(data []byte) (sops.Tree, error) {
-	tree, err := load(f, data, f.store().LoadEncryptedFile)
+	tree, err := f.parseEncrypted(data)
 	if err == nil {
 		return tree, nil
 	}
@@ -92,7 +106,7 @@ func (f Format) loadEncrypted(data []byte) (sops.Tree, error) {
 		return tree, report.Errorf(report.Usage, "not a %s file that sops encrypted", f).
 			WithHint("check the file's name and content: sops keeps its metadata in the file, under \"sops\"")
 	}
-	if _, err := load(f, []byte(decodeText(data)), f.store().LoadEncryptedFile); err == nil {
+	if _, err := f.parseEncrypted([]byte(decodeText(data))); err == nil {
 		return tree, report.Errorf(report.Usage, "sops and Flux cannot read an encrypted %s file with CRLF line endings or a byte order mark", f).
 			WithHint("save it as plain UTF-8 with LF line endings")
 	}
@@ -104,14 +118,14 @@ func damagedError(cause string) error {
 		WithHint("restore it from git's history, and edit it only through sops")
 }
 
-func load[T any](f Format, data []byte, parse func([]byte) (T, error)) (result T, err error) {
+func (f Format) parse(data []byte) (branches sops.TreeBranches, err error) {
 	defer recoverAsError(&err)
 	if f == YAML {
 		if err := checkAliases(data); err != nil {
-			return result, err
+			return nil, err
 		}
 	}
-	return parse(data)
+	return f.store().parse(data)
 }
 
 // recoverAsError contains the panics of sops on malformed files. It drops the
