@@ -21,7 +21,7 @@ builds:
     flags: [-trimpath]
     tags: [disable_grpc_modules, grpcnotrace]
     gcflags: [all=-l -dwarf=false]
-    ldflags: ["-s -w -X main.version=v{{ .Version }}"]
+    ldflags: ["-funcalign=4 -s -w -X main.version=v{{ .Version }}"]
     mod_timestamp: "{{ .CommitTimestamp }}"
     hooks:
       post:

@@ -3,7 +3,7 @@ export CGO_ENABLED := 0
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 LDFLAGS = -s -w -X main.version=$(VERSION)
 # The flags of .goreleaser.yaml: see docs/releasing.md#size.
-RELEASE_FLAGS = -trimpath -tags=disable_grpc_modules,grpcnotrace '-gcflags=all=-l -dwarf=false' '-ldflags=$(LDFLAGS)'
+RELEASE_FLAGS = -trimpath -tags=disable_grpc_modules,grpcnotrace '-gcflags=all=-l -dwarf=false' '-ldflags=-funcalign=4 $(LDFLAGS)'
 # Labs at once in each package. One takes about a core while it starts.
 PARALLEL ?= 3
 TEST = go test -tags lab -count 1 -parallel $(PARALLEL)
