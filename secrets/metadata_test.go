@@ -61,6 +61,10 @@ func wantReadAsBySops(t *testing.T, format Format, file string) {
 	if format == YAML && wantErr == nil {
 		wantErr = checkAliases([]byte(file)) // It also refuses a repeated key in a later document.
 	}
+	// Of a key that is not age's only the date is checked, and sops parses Huawei's ID too.
+	if wantErr != nil && strings.Contains(wantErr.Error(), "invalid key ID format") {
+		return
+	}
 	got, err := format.parseEncrypted([]byte(file))
 	for _, group := range want.Metadata.KeyGroups {
 		for i, key := range group {
@@ -116,10 +120,6 @@ func TestOtherKeysAndDamageAreReadAsBySops(t *testing.T) {
 			}
 			lines := strings.SplitAfter(file, "\n")
 			for i, line := range lines {
-				// Only the date of another kind of key is checked, and sops parses this one's ID too.
-				if strings.Contains(line, "region:id") {
-					continue
-				}
 				for _, replacement := range [][]string{{}, {line, line}, {"# note\n", line}} {
 					wantReadAsBySops(t, format, strings.Join(slices.Concat(lines[:i], replacement, lines[i+1:]), ""))
 				}

@@ -276,14 +276,6 @@ func TestRehearsal(t *testing.T) {
 		w.untouched(w.recoverCommand("--rehearse", withKey), 0, "passed after", "9 held, 0 not proven", "opens 3 encrypted files")
 	})
 
-	w.step("other commands refuse the cluster", func(w world) {
-		const refusal = "belongs to a rehearsal"
-		w.untouched(w.up(withKey), 3, refusal)
-		w.untouched(w.Command("pilotlight", "add", "cert-manager", withKey), 3, refusal)
-		w.untouched(w.Command("pilotlight", "secrets", "rotate", withKey, "--new-age-key-file="+w.newAgeKey().file), 3, refusal)
-		w.untouched(w.Command("pilotlight", "down"), 3, refusal)
-	})
-
 	w.step("a branch, with one object released", func(w world) {
 		drill := w.rehearse(0, withKey, "--ref=next", "--include=kustomization/flux-system/nas")
 		applied(w, branch, "two")
@@ -319,4 +311,13 @@ func TestRehearsal(t *testing.T) {
 	w.equal("git's refs", w.Repo.Git(t, "for-each-ref"), refs)
 	w.equal("calls to NetBird", len(w.NetBird.Requests()), netBirdCalls)
 	w.equal("calls to the git host that are no fetch", otherGitCalls.Load(), int32(0))
+
+	// Last, since these do ask NetBird and the git host about their credentials.
+	w.step("other commands refuse the cluster", func(w world) {
+		const refusal = "belongs to a rehearsal"
+		w.untouched(w.up(withKey), 3, refusal)
+		w.untouched(w.Command("pilotlight", "add", "cert-manager", withKey), 3, refusal)
+		w.untouched(w.Command("pilotlight", "secrets", "rotate", withKey, "--new-age-key-file="+w.newAgeKey().file), 3, refusal)
+		w.untouched(w.Command("pilotlight", "down"), 3, refusal)
+	})
 }

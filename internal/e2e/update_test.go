@@ -30,7 +30,8 @@ func TestGitWins(t *testing.T) {
 	w.step("an update commits just its change", func(w world) {
 		w.untouched(w.up("--update", "--dry-run", "--cluster-size=medium"), 0, "-    size: small # a Pi 4", "+    size: medium # a Pi 4")
 		w.up("--update").Env("NB_API_KEY=" + newKey).Expect(0)
-		w.equal("files", w.Repo.Git(w.t, "show", "--name-only", "--format=", "HEAD"), "clusters/home/addons/netbird/app/api-key.sops.yaml\n")
+		w.equal("files", strings.Fields(w.Repo.Git(w.t, "show", "--name-only", "--format=", "HEAD")),
+			[]string{"clusters/home/addons/netbird/app/api-key.sops.yaml", "clusters/home/addons/netbird/app/release.yaml"}) // A new key restarts the operator.
 		w.equal("key", w.secret("netbird", "netbird-mgmt-api-key")["NB_API_KEY"], newKey)
 		w.lacks(w.Repo.Objects(w.t), newKey)
 	})

@@ -26,7 +26,7 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func connectTo(t *testing.T, kubeconfig string) *Client {
+func labClient(t *testing.T, kubeconfig string) *Client {
 	t.Helper()
 	c, err := Connect(t.Context(), Config{Kubeconfig: kubeconfig})
 	must(t, err)
@@ -35,7 +35,7 @@ func connectTo(t *testing.T, kubeconfig string) *Client {
 
 func TestAgainstTheAPIServer(t *testing.T) {
 	l := lab.Start(t)
-	c := connectTo(t, l.Getenv("KUBECONFIG"))
+	c := labClient(t, l.Getenv("KUBECONFIG"))
 	for _, part := range []struct {
 		name string
 		test func(*testing.T, *lab.Lab, *Client)
@@ -138,7 +138,7 @@ func testSecrets(t *testing.T, l *lab.Lab, c *Client) {
 
 func testPermissions(t *testing.T, l *lab.Lab, c *Client) {
 	must(t, c.RequireAdmin(t.Context()))
-	visitor := connectTo(t, l.Proxy(func(next http.Handler) http.Handler {
+	visitor := labClient(t, l.Proxy(func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			r.Header.Set("Impersonate-User", "visitor")
 			next.ServeHTTP(w, r)
@@ -151,7 +151,7 @@ func testPermissions(t *testing.T, l *lab.Lab, c *Client) {
 // loses the answer to its create.
 func testLiveLock(t *testing.T, l *lab.Lab, c *Client) {
 	var created atomic.Bool
-	slow := connectTo(t, l.Proxy(func(next http.Handler) http.Handler {
+	slow := labClient(t, l.Proxy(func(next http.Handler) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			switch {
 			case r.Method == http.MethodPatch:
