@@ -53,7 +53,8 @@ linters:
           deny:
             - {pkg: helm.sh/helm, desc: only internal/helm imports Helm}
         git-transport:
-          files: [$all, "!**/internal/gitops/**"]
+          # workcopy opens a repository on disk, and no more.
+          files: [$all, "!$test", "!**/internal/gitops/**", "!**/internal/workcopy/**"]
           deny:
             - {pkg: github.com/go-git/go-git/v5$, desc: only internal/gitops talks to a git host}
             - {pkg: github.com/go-git/go-git/v5/plumbing/transport, desc: only internal/gitops talks to a git host}
@@ -71,3 +72,10 @@ linters:
       # main hands the standard streams to internal/ui.
       - linters: [forbidigo]
         path: ^(internal/(ui|lab)/|cmd/pilotlight/main\.go$)
+      # The rule is about the product's output. A benchmark prints its table.
+      - linters: [forbidigo]
+        path: _test\.go$
+        text: os\.Std(out|err)
+      # Its responses are strings in memory.
+      - linters: [bodyclose]
+        path: ^internal/kube/retry_test\.go$

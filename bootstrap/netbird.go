@@ -115,11 +115,11 @@ func (u *up) addNetBird() error {
 }
 
 func (u *up) commitNetBirdKey(file string, secret report.Ref, entry string) error {
-	clear, err := manifests.Secret{Namespace: secret.Namespace, Name: secret.Name, Values: map[string]string{entry: u.opts.NetBird.APIKey}}.Render()
+	plain, err := manifests.Secret{Namespace: secret.Namespace, Name: secret.Name, Values: map[string]string{entry: u.opts.NetBird.APIKey}}.Render()
 	if err != nil {
 		return err
 	}
-	return u.createFile(manifests.File{Path: file, Content: clear})
+	return u.createFile(manifests.File{Path: file, Content: plain})
 }
 
 func (u *up) netBirdConflicts() ([]conflict, error) {

@@ -54,7 +54,7 @@ func ParseInstanceSpec(data []byte) (InstanceSpec, error) {
 
 var (
 	unknownField = regexp.MustCompile(`field (\S+) not found in type .*`)
-	wrongType    = regexp.MustCompile("cannot unmarshal !!(\\w+).*")
+	wrongType    = regexp.MustCompile(`cannot unmarshal !!(\w+).*`)
 )
 
 func decodeStrictly(data []byte, into any) error {

@@ -31,9 +31,9 @@ import (
 	"github.com/pilotlight-sh/pilotlight/manifests"
 )
 
-func (w world) setNodeStatus(name, status string) {
+func (w world) setNodeStatus(status string) {
 	w.t.Helper()
-	w.Kubectl("patch", "node", name, "--subresource=status", "-p", `{"status":`+status+`}`)
+	w.Kubectl("patch", "node", "lab", "--subresource=status", "-p", `{"status":`+status+`}`)
 }
 
 // addNode joins a Ready agent. Pods go to the first node by name that they may use.

@@ -145,7 +145,7 @@ func TestDoctor(t *testing.T) {
 		c.examine(visitor, "node-ready", note, "not checked")
 	})
 	c.step("readiness and pressure", func(c clinic) {
-		c.setNodeStatus("lab", `{"conditions":[{"type":"Ready","status":"False","message":"container runtime is down"},{"type":"DiskPressure","status":"True"}]}`)
+		c.setNodeStatus(`{"conditions":[{"type":"Ready","status":"False","message":"container runtime is down"},{"type":"DiskPressure","status":"True"}]}`)
 		c.Kubectl("taint", "node", "lab", "node.kubernetes.io/not-ready:NoSchedule")
 		c.finds("node-ready", fatal, "node lab", "container runtime is down")
 		c.finds("node-pressure", fatal, "disk space")
@@ -156,16 +156,16 @@ func TestDoctor(t *testing.T) {
 		c.finds("node-pressure", warning)
 		c.Kubectl("delete", "node", "spare")
 		c.Kubectl("taint", "node", "lab", "node.kubernetes.io/not-ready-")
-		c.setNodeStatus("lab", `{"conditions":[{"type":"Ready","status":"True"},{"type":"DiskPressure","status":"False"}]}`)
+		c.setNodeStatus(`{"conditions":[{"type":"Ready","status":"True"},{"type":"DiskPressure","status":"False"}]}`)
 		c.passes("node-pressure")
 	})
 	c.step("memory", func(c clinic) {
-		c.setNodeStatus("lab", `{"capacity":{"memory":"906Mi"},"allocatable":{"memory":"906Mi"}}`)
+		c.setNodeStatus(`{"capacity":{"memory":"906Mi"},"allocatable":{"memory":"906Mi"}}`)
 		c.finds("node-memory", warning, "906 MiB")
 		c.Kubectl("run", "hog", "--image=registry.example.com/hog:1", "--override-type=strategic",
 			`--overrides={"spec":{"containers":[{"name":"hog","resources":{"requests":{"memory":"700Mi"}}}]}}`)
 		c.finds("node-memory", fatal, "request 320 MiB", "leave 206 MiB")
-		c.setNodeStatus("lab", `{"capacity":{"memory":"1845Mi"},"allocatable":{"memory":"1845Mi"}}`)
+		c.setNodeStatus(`{"capacity":{"memory":"1845Mi"},"allocatable":{"memory":"1845Mi"}}`)
 		c.passes("node-memory")
 	})
 	c.step("taints", func(c clinic) {
@@ -192,7 +192,7 @@ func TestDoctor(t *testing.T) {
 		c.addNode("armv7", "arm")
 		c.finds("node-architecture", warning, "armv7", "is kept on the 64-bit")
 		c.untouched(c.up("--dry-run"), 0, "nothing keeps the Flux Operator", "nodeSelector")
-		c.setNodeStatus("lab", `{"nodeInfo":{"architecture":"arm"}}`)
+		c.setNodeStatus(`{"nodeInfo":{"architecture":"arm"}}`)
 		c.finds("node-architecture", fatal, "every node", "64-bit system")
 		c.untouched(c.up(), 3, "every node is 32-bit", "64-bit system")
 
@@ -206,7 +206,7 @@ func TestDoctor(t *testing.T) {
 		c.untouched(c.up("--dry-run", "--path=clusters/old"), 0)
 		c.untouched(c.up("--dry-run", "--path=clusters/old", "--migrate"), 3, "every node is 32-bit")
 		c.Kubectl("delete", "node", "armv7")
-		c.setNodeStatus("lab", `{"nodeInfo":{"architecture":"arm64"}}`)
+		c.setNodeStatus(`{"nodeInfo":{"architecture":"arm64"}}`)
 		c.passes("node-architecture")
 	})
 	c.step("webhooks", func(c clinic) {

@@ -46,7 +46,7 @@ func TestValidateAccepts(t *testing.T) {
 		"a token with an SSH URL":   {Auth{Token: "t"}, overSSH},
 		"a token and a key at once": {Auth{Token: "t", PrivateKey: key.pem}, overHTTPS},
 		"an App":                    {Auth{App: someApp()}, overHTTPS},
-		"a key with its passphrase": {Auth{PrivateKey: key.locked(t, "sesame"), Passphrase: "sesame"}, overSSH},
+		"a key with its passphrase": {Auth{PrivateKey: key.locked(t), Passphrase: passphrase}, overSSH},
 		"files from Windows":        {Auth{PrivateKey: fromWindows(key.pem), CA: fromWindows(someCA()), KnownHosts: fromWindows([]byte(key.line("nas")))}, overSSH},
 	} {
 		if err := tt.auth.Validate(tt.url); err != nil {
@@ -57,7 +57,7 @@ func TestValidateAccepts(t *testing.T) {
 
 func TestValidateRefuses(t *testing.T) {
 	key := newSSHKey()
-	locked := key.locked(t, "sesame")
+	locked := key.locked(t)
 	for name, tt := range map[string]struct {
 		auth   Auth
 		url    URL
@@ -92,7 +92,7 @@ func TestValidateRefuses(t *testing.T) {
 
 func TestSecretData(t *testing.T) {
 	key, ca, appKey := newSSHKey(), someCA(), string(someAppKey())
-	locked, hosts := key.locked(t, "sesame"), key.line("github.com")
+	locked, hosts := key.locked(t), key.line("github.com")
 	everything := Auth{Token: "t", PrivateKey: fromWindows(key.pem), Passphrase: "unused", KnownHosts: []byte(hosts), CA: ca}
 	type data = map[string]string
 	for name, tt := range map[string]struct {
@@ -102,7 +102,7 @@ func TestSecretData(t *testing.T) {
 	}{
 		"token":        {everything, "https://github.com/a/b", data{"username": "git", "password": "t", "ca.crt": string(ca)}},
 		"key":          {everything, "git@github.com:a/b", data{"identity": string(key.pem), "known_hosts": hosts}},
-		"locked key":   {Auth{PrivateKey: locked, Passphrase: "sesame", KnownHosts: []byte(hosts)}, "git@github.com:a/b", data{"identity": string(locked), "password": "sesame", "known_hosts": hosts}},
+		"locked key":   {Auth{PrivateKey: locked, Passphrase: passphrase, KnownHosts: []byte(hosts)}, "git@github.com:a/b", data{"identity": string(locked), "password": passphrase, "known_hosts": hosts}},
 		"token in URL": {Auth{Username: "git"}, "https://me:t@nas/b", data{"username": "me", "password": "t"}},
 		"bearer":       {Auth{Username: "git", BearerToken: "b"}, "https://me:t@nas/b", data{"bearerToken": "b"}},
 		"App":          {Auth{App: someApp()}, "https://github.com/a/b", data{"githubAppID": "1", "githubAppInstallationOwner": "home", "githubAppPrivateKey": appKey}},

@@ -103,8 +103,10 @@ func newSSHKey() sshKey {
 	return sshKey{private, must(ssh.NewPublicKey(public)), pem.EncodeToMemory(must(ssh.MarshalPrivateKey(private, "")))}
 }
 
+const passphrase = "sesame"
+
 // locked returns the key under a passphrase, with the cheapest key derivation.
-func (k sshKey) locked(t *testing.T, passphrase string) []byte {
+func (k sshKey) locked(t *testing.T) []byte {
 	file := writeFile(t, "key", k.pem)
 	run(t, "", "ssh-keygen", "-p", "-a", "1", "-N", passphrase, "-f", file)
 	return must(os.ReadFile(file))

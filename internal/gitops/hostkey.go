@@ -127,10 +127,10 @@ func (t hostTrust) check(address string, peer net.Addr, key ssh.PublicKey) error
 func (t hostTrust) changed(offered ...string) error {
 	changed := report.Errorf(report.Refused, "the host key of %s has changed", t.url.Host())
 	for _, each := range fingerprints(t.known) {
-		changed.WithDetails("known:   " + each)
+		changed = changed.WithDetails("known:   " + each)
 	}
 	for _, each := range offered {
-		changed.WithDetails("offered: " + each)
+		changed = changed.WithDetails("offered: " + each)
 	}
 	return changed.WithHint("someone may be posing as the host; if it really has new keys, %s", trustHostHint(t.url))
 }

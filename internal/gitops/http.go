@@ -83,7 +83,7 @@ func checkRedirect(req *http.Request, via []*http.Request) error {
 
 func (t *httpTransport) open(ctx context.Context, svc service) (stream, error) {
 	base := t.url.String()
-	resp, err := t.request(ctx, http.MethodGet, base+refsPath+"?service="+string(svc), svc, nil)
+	resp, err := t.request(ctx, http.MethodGet, base+refsPath+"?service="+string(svc), svc, nil) //nolint:bodyclose // The stream closes it.
 	if err != nil {
 		return nil, err
 	}
@@ -155,7 +155,7 @@ func (s *httpStream) Read(p []byte) (int, error) { return s.body.Read(p) }
 
 func (s *httpStream) send(ctx context.Context, request []byte) error {
 	s.close()
-	resp, err := s.transport.request(ctx, http.MethodPost, s.endpoint, s.service, request)
+	resp, err := s.transport.request(ctx, http.MethodPost, s.endpoint, s.service, request) //nolint:bodyclose // The stream closes it.
 	if err != nil {
 		return err
 	}

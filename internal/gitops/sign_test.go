@@ -17,7 +17,7 @@ import (
 
 // newOpenPGPKey returns a key's public half, and its private one under a
 // passphrase, both binary and armored.
-func newOpenPGPKey(passphrase string) (public, private, armored []byte) {
+func newOpenPGPKey() (public, private, armored []byte) {
 	config := &packet.Config{Algorithm: packet.PubKeyAlgoEdDSA}
 	entity := must(openpgp.NewEntity("Test Author", "", "author@example.com", config))
 	var publicOut, privateOut, armoredOut bytes.Buffer
@@ -32,23 +32,23 @@ func newOpenPGPKey(passphrase string) (public, private, armored []byte) {
 func TestGitVerifiesSignedCommits(t *testing.T) {
 	t.Parallel()
 	h, key := httpsHost(t), newSSHKey()
-	public, private, armored := newOpenPGPKey("sesame")
+	public, private, armored := newOpenPGPKey()
 	keyring := t.TempDir()
 	run(t, string(public), "gpg", "--homedir", keyring, "--no-autostart", "--import")
 	signers := writeFile(t, "allowed_signers", []byte(key.line("author@example.com")))
 
 	r := h.clone(t)
-	for name, file := range map[string][]byte{"binary": private, "armored": fromWindows(armored), "ssh": key.locked(t, "sesame")} {
+	for name, file := range map[string][]byte{"binary": private, "armored": fromWindows(armored), "ssh": key.locked(t)} {
 		c := change(write(name, "x"))
-		c.Signer = must(NewSigner(file, "", "sesame"))
+		c.Signer = must(NewSigner(file, "", passphrase))
 		sha := mustPush(t, r, c)
 		run(t, "", "env", "GNUPGHOME="+keyring, "git", "-C", h.Dir, "-c", "gpg.ssh.allowedSignersFile="+signers, "verify-commit", sha)
 	}
 }
 
 func TestNewSignerRefuses(t *testing.T) {
-	public, private, _ := newOpenPGPKey("sesame")
-	other, _, _ := newOpenPGPKey("sesame")
+	public, private, _ := newOpenPGPKey()
+	other, _, _ := newOpenPGPKey()
 	for _, tt := range []struct {
 		key        []byte
 		passphrase string
@@ -58,7 +58,7 @@ func TestNewSignerRefuses(t *testing.T) {
 		{private, "", ErrPassphrase, "protected by a passphrase"},
 		{private, "wrong", ErrPassphrase, "does not open"},
 		{public, "", nil, "is a public key"},
-		{append(other, private...), "sesame", nil, "holds 2 keys"},
+		{append(other, private...), passphrase, nil, "holds 2 keys"},
 		{ssh.MarshalAuthorizedKey(newSSHKey().public), "", nil, "is a public key"},
 		{[]byte("not a key"), "", nil, "not a private key"},
 		{nil, "", nil, "not a private key"},
@@ -69,13 +69,13 @@ func TestNewSignerRefuses(t *testing.T) {
 }
 
 func TestNewSignerChoosesByID(t *testing.T) {
-	public, private, _ := newOpenPGPKey("sesame")
-	_, other, _ := newOpenPGPKey("sesame")
+	public, private, _ := newOpenPGPKey()
+	_, other, _ := newOpenPGPKey()
 	ring, wanted := append(other, private...), must(openpgp.ReadKeyRing(bytes.NewReader(public)))
 	for _, id := range []string{wanted[0].PrimaryKey.KeyIdString(), fmt.Sprintf("0x%x", wanted[0].PrimaryKey.Fingerprint)} {
-		signature := must(must(NewSigner(ring, id, "sesame")).Sign(strings.NewReader("commit")))
+		signature := must(must(NewSigner(ring, id, passphrase)).Sign(strings.NewReader("commit")))
 		must(openpgp.CheckArmoredDetachedSignature(wanted, strings.NewReader("commit"), bytes.NewReader(signature), nil))
 	}
-	_, err := NewSigner(ring, "0123456789ABCDEF", "sesame")
+	_, err := NewSigner(ring, "0123456789ABCDEF", passphrase)
 	wantError(t, err, report.Usage, nil, "names no key", wanted[0].PrimaryKey.KeyIdString())
 }

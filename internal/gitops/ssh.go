@@ -89,7 +89,7 @@ func (t *sshTransport) rejected(keys []ssh.Signer) error {
 	err := errorOf(ErrAuth, report.Refused, "%s rejected %s", t.url.Host(), what).
 		WithHint("add the public key to the repository's deploy keys, or pass another with --private-key-file")
 	for _, key := range keys {
-		err.WithDetails("tried: " + fingerprint(key.PublicKey()))
+		err = err.WithDetails("tried: " + fingerprint(key.PublicKey()))
 	}
 	return err
 }

@@ -58,9 +58,9 @@ func TestKeyWithAPassphrase(t *testing.T) {
 	t.Parallel()
 	h, key := sshHost(t), newSSHKey()
 	h.server.SetKey(key.public, gitserver.ReadOnly)
-	h.auth.PrivateKey = fromWindows(key.locked(t, "sesame"))
+	h.auth.PrivateKey = fromWindows(key.locked(t))
 	wantError(t, Readable(t.Context(), h.url, h.auth), report.Usage, ErrPassphrase)
-	h.auth.Passphrase = "sesame"
+	h.auth.Passphrase = passphrase
 	check(Readable(t.Context(), h.url, h.auth))
 }
 

@@ -24,7 +24,7 @@ func (s Source) fromRepository(ctx context.Context, client *http.Client, base *u
 		if s.Password != "" && address.Scheme == base.Scheme && address.Host == base.Host {
 			req.SetBasicAuth(s.Username, s.Password)
 		}
-		resp, err := client.Do(req)
+		resp, err := client.Do(req) //nolint:bodyclose // download closes it.
 		if err != nil {
 			return nil, err
 		}

@@ -32,7 +32,7 @@ func (c *Client) explainFirstContact(ctx context.Context, err error, machine fs.
 	mayBeCopied := isLoopback(c.Server()) && !K3sInstalled(machine)
 	if problem := c.explainCertificate(err); problem != nil {
 		if _, stranger := errors.AsType[x509.UnknownAuthorityError](err); stranger && mayBeCopied {
-			problem.WithDetails(c.serverFile + " points at this machine, where k3s is not installed: another cluster may be answering")
+			problem = problem.WithDetails(c.serverFile + " points at this machine, where k3s is not installed: another cluster may be answering")
 		}
 		return problem
 	}

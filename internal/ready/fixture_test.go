@@ -107,8 +107,8 @@ func chart(digest string) doc {
 	return newDoc(kindOCI, "chart").ready().set("status.artifact.revision", "1.0.0@sha256:%s", digest)
 }
 
-func release(name string) doc {
-	return newDoc(kindRelease, name).set("spec.chartRef", "{kind: OCIRepository, name: chart}").
+func webRelease() doc {
+	return newDoc(kindRelease, "web").set("spec.chartRef", "{kind: OCIRepository, name: chart}").
 		set("status.lastAttemptedRevisionDigest", "sha256:one")
 }
 

@@ -30,7 +30,7 @@ func TestHeld(t *testing.T) {
 		{name: "a chain of dependencies", held: []string{"a", "b", "nas"},
 			docs: fleet(kustomization("nas").held(), kustomization("a").after("nas"), kustomization("b").after("a"))},
 		{name: "a release whose source is held", held: []string{"chart", "web"},
-			docs: fleet(newDoc(kindOCI, "chart").held(), release("web").fails("SourceNotReady", "no artifact"))},
+			docs: fleet(newDoc(kindOCI, "chart").held(), webRelease().fails("SourceNotReady", "no artifact"))},
 		{name: "a health check", held: []string{"apps", "nas"}, docs: fleet(kustomization("nas").held(), checks(head, nas))},
 		{name: "a health check of a kind that is not watched", held: []string{"apps"}, docs: fleet(checks(head, policy))},
 		{name: "what a held object once applied", held: []string{"nas"},

@@ -22,7 +22,7 @@ const (
 
 func TestJudge(t *testing.T) {
 	const second = time.Second
-	installing := func() doc { return release("web").busy("Running 'install' action") }
+	installing := func() doc { return webRelease().busy("Running 'install' action") }
 	web := func() doc { return deployment("web").by(helmGroup, "web") }
 	tests := []struct {
 		name string
@@ -35,7 +35,7 @@ func TestJudge(t *testing.T) {
 		ended       time.Duration
 	}{
 		{name: "a healthy cluster gets no request",
-			docs: fleet(instance().ready(), kustomization("apps").applied(head), chart("one"), release("web").ready(),
+			docs: fleet(instance().ready(), kustomization("apps").applied(head), chart("one"), webRelease().ready(),
 				newDoc(kindHelmRepo, "static").set("spec.type", "oci"))},
 		{name: "a suspended object is not waited for",
 			docs: fleet(kustomization("apps").fails("BuildFailed", buildError).set("spec.suspend", "true"))},
@@ -64,7 +64,7 @@ func TestJudge(t *testing.T) {
 		{name: "a suspended root holds the head back",
 			docs:  []doc{git(head), kustomization("flux-system").applied(older).set("spec.suspend", "true")},
 			cause: "Kustomization flux-system: it is suspended, so commit bbbbbbb", hint: "remove spec.suspend", ended: second},
-		{name: "a release of an older chart is asked, and then believed", docs: fleet(chart("two"), release("web").ready()),
+		{name: "a release of an older chart is asked, and then believed", docs: fleet(chart("two"), webRelease().ready()),
 			requests: []string{"web: source ready"}, ended: 2 * second},
 		{name: "a child that is not seen is applied again", docs: []doc{git(head), root().holding(kustomization("apps"))},
 			requests: []string{"flux-system: drift"}, ended: 2 * second},
@@ -120,12 +120,12 @@ func TestJudge(t *testing.T) {
 				newDoc(kindChart, "flux-system-web").set("spec.sourceRef", "{kind: HelmRepository, name: charts}").
 					stalls("InvalidChartReference", "no 'web' chart with version matching '9.9.9' found")),
 			cause: "HelmRelease web: no 'web' chart with version matching '9.9.9'", hint: "no such chart or version", ended: second},
-		{name: "a release that lost a race gets one reset", docs: fleet(chart("one"), release("web").stalls("InstallFailed", webhookError)),
+		{name: "a release that lost a race gets one reset", docs: fleet(chart("one"), webRelease().stalls("InstallFailed", webhookError)),
 			cause: "HelmRelease web", hint: "mpod.example.com", requests: []string{"web: retry"}, ended: aWhile},
-		{name: "a release with a bad template gets none", docs: fleet(chart("one"), release("web").stalls("InstallFailed", "nil pointer evaluating")),
+		{name: "a release with a bad template gets none", docs: fleet(chart("one"), webRelease().stalls("InstallFailed", "nil pointer evaluating")),
 			cause: "HelmRelease web: nil pointer", ended: second},
 		{name: "a rollback does not hide the failure",
-			docs:  fleet(chart("one"), release("web").stalls("RollbackSucceeded", "rolled back").condition("Released", "False", "UpgradeFailed", "field is immutable")),
+			docs:  fleet(chart("one"), webRelease().stalls("RollbackSucceeded", "rolled back").condition("Released", "False", "UpgradeFailed", "field is immutable")),
 			cause: "HelmRelease web: field is immutable", ended: second},
 
 		{name: "a health check that names nothing",
@@ -154,7 +154,7 @@ func TestJudge(t *testing.T) {
 			docs:  fleet(chart("one"), installing(), web(), pod("web", "", "").condition("PodScheduled", "False", "Unschedulable", "Insufficient memory")),
 			cause: "HelmRelease web: Pod flux-system/web-5f-x cannot be scheduled: Insufficient memory", ended: long},
 		{name: "a webhook blocks the pods of a Ready release",
-			docs:  fleet(chart("one"), release("web").ready(), web().condition("ReplicaFailure", "True", "FailedCreate", webhookError)),
+			docs:  fleet(chart("one"), webRelease().ready(), web().condition("ReplicaFailure", "True", "FailedCreate", webhookError)),
 			cause: "HelmRelease web: Deployment flux-system/web cannot create pods", hint: "narrow it", ended: aWhile},
 
 		{name: "an instance that is not there yet", opts: Options{Instance: true, Root: ref(kindKustomization, "flux-system")},
@@ -198,7 +198,7 @@ func TestJudge(t *testing.T) {
 
 func TestTreeWithoutRoot(t *testing.T) {
 	docs := []doc{
-		kustomization("apps").applied(head).holding(release("web"), kustomization("apps")), release("web").ready(), chart("one"), git(head),
+		kustomization("apps").applied(head).holding(webRelease(), kustomization("apps")), webRelease().ready(), chart("one"), git(head),
 		kustomization("x").applied(head).holding(kustomization("y")), kustomization("y").applied(head).holding(kustomization("x")),
 	}
 	var got []string

@@ -143,7 +143,7 @@ func TestFailedInstallKeepsTheProgram(t *testing.T) {
 		}},
 		"no such version":  {args: []string{"--version", "v9.0.0"}, want: "/download/v9.0.0/checksums.txt"},
 		"a Pi Zero":        {system: "Linux armv6l", want: "no build for Linux armv6l"},
-		"a mistyped flag":  {args: []string{"--verison", "1.0.0"}, want: "unknown option --verison"},
+		"a mistyped flag":  {args: []string{"--versin", "1.0.0"}, want: "unknown option --versin"},
 		"a missing value":  {args: []string{"--version"}, want: "--version needs a value"},
 		"a file as folder": {args: []string{"--dir", "install_test.go"}, want: "cannot write to install_test.go"},
 	} {

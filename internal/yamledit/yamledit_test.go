@@ -111,6 +111,7 @@ var edits = []struct {
 	{"remove all that match", "a:\n  - x\n  - p # c\n  - x\n", drop("a", "x"), "a:\n  - p # c\n"},
 	{"remove the last item", "a:\n- x\nz: 1\n", drop("a", "x"), "a: []\nz: 1\n"},
 	{"remove in flow", "a: [x, p, x] # c\n", drop("a", "x"), "a: [p] # c\n"},
+	{"remove in a nested list", "a:\n  b: [q, p]\n", drop("a.b", "q"), "a:\n  b: [p]\n"},
 	{"remove in tall flow", "a: [\n  p, # c\n  x # d\n  ]\n", drop("a", "x"), "a: [\n  p # c\n  ]\n"},
 }
 
