@@ -68,7 +68,7 @@ func (r *checkedRepository) clone(ctx context.Context, opts CheckOptions) error 
 			return "", err
 		}
 		r.files, r.url = repository.FS(), t.url.String()
-		return fmt.Sprintf("%s, %s at %.8s", r.url, repository.Branch(), cmp.Or(repository.Head(), "no commit")), nil
+		return r.url + ", " + describeHead(repository), nil
 	})
 }
 

@@ -72,11 +72,10 @@ func readSnapshotThrough(ctx context.Context, t target, view view) (*snapshot, e
 			if err := s.readRepository(ctx, t, readCluster); err != nil {
 				return "", err
 			}
-			head := cmp.Or(fmt.Sprintf("%.8s", s.repo.Head()), "no commit")
-			if s.view != nil {
-				return fmt.Sprintf("%s, commit %s, path %s", s.url, head, s.path), nil
+			if s.view != nil && s.repo.Head() != "" {
+				return fmt.Sprintf("%s, commit %.8s, path %s", s.url, s.repo.Head(), s.path), nil
 			}
-			return fmt.Sprintf("%s, %s at %s, path %s", s.url, s.repo.Branch(), head, s.path), nil
+			return fmt.Sprintf("%s, %s, path %s", s.url, describeHead(s.repo), s.path), nil
 		})
 	})
 	if err = errors.Join(err, keysErr); err != nil {
@@ -170,4 +169,11 @@ func (s *snapshot) treeOptions(ctx context.Context) tree.Options {
 		return valuesOf(object), object != nil
 	}
 	return options
+}
+
+func describeHead(repo *gitops.Repository) string {
+	if repo.Head() == "" {
+		return repo.Branch() + " is empty"
+	}
+	return fmt.Sprintf("%s at %.8s", repo.Branch(), repo.Head())
 }

@@ -28,6 +28,7 @@ const instanceValues = "\ufeff# Our Flux\r\ninstance:\r\n  components: [source-c
 
 func TestFirstRunAndRebuild(t *testing.T) {
 	w := start(t)
+	w.contains(w.Command("pilotlight", "check", "--url="+w.Repo.URL).Expect(2).Stderr, "main is empty\n", "found no cluster")
 	const sopsConfig = "# Talos first\ncreation_rules:\n  - path_regex: talos/.*  # keep\n    pgp: ABCDEF\n"
 	w.Repo.Commit(t, "Start", files{"README.md": "fleet\n", ".sops.yaml": sopsConfig})
 	w.Apply("apiVersion: v1\nkind: Namespace\nmetadata:\n  name: flux-system\n  labels: {team: home}\n")
