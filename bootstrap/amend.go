@@ -37,6 +37,8 @@ type amendment struct {
 	before, after plan.Plan
 	// awaited are the objects that have to be ready, once Flux has applied the head.
 	awaited []report.Ref
+	// secrets have to hold git's values in the cluster, even if git held them before this run.
+	secrets []report.Ref
 }
 
 // amend runs a command that edits u.draft. It gets Up's guards, Lease, dry run

@@ -49,7 +49,7 @@ func SetSecret(ctx context.Context, opts SetSecretOptions) (Result, error) {
 				u.conceal(string(value))
 			}
 		}
-		return amendment{awaited: []report.Ref{inGit.Owner.Ref}}, u.guardGitAccess(ctx, secret)
+		return amendment{awaited: []report.Ref{inGit.Owner.Ref}, secrets: []report.Ref{secret.Ref}}, u.guardGitAccess(ctx, secret)
 	})
 }
 
