@@ -1,0 +1,21 @@
+package report
+
+// CredentialKind says whose credential Flux reads git with.
+type CredentialKind string
+
+// The kinds appear in JSON output.
+const (
+	OwnToken  CredentialKind = "own-token"  // the token that pilotlight itself uses
+	OwnKey    CredentialKind = "own-key"    // the SSH key that pilotlight itself uses
+	FluxToken CredentialKind = "flux-token" // a token that was given for Flux
+	DeployKey CredentialKind = "deploy-key"
+	GitHubApp CredentialKind = "github-app"
+	Committed CredentialKind = "committed" // a Secret that git holds
+)
+
+// Credential names what a Change gives Flux to read git with.
+type Credential struct {
+	Kind CredentialKind `json:"kind"`
+	// Description completes the sentence "Flux gets ...". It holds no secret.
+	Description string `json:"description"`
+}
