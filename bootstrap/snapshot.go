@@ -40,6 +40,8 @@ type snapshot struct {
 	view        view
 	clusters    func() []string
 	looseSecret func(report.Ref) *tree.Object
+	// clusterID gives the UID of kube-system, which is new with each installation of Kubernetes.
+	clusterID func() (string, error)
 }
 
 // view takes the place of a clone, such as by another commit of it.
@@ -87,6 +89,10 @@ func readSnapshotThrough(ctx context.Context, t target, view view) (*snapshot, e
 		}
 	}
 	s.looseSecret = s.indexLooseSecrets()
+	s.clusterID = sync.OnceValues(func() (string, error) {
+		system, err := s.cluster.Get(ctx, "v1", report.Ref{Kind: kindNamespace, Name: "kube-system"})
+		return text(system, "metadata", "uid"), err
+	})
 	return s, nil
 }
 
