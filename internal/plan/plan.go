@@ -9,6 +9,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
@@ -20,8 +21,13 @@ type Change struct {
 	// Writes is what Apply does. A Change that only waits has none.
 	Writes []report.Change
 	Apply  func(context.Context) error
+	// Outdates, if set, is returned by Run once the change is made, since the
+	// changes that follow it have to be planned again with its outcome.
+	Outdates error
 
 	after []*Change
+	// abandoned is shared by the changes of an excused plan.
+	abandoned *atomic.Bool
 }
 
 // Plan is a graph of changes, in the order in which the user reads them.
@@ -43,6 +49,30 @@ func Sequence(plans ...Plan) Plan {
 		all = append(all, next.After(all)...)
 	}
 	return all
+}
+
+// errExcused ends a change that has failed, without ending the run.
+var errExcused = errors.New("excused")
+
+// Excused lets the rest of the run go on if a change of p fails. The first
+// failure goes to excuse, and no change of p starts after it. It returns p.
+func (p Plan) Excused(excuse func(error)) Plan {
+	failed := new(atomic.Bool)
+	for _, change := range p {
+		apply := change.Apply
+		change.abandoned = failed
+		change.Apply = func(ctx context.Context) error {
+			err := apply(ctx)
+			if err == nil || ctx.Err() != nil {
+				return err
+			}
+			if !failed.Swap(true) {
+				excuse(err)
+			}
+			return errExcused
+		}
+	}
+	return p
 }
 
 // Writes lists what applying the plan would do.
@@ -75,7 +105,7 @@ func (p Plan) Run(ctx context.Context, events report.Sink) (Plan, error) {
 			for _, earlier := range change.after {
 				<-finished[earlier]
 			}
-			if failed.Err() != nil {
+			if failed.Err() != nil || change.abandoned != nil && change.abandoned.Load() {
 				return
 			}
 			scope := ctx
@@ -83,8 +113,10 @@ func (p Plan) Run(ctx context.Context, events report.Sink) (Plan, error) {
 				scope = failed
 			}
 			err := change.run(scope, events)
-			applied[i] = err == nil
-			if err != nil && (failed.Err() == nil || !errors.Is(err, context.Canceled)) {
+			if applied[i] = err == nil; applied[i] {
+				err = change.Outdates
+			}
+			if err != nil && !errors.Is(err, errExcused) && (failed.Err() == nil || !errors.Is(err, context.Canceled)) {
 				errs[i] = err
 				fail()
 			}

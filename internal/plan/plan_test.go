@@ -84,3 +84,24 @@ func TestRunReportsCancellation(t *testing.T) {
 		t.Errorf("completed %d with %v, want 1 and a cancellation", len(done), err)
 	}
 }
+
+func succeed(context.Context) error { return nil }
+
+func TestAnExcusedFailureEndsOnlyItsOwnPlan(t *testing.T) {
+	broken := errors.New("broken")
+	var excused []error
+	aside := Sequence(write("first", succeed), write("second", func(context.Context) error { return broken }), write("third", succeed)).
+		Excused(func(err error) { excused = append(excused, err) })
+	done, err := Sequence(aside, write("rest", succeed)).Run(t.Context(), nil)
+	if err != nil || len(done) != 2 || done[0].Title != "first" || done[1].Title != "rest" || len(excused) != 1 || !errors.Is(excused[0], broken) {
+		t.Errorf("did %v, excused %v: %v", done.Writes(), excused, err)
+	}
+}
+
+func TestAChangeThatOutdatesThePlanIsItsLast(t *testing.T) {
+	first := write("first", succeed)
+	first[0].Outdates = errors.New("outdated")
+	if done, err := Sequence(first, write("second", succeed)).Run(t.Context(), nil); !errors.Is(err, first[0].Outdates) || len(done) != 1 {
+		t.Errorf("did %v: %v", done.Writes(), err)
+	}
+}
