@@ -7,6 +7,8 @@ import (
 	"strings"
 
 	"github.com/pilotlight-sh/pilotlight/internal/addon"
+	"github.com/pilotlight-sh/pilotlight/internal/headscale"
+	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/manifests"
 )
@@ -33,7 +35,8 @@ func Add(ctx context.Context, opts AddOptions) (Result, error) {
 		return Result{}, err
 	}
 	asked := &addRequest{given: given}
-	return amend(ctx, opts.upOptions(), func(ctx context.Context, u *up) (amendment, error) {
+	result, err := amend(ctx, opts.upOptions(), func(ctx context.Context, u *up) (amendment, error) {
+		asked.addAttempt = addAttempt{}
 		var names []string
 		for _, recipe := range recipes {
 			names = append(names, recipe.Name)
@@ -45,15 +48,30 @@ func Add(ctx context.Context, opts AddOptions) (Result, error) {
 				return amendment{}, err
 			}
 		}
-		return u.awaitAddon(names...), nil
+		made := u.awaitAddon(names...)
+		made.before, made.after = asked.before, asked.after
+		return made, nil
 	})
+	if asked.commitsOrderedKey && result.Commit != "" {
+		return result, err
+	}
+	withdrawn, withdrawErr := asked.order.Withdraw(ctx)
+	result.Changes = append(result.Changes, withdrawn...)
+	return result, errors.Join(err, withdrawErr)
 }
 
 // addRequest outlasts the attempts of one Add.
 type addRequest struct {
 	given map[string]string
-	// createdKey is the pre-auth key that this run has had Headscale make.
-	createdKey string
+	order headscale.Order
+	addAttempt
+}
+
+// addAttempt is what the add-ons need besides their files, in the latest attempt.
+type addAttempt struct {
+	// before and after are changes on either side of the push.
+	before, after     plan.Plan
+	commitsOrderedKey bool
 }
 
 func (u *up) addSubject(name string) string {

@@ -31,10 +31,12 @@ type addonEdit struct {
 	present bool
 	// inGit and values are what the templates read, before and after, by option.
 	inGit, values map[string]string
-	// after are objects that a part needs from elsewhere in the tree, by its folder.
-	after map[string][]*tree.Object
+	// needs are objects that a part needs from elsewhere in the tree, by its folder.
+	needs map[string][]*tree.Object
 	// without is the folder of a part that the repository has in its own way.
 	without string
+	// gate is what the private ingress has to wait for, on k3s.
+	gate *manifests.Gate
 }
 
 // fact tells the templates something that no option changes.
@@ -89,7 +91,7 @@ func (u *up) settleBy(edit func() error, find func() []conflict) error {
 func (u *up) newAddonEdit(recipe manifests.Recipe, asked *addRequest) (*addonEdit, error) {
 	e := &addonEdit{
 		Recipe: recipe, addRequest: asked, present: len(addonParts(u.draft.Tree(), recipe.Name)) > 0,
-		inGit: map[string]string{}, after: map[string][]*tree.Object{},
+		inGit: map[string]string{}, needs: map[string][]*tree.Object{},
 	}
 	chosen := map[string]string{}
 	for _, option := range recipe.Options {
@@ -191,7 +193,7 @@ func (u *up) applyAddonEdit(ctx context.Context, e *addonEdit) error {
 		return err
 	}
 	if !e.present {
-		return u.writeAddon(e.Name, u.orderParts(e, parts)...)
+		return u.writeAddon(e.Name, u.orderParts(e, addon.BehindGate(parts, e.gate))...)
 	}
 	before, err := e.Render(u.addonPlace(e.Name), e.inGit)
 	if err != nil {
@@ -232,7 +234,7 @@ func (u *up) orderParts(e *addonEdit, parts []manifests.Part) []manifests.Part {
 	t := u.draft.Tree()
 	parts = slices.DeleteFunc(parts, func(part manifests.Part) bool { return part.Folder == e.without })
 	for i := range parts {
-		part, needs := &parts[i], e.after[parts[i].Folder]
+		part, needs := &parts[i], e.needs[parts[i].Folder]
 		part.Files = slices.DeleteFunc(part.Files, func(file manifests.File) bool {
 			if objects := objectsIn(file); len(objects) == 1 && objects[0].GetKind() == kindNamespace {
 				needs = append(needs, t.Find("", kindNamespace, "", objects[0].GetName()))

@@ -59,7 +59,7 @@ func (u *up) fitCertManager(ctx context.Context, e *addonEdit) (err error) {
 	}
 	if install != nil {
 		u.say(report.Info, "%s already runs cert-manager, so only the issuers are added; its chart and version stay", install.File)
-		e.without, e.after["issuers"] = "app", []*tree.Object{install.Object}
+		e.without, e.needs["issuers"] = "app", []*tree.Object{install.Object}
 	}
 	e.values["ca-certificate"], e.values["ca-key"], err = addon.NewAuthority(u.shortName(), time.Now())
 	return err

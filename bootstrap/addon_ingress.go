@@ -88,9 +88,9 @@ func (u *up) chooseIssuer(e *addonEdit) error {
 		return report.Errorf(report.Refused, "git defines no ClusterIssuer %s", e.values["issuer"]).
 			WithHint("choose among %s, or add one with `pilotlight add cert-manager`", strings.Join(names, ", "))
 	}
-	e.after["config"] = append(e.after["config"], issuers[i])
+	e.needs["config"] = append(e.needs["config"], issuers[i])
 	if install := findCertManager(u.draft.Tree()); install != nil && u.hasOwn(certManager) {
-		e.after["config"] = append(e.after["config"], install.Object)
+		e.needs["config"] = append(e.needs["config"], install.Object)
 	}
 	return nil
 }
@@ -117,7 +117,7 @@ func (u *up) guardAddressPool(ctx context.Context, e *addonEdit) error {
 			continue
 		}
 		if i < len(inGit) {
-			e.after["app"] = []*tree.Object{inGit[i]}
+			e.needs["app"] = []*tree.Object{inGit[i]}
 		}
 		u.warn("the private ingress answers wherever MetalLB announces the pool "+pool, "see that no L2Advertisement or BGPAdvertisement puts it on the LAN")
 		return nil

@@ -4,10 +4,16 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/pilotlight-sh/pilotlight/internal/addon"
 	"github.com/pilotlight-sh/pilotlight/internal/kube"
+	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
+	"github.com/pilotlight-sh/pilotlight/internal/tree"
+	"github.com/pilotlight-sh/pilotlight/internal/versions"
 )
 
 const (
@@ -20,59 +26,147 @@ var (
 	k3sTraefikConfig = report.Ref{Kind: "HelmChartConfig", Namespace: "kube-system", Name: "traefik"}
 )
 
+// bundledTraefik is what git and the cluster say about the Traefik of k3s.
+type bundledTraefik struct {
+	// isK3s says that the cluster has the kinds of k3s, and hasChart that it is to run Traefik.
+	isK3s, hasChart bool
+	// started says that k3s has begun to install it. Until then, a new
+	// HelmChartConfig counts from its first pod on.
+	started bool
+	// inGit and live are its HelmChartConfig.
+	inGit *tree.Object
+	live  *unstructured.Unstructured
+	// values are those of git, or else of the cluster. shielded adds what they lack.
+	values, shielded string
+}
+
+func readBundledTraefik(ctx context.Context, cluster *kube.Client, t *tree.Tree) (b bundledTraefik, err error) {
+	if b.isK3s, err = cluster.Serves(k3sAPI, k3sTraefikConfig.Kind); err != nil || !b.isK3s {
+		return b, err
+	}
+	if b.live, err = cluster.Get(ctx, k3sAPI, k3sTraefikConfig); err != nil {
+		return b, err
+	}
+	b.values = text(b.live, "spec", "valuesContent")
+	if b.inGit = t.Find(k3sGroup, k3sTraefikConfig.Kind, k3sTraefikConfig.Namespace, k3sTraefikConfig.Name); b.inGit != nil {
+		b.values = text(b.inGit.Unstructured, "spec", "valuesContent")
+	}
+	if b.shielded, err = addon.Shield(b.values); err != nil {
+		return b, report.Errorf(report.Refused, "cannot extend %s: %w", k3sTraefikConfig, err).WithHint("mend it, and run the command again")
+	}
+	if b.inGit == nil && b.live != nil && b.shielded != b.values {
+		// k3s applies the files in its manifests folder again at each start.
+		return b, leakRefusal(k3sTraefikConfig.String()+", which is not in git", addon.Leaks(nil, "traefik"), "or move it into git")
+	}
+	chart, chartErr := cluster.Get(ctx, k3sAPI, k3sTraefik)
+	workload, workloadErr := cluster.Get(ctx, "apps/v1", b.workload())
+	b.hasChart, b.started = chart != nil, chart != nil && (workload != nil || text(chart, "status", "jobName") != "")
+	return b, errors.Join(chartErr, workloadErr)
+}
+
+func (b bundledTraefik) workload() report.Ref {
+	return report.Ref{Kind: addon.RolloutOf(b.shielded).Kind, Namespace: k3sTraefik.Namespace, Name: k3sTraefik.Name}
+}
+
 // shieldK3sTraefik keeps the bundled Traefik off the private class. A k3s that
 // runs without it gets the setting too, since a rebuilt one may not.
 func (u *up) shieldK3sTraefik(ctx context.Context, e *addonEdit) error {
-	isK3s, err := u.cluster.Serves(k3sAPI, k3sTraefikConfig.Kind)
-	if err != nil || !isK3s {
+	b, err := readBundledTraefik(ctx, u.cluster, u.draft.Tree())
+	if err != nil || !b.isK3s {
 		return err
 	}
-	bundled, chartErr := u.cluster.Get(ctx, k3sAPI, k3sTraefik)
-	live, configErr := u.cluster.Get(ctx, k3sAPI, k3sTraefikConfig)
-	if err := errors.Join(chartErr, configErr); err != nil {
-		return err
-	}
-	if bundled != nil {
+	if b.hasChart {
 		e.fact("crds-from", "k3s")
 	}
-	config := live
-	inGit := u.draft.Tree().Find(k3sGroup, k3sTraefikConfig.Kind, k3sTraefikConfig.Namespace, k3sTraefikConfig.Name)
-	if inGit != nil {
-		config = inGit.Unstructured
+	if b.started && !e.present {
+		if version := fluxVersion(u.draft.Tree()); versions.FluxBefore(version, "2.5.0") {
+			return report.Errorf(report.Refused, "Flux %s cannot wait for the Traefik of k3s, which would serve the private hosts on the LAN meanwhile", version).
+				WithHint("upgrade Flux to 2.5 or later, with `pilotlight up --update --version VERSION`")
+		}
+		e.gate = addon.RolloutOf(b.shielded).Gate()
 	}
-	present := text(config, "spec", "valuesContent")
-	shielded, err := addon.Shield(present)
-	switch {
-	case err != nil:
-		return report.Errorf(report.Refused, "cannot extend %s: %w", k3sTraefikConfig, err).WithHint("mend it, and run the command again")
-	case inGit == nil && live != nil && shielded != present:
-		// k3s applies the files in its manifests folder again at each start.
-		return leakRefusal(k3sTraefikConfig.String()+", which is not in git", addon.Leaks(nil, "traefik"), "or move it into git")
-	case inGit == nil && live != nil:
-		u.warn(k3sTraefikConfig.String()+" is not in git", "commit it: without it, a rebuilt k3s serves Ingresses of the class private on the LAN")
-		return nil
-	case shielded == present:
+	if b.shielded == b.values {
+		if b.inGit == nil {
+			u.warn(k3sTraefikConfig.String()+" is not in git", "commit it, so that a rebuilt cluster has these settings too")
+		}
 		return nil
 	}
 	u.draft.Because("Keep the Traefik of k3s off the class private")
-	if inGit == nil {
-		e.values["k3s-values"] = shielded
-	} else if err := u.draft.Set(inGit, []string{"spec", "valuesContent"}, shielded); err != nil {
+	if b.inGit == nil {
+		e.values["k3s-values"] = b.shielded
+	} else if err := u.draft.Set(b.inGit, []string{"spec", "valuesContent"}, b.shielded); err != nil {
 		return err
 	}
-	return u.warnOfClasslessIngresses(ctx)
+	if !b.hasChart {
+		return nil
+	}
+	return guardClasslessIngresses(ctx, u.cluster)
 }
 
-// warnOfClasslessIngresses names those that a Traefik with a class stops serving.
-// They are rare: the API server gives a new Ingress the default class.
-func (u *up) warnOfClasslessIngresses(ctx context.Context) error {
-	ingresses, err := u.cluster.List(ctx, "networking.k8s.io/v1", "Ingress", "")
+// guardClasslessIngresses refuses while there are some that a Traefik with a class
+// stops serving. They are rare: the API server gives a new Ingress the default class.
+func guardClasslessIngresses(ctx context.Context, cluster *kube.Client) error {
+	ingresses, err := cluster.List(ctx, "networking.k8s.io/v1", "Ingress", "")
+	var classless []string
 	for _, ingress := range pointersTo(ingresses) {
 		if text(ingress, "spec", "ingressClassName")+ingress.GetAnnotations()["kubernetes.io/ingress.class"] == "" {
-			u.warn(kube.RefOf(ingress).String()+" has no class, so the Traefik of k3s will stop serving it", "give it ingressClassName: traefik")
+			classless = append(classless, kube.RefOf(ingress).String())
 		}
 	}
-	return err
+	if len(classless) == 0 {
+		return err
+	}
+	return report.Errorf(report.Refused, "the Traefik of k3s would stop serving the Ingresses that have no class").
+		WithDetails(classless...).WithHint("give them ingressClassName: traefik, and run the command again")
+}
+
+// planTraefikShield configures the Traefik of k3s before Flux brings a private
+// ingress back, where git does not make Flux itself wait for that.
+func (u *up) planTraefikShield(ctx context.Context) (plan.Plan, error) {
+	parts := addonParts(u.draft.Tree(), privateIngress)
+	if len(parts) == 0 || slices.ContainsFunc(parts, func(k *tree.Kustomization) bool { return len(k.Spec.HealthCheckExprs) > 0 }) {
+		return nil, nil
+	}
+	if class, err := u.cluster.Get(ctx, "networking.k8s.io/v1", report.Ref{Kind: "IngressClass", Name: addon.PrivateClass}); err != nil || class != nil {
+		return nil, err
+	}
+	b, err := readBundledTraefik(ctx, u.cluster, u.draft.Tree())
+	if err != nil || !b.isK3s {
+		return nil, err
+	}
+	config := newObject(k3sAPI, k3sTraefikConfig)
+	config.Object["spec"] = map[string]any{"valuesContent": b.shielded}
+	if b.inGit != nil {
+		config = b.inGit.Unstructured
+	}
+	var seed plan.Plan
+	switch {
+	case b.inGit != nil && b.shielded != b.values && b.hasChart:
+		return nil, leakRefusal(b.inGit.File, addon.Leaks(nil, "traefik"), "and push that")
+	case b.inGit != nil || b.live == nil:
+		seed, err = u.planSeed(ctx, "Keep the Traefik of k3s off the class private", []*unstructured.Unstructured{config})
+	}
+	return plan.Sequence(seed, planTraefikRollout(u.cluster, u.draft.Tree())), err
+}
+
+// planTraefikRollout waits until no pod of k3s's Traefik serves the class private.
+func planTraefikRollout(cluster *kube.Client, t *tree.Tree) plan.Plan {
+	return plan.Plan{{Title: "Wait until the Traefik of k3s has taken its settings", Apply: func(ctx context.Context) error {
+		// k3s may have started on it since the plan was made.
+		b, err := readBundledTraefik(ctx, cluster, t)
+		if err != nil || !b.started {
+			return err
+		}
+		rollout := addon.RolloutOf(b.shielded)
+		err = cluster.Await(ctx, "apps/v1", b.workload(), func(live *unstructured.Unstructured) (bool, error) {
+			return live != nil && rollout.IsDone(live.Object), nil
+		})
+		if errors.Is(err, context.DeadlineExceeded) {
+			return report.Errorf(report.Failed, "the Traefik of k3s has not taken its HelmChartConfig, and would serve the private hosts on the LAN").
+				WithHint("read `kubectl -n kube-system logs job/helm-install-traefik`, and run the command again")
+		}
+		return err
+	}}}
 }
 
 // guardOtherTraefiks refuses while one that git runs would serve the private class.

@@ -201,6 +201,10 @@ func (u *up) writeInstance(instance manifests.Instance) error {
 	if !patchesRoot(*spec, "deletionPolicy") && !versions.FluxBefore(spec.Distribution.Version, "2.5.0") {
 		spec.Kustomize.Patches = append(spec.Kustomize.Patches, manifests.OrphanPatch())
 	}
+	var err error
+	if spec.Kustomize.Patches, err = manifests.KeepingData(spec.Kustomize.Patches); err != nil {
+		return err
+	}
 	content, err := instance.Render()
 	if err != nil {
 		return err

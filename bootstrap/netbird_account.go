@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/pilotlight-sh/pilotlight/internal/kube"
 	"github.com/pilotlight-sh/pilotlight/internal/netbird"
 	"github.com/pilotlight-sh/pilotlight/internal/plan"
@@ -15,12 +17,14 @@ import (
 
 const (
 	// netBirdGlance is all that a silent server may cost a run that asks nothing
-	// of it. netBirdPatience is for a new key or setting, or a pruning.
+	// of it. netBirdPatience is for a new key or setting, or a rebuild.
 	netBirdGlance   = 2 * time.Second
 	netBirdPatience = 6 * time.Second
 
-	expiryNotice     = 30 * 24 * time.Hour
-	replaceNetBirdBy = "create a new token and run `pilotlight up --update --netbird-api-key-file FILE`"
+	expiryNotice = 30 * 24 * time.Hour
+	// netBirdWakeAnnotation gets a new value to make the operator look at an object.
+	netBirdWakeAnnotation = "pilotlight.sh/woken-at"
+	replaceNetBirdBy      = "create a new token and run `pilotlight up --update --netbird-api-key-file FILE`"
 )
 
 // planNetBirdAccount tries the key, and plans the writes to the account. What
@@ -42,7 +46,7 @@ func (u *up) planNetBirdAccount(ctx context.Context, release netBirdRelease, key
 	asked := newSettings || hasNetwork && u.opts.NetBird.Prune
 
 	limit := netBirdGlance
-	if newKey || asked {
+	if newKey || asked || hasNetwork && !u.live.running() {
 		limit = netBirdPatience
 	}
 	client := netbird.NewClient(release.managementURL, key)
@@ -55,11 +59,15 @@ func (u *up) planNetBirdAccount(ctx context.Context, release netBirdRelease, key
 	ctx, cancel := context.WithTimeout(ctx, 2*limit)
 	defer cancel()
 	changes, err := u.planNetBirdNetwork(ctx, client, network, old.Zone)
-	if err != nil {
-		return nil, u.excuseNetBird(err, asked, true)
+	if !asked {
+		changes.Excused(func(err error) {
+			u.warn("the changes to the NetBird account were cut short: "+err.Error(), "run this again to finish them")
+		})
 	}
-	u.netBirdOpen = true
-	return changes, nil
+	if u.netBirdOpen = err == nil; err != nil {
+		err = u.excuseNetBird(err, asked, true)
+	}
+	return changes, err
 }
 
 func (u *up) verifyNetBirdKey(ctx context.Context, client *netbird.Client, limit time.Duration) error {
@@ -110,20 +118,26 @@ func (u *up) planNetBirdNetwork(ctx context.Context, client *netbird.Client, net
 	if err != nil {
 		return nil, err
 	}
+	router, routerErr := u.cluster.Get(ctx, netBirdAPI, kube.RefOf(network.router.Unstructured))
+	resources, resourcesErr := u.cluster.List(ctx, netBirdAPI, kindNetworkResource, "")
+	if err := errors.Join(routerErr, resourcesErr); err != nil {
+		return nil, err
+	}
 	var access plan.Plan
 	var accessErr error
 	if len(network.AllowGroups) > 0 {
 		access, accessErr = account.PlanAccess(network.inAccount())
 	}
-	pruning, err := u.planNetBirdPruning(ctx, account, network)
-	return slices.Concat(access, pruning), errors.Join(accessErr, err)
+	pruning, err := u.planNetBirdPruning(ctx, account, network, netBirdInUse(router, resources))
+	changes := slices.Concat(access, pruning)
+	if len(changes) > 0 && router != nil {
+		changes = plan.Sequence(changes, planNetBirdWake(u.cluster, append(pointersTo(resources), router)))
+	}
+	return changes, errors.Join(accessErr, err)
 }
 
-func (u *up) planNetBirdPruning(ctx context.Context, account *netbird.Account, network netBirdNetwork) (plan.Plan, error) {
-	inUse, err := u.netBirdInUse(ctx, network)
-	if err != nil {
-		return nil, err
-	}
+// planNetBirdPruning removes what is provably left from before a rebuild.
+func (u *up) planNetBirdPruning(ctx context.Context, account *netbird.Account, network netBirdNetwork, inUse netbird.InUse) (plan.Plan, error) {
 	left, err := account.Leftovers(ctx, network.inAccount(), inUse)
 	if err != nil {
 		return nil, err
@@ -131,37 +145,47 @@ func (u *up) planNetBirdPruning(ctx context.Context, account *netbird.Account, n
 	for _, doubt := range left.Doubtful {
 		u.warn("NetBird has "+doubt+", so pilotlight will not delete it", "if it is of no more use, delete it in NetBird's dashboard")
 	}
-	var names []string
-	for _, write := range left.Removal.Writes() {
-		names = append(names, strings.TrimPrefix(write.String(), "NetBird"))
-	}
-	switch list := strings.Join(names, ", "); {
-	case len(names) == 0:
-	case len(left.Connected) > 0:
+	if len(left.Connected) > 0 {
 		alive := report.Errorf(report.Refused, "another cluster still runs this one's NetBird network %s: its peer %s is connected", network.Name, strings.Join(left.Connected, ", ")).
-			WithHint("turn the old cluster off, wait until NetBird shows the peer as offline, and then run this with --netbird-prune")
+			WithHint("turn the old cluster off, wait until NetBird shows the peer as offline, and run this again to remove what it left")
 		if u.opts.NetBird.Prune {
 			return nil, alive
 		}
 		u.warn(alive.Error(), alive.Hint)
-	case !strings.HasSuffix(network.Name, u.netBirdMark()):
-		u.warn("NetBird has objects that may be left from before a rebuild: "+list,
-			"the name "+network.Name+" does not prove that they are this cluster's, so delete them yourself, in NetBird's dashboard")
-	case u.opts.NetBird.Prune:
-		return left.Removal, nil
-	default:
-		u.warn("NetBird still has what this cluster made before it was rebuilt, and the old DNS records collide with the new: "+list,
-			"delete them with `pilotlight up --netbird-prune`")
 	}
+	if len(left.Removal) == 0 || netbird.HasMark(network.Name, u.path, repositoryName(u.url), repositoryName(u.sourceURL())) {
+		return left.Removal, nil
+	}
+	var names []string
+	for _, write := range left.Removal.Writes() {
+		names = append(names, strings.TrimPrefix(write.String(), "NetBird"))
+	}
+	u.warn("NetBird has objects that may be left from before a rebuild: "+strings.Join(names, ", "),
+		"the name "+network.Name+" does not prove that they are this cluster's, so delete them yourself, in NetBird's dashboard")
 	return nil, nil
 }
 
-func (u *up) netBirdInUse(ctx context.Context, network netBirdNetwork) (netbird.InUse, error) {
-	router, routerErr := u.cluster.Get(ctx, netBirdAPI, kube.RefOf(network.router.Unstructured))
-	resources, resourcesErr := u.cluster.List(ctx, netBirdAPI, kindNetworkResource, "")
+// planNetBirdWake has the operator try its objects again at once. After failures
+// in the account it would otherwise pause for up to 1,000 seconds.
+func planNetBirdWake(cluster *kube.Client, objects []*unstructured.Unstructured) (wakes plan.Plan) {
+	for _, object := range objects {
+		ref := kube.RefOf(object)
+		wakes = append(wakes, &plan.Change{
+			Title:  "Wake the NetBird operator for " + ref.String(),
+			Writes: []Change{{Verb: report.Update, Ref: ref}},
+			Apply: func(ctx context.Context) error {
+				annotations := map[string]string{netBirdWakeAnnotation: time.Now().Format(time.RFC3339Nano)}
+				return cluster.MergePatch(ctx, netBirdAPI, ref, map[string]any{"metadata": map[string]any{"annotations": annotations}})
+			},
+		})
+	}
+	return wakes
+}
+
+func netBirdInUse(router *unstructured.Unstructured, resources []unstructured.Unstructured) netbird.InUse {
 	inUse := netbird.InUse{Router: router != nil, NetworkID: text(router, "status", "networkID")}
 	for _, resource := range resources {
 		inUse.RecordIDs = append(inUse.RecordIDs, text(&resource, "status", "dnsRecordID"))
 	}
-	return inUse, errors.Join(routerErr, resourcesErr)
+	return inUse
 }

@@ -2,12 +2,12 @@ package bootstrap
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"regexp"
 	"strings"
 
+	"github.com/pilotlight-sh/pilotlight/internal/gitops"
 	"github.com/pilotlight-sh/pilotlight/internal/netbird"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/internal/tree"
@@ -81,8 +81,9 @@ var notInAName = regexp.MustCompile(`[^a-z0-9]+`)
 func (u *up) addNetBirdNetwork(release netBirdRelease) error {
 	// The operator makes the name of a Service from it, so it has to be short.
 	name := notInAName.ReplaceAllString(strings.ToLower(cmp.Or(release.clusterName, u.shortName())), "-")
+	mark := netbird.Mark(repositoryName(u.url), u.path)
 	network := manifests.NetBirdNetwork{
-		Namespace: release.TargetNamespace, Name: cmp.Or(strings.Trim(fmt.Sprintf("%.28s", name), "-"), "cluster") + u.netBirdMark(),
+		Namespace: release.TargetNamespace, Name: cmp.Or(strings.Trim(fmt.Sprintf("%.28s", name), "-"), "cluster") + mark,
 		Zone: u.opts.NetBird.zone(), AllowGroups: groupList(u.opts.NetBird.AllowGroups),
 	}
 	router, routerErr := network.Router()
@@ -94,26 +95,12 @@ func (u *up) addNetBirdNetwork(release netBirdRelease) error {
 	return u.writeNetBirdObjects(netBirdNetworkAddon, []manifests.File{router, api}, release.Object.Owner)
 }
 
-// netBirdMark ends the name of this cluster's network. Many clusters are called
-// home, but no two have the same repository and path.
-func (u *up) netBirdMark() string {
-	sum := sha256.Sum256([]byte(u.url.Hostname() + "/" + u.url.Path() + "\n" + u.path))
-	return fmt.Sprintf("-%x", sum[:4])
-}
+func repositoryName(url gitops.URL) string { return url.Hostname() + "/" + url.Path() }
 
 // writeNetBirdObjects commits objects of the operator, after the given
-// Kustomizations. Flux does not wait for them: only NetBird's server can make
-// them ready, and neither its outage nor an expired key may hold up a rebuild.
+// Kustomizations. Only NetBird's server can make them ready.
 func (u *up) writeNetBirdObjects(addon string, files []manifests.File, after ...*tree.Kustomization) error {
-	part := manifests.Part{Name: addon, Folder: "app", Files: files, DependsOn: u.dependenciesFor(addon, after)}
-	if err := u.writeAddon(addon, part); err != nil {
-		return err
-	}
-	var err error
-	for _, written := range addonParts(u.draft.Tree(), addon) {
-		err = errors.Join(err, u.draft.Set(written.Definition, []string{"spec", "wait"}, false))
-	}
-	return err
+	return u.writeAddon(addon, manifests.Part{Name: addon, Folder: "app", Files: files, DependsOn: u.dependenciesFor(addon, after), NoWait: true})
 }
 
 func (u *up) netBirdNetworkConflicts() ([]conflict, error) {

@@ -24,7 +24,8 @@ type NetBirdOptions struct {
 	// which the peers of those NetBird groups reach the Kubernetes API.
 	Zone        string
 	AllowGroups []string
-	// Prune deletes what the cluster left in the account before it was rebuilt.
+	// Prune insists that what the cluster left in the account before a rebuild is
+	// deleted: an old peer that is connected, or a refusal, is then no mere warning.
 	Prune bool
 }
 

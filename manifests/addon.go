@@ -18,6 +18,18 @@ type Part struct {
 	DependsOn []string `yaml:"-"`
 	// Files have paths relative to Folder.
 	Files []File `yaml:"-"`
+	// NoWait keeps Flux from waiting for objects that only an outside server can
+	// make ready: its outage, or a dead key, must not hold up a rebuild.
+	NoWait bool `yaml:"noWait"`
+	// Gate, if set, is what Flux waits for in place of the part's own objects.
+	Gate *Gate `yaml:"-"`
+}
+
+// Gate is a workload, and the state that it has to reach. It needs Flux 2.5.
+type Gate struct {
+	Kind, Namespace, Name string
+	// Current is a CEL expression about the workload.
+	Current string
 }
 
 // Assemble lays out an add-on under Dir: a sync.yaml in which each part waits
@@ -68,7 +80,10 @@ func (a Addon) sync(addon string, part Part) ([]byte, error) {
 		Addon
 		Label, Name, Path string
 		DependsOn         []dependency
-	}{a, addon, part.Name, "./" + path.Join(a.Dir, part.Folder), dependencies})
+		NoWait            bool
+		Gate              *Gate
+		Patches           []Patch
+	}{a, addon, part.Name, "./" + path.Join(a.Dir, part.Folder), dependencies, part.NoWait, part.Gate, []Patch{keepData}})
 }
 
 func kustomization(dir string, resources []string) (File, error) {

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"path"
 	"slices"
+	"strings"
 	"sync"
 )
 
@@ -77,7 +78,7 @@ var recipes = sync.OnceValue(func() (all []Recipe) {
 // values, by option name, with `.Get`. A file that comes out blank is left out,
 // and one named *.sops.yaml is in the clear: the caller encrypts it.
 func (r Recipe) Render(addon Addon, values map[string]string) ([]Part, error) {
-	data := recipeData{Addon: addon.withDefaults(), values: values}
+	data := recipeData{Addon: addon.withDefaults(), options: r.Options, values: values}
 	parts := slices.Clone(r.Parts)
 	for i := range parts {
 		files, err := renderFolder(path.Join("addons", r.Name, parts[i].Folder), ".", data)
@@ -101,10 +102,22 @@ func withoutBlanks(files []File) (kept []File) {
 // recipeData is what an add-on's templates see.
 type recipeData struct {
 	Addon
-	values map[string]string
+	options []Option
+	values  map[string]string
 }
 
 func (d recipeData) Get(option string) string { return d.values[option] }
+
+// Arguments gives those of the named options that have a value, each after its prefix.
+func (d recipeData) Arguments(names ...string) string {
+	var words []string
+	for _, option := range d.options {
+		if value := d.values[option.Name]; value != "" && slices.Contains(names, option.Name) {
+			words = append(words, option.Prefix+value)
+		}
+	}
+	return strings.Join(words, " ")
+}
 
 func (d recipeData) OCIRepositoryAPI() string { return ociRepositoryAPI(d.FluxVersion) }
 

@@ -21,7 +21,7 @@ type Instance struct {
 // operator would uninstall Flux.
 func (i Instance) Render() ([]byte, error) {
 	annotations := map[string]string{
-		"kustomize.toolkit.fluxcd.io/prune": "disabled",
+		pruneAnnotation: "disabled",
 		// A Raspberry Pi can take longer than the default to pull the images.
 		"fluxcd.controlplane.io/reconcileTimeout": "15m",
 	}

@@ -69,7 +69,8 @@ func (n NetBird) Render() ([]File, error) {
 	data := struct {
 		NetBird
 		OCIRepositoryAPI, ReleaseNamespace string
-	}{n, ociRepositoryAPI(n.FluxVersion), releaseNamespace}
+		Patches                            []Patch
+	}{n, ociRepositoryAPI(n.FluxVersion), releaseNamespace, []Patch{keepData}}
 
 	files, err := renderFolder("addons/netbird/app", path.Join(n.Dir, "app"), data)
 	if err != nil {

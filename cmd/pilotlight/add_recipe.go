@@ -22,7 +22,7 @@ func (a *app) recipeCommand(recipe manifests.Recipe) *cobra.Command {
 		switch option.Type {
 		case "switch":
 			cmd.Flags().Bool(option.Flag(), option.Default == "true", option.Usage)
-		case "cidrs":
+		case "cidrs", "tags":
 			cmd.Flags().StringSlice(option.Flag(), nil, option.Usage)
 		case "secret":
 			cmd.Flags().String(option.Flag(), "", option.Usage+" (default "+option.Variable+")")

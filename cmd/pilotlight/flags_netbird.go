@@ -20,7 +20,7 @@ func (f *netBirdFlags) add(flags *pflag.FlagSet) {
 	flags.StringVar(&f.opts.Version, "netbird-version", "", "the NetBird chart's `version` (default git's, or "+manifests.DefaultNetBirdVersion+")")
 	flags.StringVar(&f.opts.Zone, "netbird-zone", "", "a DNS `domain` under which the NetBird network reaches this cluster, such as home.internal")
 	flags.StringSliceVar(&f.opts.AllowGroups, "netbird-allow-group", nil, "the NetBird `groups` whose peers may connect")
-	flags.BoolVar(&f.opts.Prune, "netbird-prune", false, "delete what this cluster left in the NetBird account before it was rebuilt")
+	flags.BoolVar(&f.opts.Prune, "netbird-prune", false, "fail, rather than warn, if what a rebuild left in NetBird cannot be deleted")
 }
 
 func (f *netBirdFlags) read(a *app) (_ bootstrap.NetBirdOptions, err error) {

@@ -47,14 +47,15 @@ type optionType struct {
 }
 
 var types = map[string]optionType{
-	"secret":  {parse: plain(word), hint: "leave the key alone on its line", mayBeSecret: true},
+	"secret":  {parse: plain(secret), hint: "leave the key alone on its line", mayBeSecret: true},
 	"text":    {parse: plain(text), hint: "give it on one line"},
 	"label":   {parse: plain(Label), hint: "give letters, digits and hyphens, such as home"},
 	"domain":  {parse: plain(Domain), hint: "give letters, digits, hyphens and dots"},
 	"email":   {parse: plain(email), hint: "give one such as admin@example.com"},
 	"url":     {parse: plain(server), hint: "give it as https://HOST or https://HOST/PATH", mayBeSecret: true},
-	"ip":      {parse: plain(address), hint: "give one such as 10.43.0.80"},
+	"ip":      {parse: plain(address), hint: "give one in the cluster's Service range, such as 10.43.0.80 on k3s or 10.96.0.80 on kind"},
 	"cidrs":   {parse: plain(subnets), hint: "give networks such as 10.43.0.0/16,192.168.1.0/24"},
+	"tags":    {parse: plain(tags), hint: "give tags such as tag:k8s,tag:home"},
 	"count":   {parse: plain(count), hint: "give a number such as 2"},
 	"size":    {parse: plain(size), hint: "give one such as 200M or 1Gi"},
 	"switch":  {parse: plain(boolean), hint: "give true or false"},
@@ -79,8 +80,8 @@ func text(raw string) (string, error) {
 	return provided(raw, raw != "" && !strings.ContainsFunc(raw, unicode.IsControl), "it is blank or has control characters")
 }
 
-func word(raw string) (string, error) {
-	return provided(raw, raw != "" && !strings.ContainsFunc(raw, unicode.IsSpace), "it holds more than one word")
+func secret(raw string) (string, error) {
+	return provided(withOAuthSettings(raw), raw != "" && !strings.ContainsFunc(raw, unicode.IsSpace), "it holds more than one word")
 }
 
 // Label gives one label of a DNS name, in lower case.

@@ -23,7 +23,7 @@ var update = flag.Bool("update", false, "rewrite the golden files")
 var samples = map[string]string{
 	"acme-email": "admin@example.com", "acme-server": "https://acme.example.com/directory", "dns-provider": "digitalocean", "dns-token": "*{not:yaml",
 	"hostname": "123", "subnet": "10.43.0.0/16,fd00::/64", "login-server": "https://headscale.example.com", "auth-key": "true",
-	"user": "no: # one", "expires": "2030-01-02",
+	"user": "no: # one", "expires": "2030-01-02", "tags": "tag:home,tag:k8s",
 	"domain": "home.example.com", "issuer": "null", "replicas": "2", "cluster-ip": "10.43.0.80", "address-pool": "on",
 	"force-https": "false", "max-body-size": "0",
 }
@@ -51,7 +51,11 @@ func withDefaults(t *testing.T, recipe manifests.Recipe, chosen map[string]strin
 
 func assemble(t *testing.T, recipe manifests.Recipe, place manifests.Addon, values map[string]string) []manifests.File {
 	place.Dir = "clusters/home/addons/" + recipe.Name
-	return must(place.Assemble(recipe.Name, must(recipe.Render(place, values))(t)...))(t)
+	parts := must(recipe.Render(place, values))(t)
+	if shielded := values["k3s-values"]; shielded != "" {
+		parts = BehindGate(parts, RolloutOf(shielded).Gate())
+	}
+	return must(place.Assemble(recipe.Name, parts...))(t)
 }
 
 func objectsOf(t *testing.T, files []manifests.File) (all []*unstructured.Unstructured) {

@@ -72,4 +72,31 @@ func TestBundle(t *testing.T) {
 		w.equal("the Secret", w.secret("lantern-system", "lantern-licence"), map[string]string{"LICENCE": "tallow-and-thread"})
 		w.contains(w.Kubectl("get", "configmap/note", "configmap/new", "crd/wicks.lantern.k8s.io", "deployment/lantern", "-n", "lantern-system", "-o", "yaml"), "lantern:1.5.0")
 	})
+
+	w.step("claims and namespaces outlast their files and their Kustomization", func(w world) {
+		const root = "clusters/home/shop.yaml"
+		claim := func(namespace, name, annotations string) string {
+			return "---\n{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: " + name + ", namespace: " + namespace + ", annotations: {" + annotations +
+				"}}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}\n"
+		}
+		w.Repo.Commit(w.t, "Add claims", files{
+			root: "---\n{apiVersion: v1, kind: Namespace, metadata: {name: shop}}\n" + claim("shop", "orders", "") +
+				claim("shop", "cache", "kustomize.toolkit.fluxcd.io/prune: enabled"),
+			folder + "app/note.yaml": claim("lantern-system", "oil", ""),
+			// Nothing in the lab binds a claim.
+			folder + "sync.yaml": strings.ReplaceAll(w.Repo.Read(w.t, folder+"sync.yaml"), "wait: true", "wait: false"),
+		})
+		w.up().Expect(0)
+		w.equal("the claim that may go", w.get("shop", "pvc/cache", ".metadata.name"), "cache")
+
+		w.Repo.Remove(w.t, "Drop the shop and the lantern", root, folder+"sync.yaml", folder+"kustomization.yaml", folder+"app", folder+"definitions", folder+"resources")
+		w.up("--wait=flux").Expect(0)
+		w.await("shop", "pvc/cache", ".metadata.name", "")
+		w.await("lantern-system", "deployment/lantern", ".metadata.name", "")
+		w.await("flux-system", "kustomization/lantern", ".metadata.name", "")
+		w.await("flux-system", "kustomization/lantern-definitions", ".metadata.name", "")
+		for _, kept := range [][2]string{{"", "namespace/shop"}, {"shop", "pvc/orders"}, {"", "namespace/lantern-system"}, {"lantern-system", "pvc/oil"}} {
+			w.equal(kept[1], w.get(kept[0], kept[1], ".apiVersion}{.metadata.deletionTimestamp"), "v1")
+		}
+	})
 }

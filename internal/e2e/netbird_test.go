@@ -107,7 +107,7 @@ func TestNetBird(t *testing.T) {
 		w.equal("requests", len(w.NetBird.Requests()), asked)
 	})
 
-	var old netbirdapi.Enrolment
+	var old, live netbirdapi.Enrolment
 	w.step("an expired key does not stop a rebuild", func(w world) {
 		old = w.NetBird.Enrol(router, "home.internal", "default/kubernetes 10.43.0.1", "web/app 10.43.0.7")
 		w.NetBird.ExpireAt(key, time.Now())
@@ -139,19 +139,41 @@ func TestNetBird(t *testing.T) {
 	})
 
 	w.step("pruning", func(w world) {
-		live := w.NetBird.Enrol(router, "home.internal", "default/kubernetes 10.43.0.1")
+		live = w.NetBird.Enrol(router, "home.internal", "default/kubernetes 10.43.0.1")
 		w.Kubectl("patch", "-n", "netbird", "networkrouters.netbird.io", router, "--subresource=status", "--type=merge", "-p", `{"status":{"networkID":"`+live.NetworkID+`"}}`)
 		before := w.NetBird.Inventory()
 		w.untouched(w.up("--netbird-prune"), 3, "is connected")
 		w.NetBird.Disconnect(old)
-		w.untouched(w.up(), 0, "Record app.web.home.internal", "--netbird-prune")
-		w.untouched(w.up("--netbird-prune", "--dry-run"), 0, "NetBirdNetwork")
+		w.untouched(w.up("--dry-run"), 0, "NetBirdRecord", "app.web.home.internal", "NetBirdSetupKey", "NetBirdNetwork", "NetworkResource")
+		w.NetBird.Intercept(func(next http.Handler) http.Handler {
+			return http.HandlerFunc(func(answer http.ResponseWriter, r *http.Request) {
+				if r.Method == http.MethodDelete {
+					answer.WriteHeader(http.StatusBadGateway)
+					return
+				}
+				next.ServeHTTP(answer, r)
+			})
+		})
+		cutShort := w.up("--wait=none", "-o", "json").Expect(0)
+		w.contains(cutShort.Stderr, "cut short")
+		w.equal("the changes", w.outcome(cutShort).summary(), []string{})
+		w.up("--wait=none", "--netbird-prune").Expect(1)
+		w.NetBird.Intercept(nil)
 		w.equal("the account", w.NetBird.Inventory(), before)
 
-		w.up("--netbird-prune", "--wait=none").Expect(0)
+		w.up("--wait=none").Expect(0)
+		w.contains(w.get("web", "networkresources.netbird.io/app", ".metadata.annotations"), "pilotlight.sh/woken-at")
 		w.equal("the account", w.NetBird.Inventory(), slices.DeleteFunc(before, func(line string) bool {
 			return strings.Contains(line, old.NetworkID) || strings.HasPrefix(line, "record ") && !slices.Contains(others, line)
 		}))
+	})
+
+	w.step("the run that rebuilds removes what the old cluster left", func(w world) {
+		w.NetBird.Disconnect(live)
+		w.Wipe()
+		changes := w.outcome(w.recoverCommand("-o", "json").Expect(0)).summary()
+		w.contains(strings.Join(changes, "\n"), "delete NetBirdSetupKey", "delete NetBirdNetwork "+router)
+		w.lacks(strings.Join(w.NetBird.Inventory(), "\n"), live.NetworkID)
 	})
 
 	w.step("a key that is not in git", func(w world) {

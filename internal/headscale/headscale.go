@@ -1,4 +1,4 @@
-// Package headscale creates and looks up pre-auth keys through the HTTP API of
+// Package headscale creates, looks up and expires pre-auth keys through the HTTP API of
 // Headscale. Start at Client.
 package headscale
 
@@ -27,8 +27,11 @@ type User struct {
 	Email string `json:"email"`
 }
 
+func (u User) label() string { return cmp.Or(u.Name, u.Email) }
+
 // Key is a pre-auth key. A zero Expiration means never.
 type Key struct {
+	ID         string    `json:"id"`
 	User       User      `json:"user"`
 	Key        string    `json:"key"`
 	Reusable   bool      `json:"reusable"`
@@ -46,7 +49,7 @@ func (c Client) User(ctx context.Context, name string) (User, error) {
 		if user.Name == name || user.Email == name {
 			return user, nil
 		}
-		others = append(others, "it has "+cmp.Or(user.Name, user.Email))
+		others = append(others, "it has "+user.label())
 	}
 	return User{}, report.Errorf(report.Refused, "Headscale at %s has no user %q", c.URL, name).
 		WithDetails(others...).WithHint("check --user, or create it with `headscale users create`")
@@ -70,7 +73,7 @@ func (c Client) Lasts(ctx context.Context, user User, key string, until time.Tim
 }
 
 // CreateKey makes a reusable key.
-func (c Client) CreateKey(ctx context.Context, user User, expiration time.Time) (string, error) {
+func (c Client) CreateKey(ctx context.Context, user User, expiration time.Time) (Key, error) {
 	var answer struct{ PreAuthKey Key }
 	err := c.call(ctx, http.MethodPost, "preauthkey", struct {
 		User       string    `json:"user"`
@@ -80,7 +83,13 @@ func (c Client) CreateKey(ctx context.Context, user User, expiration time.Time) 
 	if err == nil && answer.PreAuthKey.Key == "" {
 		err = c.notHeadscale()
 	}
-	return answer.PreAuthKey.Key, err
+	return answer.PreAuthKey, err
+}
+
+// ExpireKey ends a key that CreateKey has made.
+func (c Client) ExpireKey(ctx context.Context, key Key) error {
+	// Servers before 0.28 go by the user and the key, and later ones by the ID.
+	return c.call(ctx, http.MethodPost, "preauthkey/expire", map[string]string{"id": key.ID, "user": key.User.ID, "key": key.Key}, new(struct{}))
 }
 
 const (

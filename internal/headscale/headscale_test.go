@@ -1,6 +1,7 @@
 package headscale
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -22,10 +23,11 @@ func TestKeyLastsUntilItsExpiration(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	key, err := client.CreateKey(t.Context(), home, now.Add(time.Hour))
+	created, err := client.CreateKey(t.Context(), home, now.Add(time.Hour))
 	if err != nil {
 		t.Fatal(err)
 	}
+	key := created.Key
 	for name, c := range map[string]struct {
 		user  User
 		key   string
@@ -64,5 +66,30 @@ func TestFailuresNameTheirCause(t *testing.T) {
 		if report.CodeOf(err) != c.code || !strings.Contains(err.Error(), c.want) || strings.Contains(err.Error(), empty.APIKey) {
 			t.Errorf("want status %d and %q, got %v", c.code, c.want, err)
 		}
+	}
+}
+
+func TestAnOrderWritesOnlyWhenAppliedAndCanBeWithdrawn(t *testing.T) {
+	api := headscaleapi.New("home")
+	server := httptest.NewServer(api)
+	defer server.Close()
+	ctx, interrupt := context.WithCancel(t.Context())
+	defer interrupt()
+
+	var order Order
+	change := order.Plan(Client{server.URL, api.APIKey}, User{ID: "1", Name: "home"}, time.Now().Add(time.Hour))
+	if written, err := order.Withdraw(ctx); err != nil || len(written)+len(api.Keys()) > 0 {
+		t.Fatalf("before it is applied: %v, %v, %d keys", written, err, len(api.Keys()))
+	}
+	if err := change.Apply(ctx); err != nil || order.Key.Key != api.Keys()[0].Key {
+		t.Fatalf("the order lacks the server's key: %v", err)
+	}
+	interrupt()
+	if written, err := order.Withdraw(ctx); err != nil || len(written) != 1 || api.Keys()[0].Expiration.After(time.Now()) {
+		t.Errorf("the key is still valid: %v, %v", written, err)
+	}
+	server.Close()
+	if _, err := order.Withdraw(ctx); err == nil || !strings.Contains(err.Error(), "still valid") || strings.Contains(err.Error(), order.Key.Key) {
+		t.Errorf("with the server gone: %v", err)
 	}
 }

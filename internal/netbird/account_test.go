@@ -137,7 +137,17 @@ func TestWhatIsNotPruned(t *testing.T) {
 	t.Run("a connected peer is named", func(t *testing.T) {
 		api, client := newAccount(t)
 		old := api.Enrol(homeName, homeZone, apiService)
-		equal(t, "connected", leftovers(t, client, InUse{}).Connected, []string{"networkrouter-" + homeName + "-" + old.NetworkID})
+		left := leftovers(t, client, InUse{})
+		equal(t, "connected", left.Connected, []string{"networkrouter-" + homeName + "-" + old.NetworkID})
+		equal(t, "steps", len(left.Removal), 0)
+	})
+	t.Run("a connected peer saves its own network, and no other", func(t *testing.T) {
+		api, client := newAccount(t)
+		api.Enrol(homeName, homeZone, apiService)
+		want := api.Inventory()
+		api.Disconnect(api.Enrol(homeName, homeZone, apiService, "web/app 10.43.0.7"))
+		run(t, leftovers(t, client, InUse{}).Removal)
+		equal(t, "account", api.Inventory(), want)
 	})
 	t.Run("the running cluster's own", func(t *testing.T) {
 		api, client := newAccount(t)

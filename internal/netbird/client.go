@@ -63,6 +63,9 @@ func (c *Client) call(ctx context.Context, method, path string, request, answer 
 		return report.Errorf(report.Refused, "%s %w for %s %s (403 Forbidden)", c.server, ErrRejected, method, path).WithHint(useAnAdmin)
 	case status == http.StatusNotFound && method == http.MethodDelete:
 		return nil
+	case status == http.StatusNotFound && (path == pathTo("dns", "zones") || path == pathTo("networks")):
+		return report.Errorf(report.Refused, "NetBird at %s is too old for DNS zones and networks: it has no %s (404)", c.server, path).
+			WithHint("upgrade the management server; without --netbird-zone, only the operator is installed")
 	case status/100 == 2:
 		if answer != nil && json.Unmarshal(body, answer) != nil {
 			return c.noAnswer("it does not speak the management API")

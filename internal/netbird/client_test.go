@@ -146,3 +146,15 @@ func TestEmptyLists(t *testing.T) {
 		wantError(t, err, report.Refused, `no group "All"`)
 	}
 }
+
+func TestAServerWithoutZonesIsCalledOld(t *testing.T) {
+	api := netbirdapi.New()
+	older := http.NewServeMux()
+	older.Handle("/", api.Handler())
+	older.HandleFunc("/api/dns/zones", http.NotFound)
+	_, err := clientFor(t, older, api.Token).Read(t.Context())
+	wantError(t, err, report.Refused, "too old for DNS zones")
+	if errors.Is(err, ErrNoAnswer) {
+		t.Errorf("%v counts as no answer", err)
+	}
+}

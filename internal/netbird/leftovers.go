@@ -25,7 +25,8 @@ type Leftovers struct {
 	// Removal deletes them. What proves an object's owner goes after that object,
 	// so a run that is cut short can be taken up again.
 	Removal plan.Plan
-	// Connected names the old routing peers that are still connected.
+	// Connected names the old routing peers that are still connected. Nothing of
+	// their networks is in the Removal.
 	Connected []string
 	// Doubtful describes what is left alone, since it may be another's.
 	Doubtful []string
@@ -82,7 +83,9 @@ func (a *Account) Leftovers(ctx context.Context, cluster Cluster, inUse InUse) (
 	}
 	var dead, foreign []*network
 	for _, n := range s.all {
-		switch {
+		switch connected := s.connectedTo(n); {
+		case isOld(n.named) && len(connected) > 0:
+			s.Connected, foreign = append(s.Connected, connected...), append(foreign, n)
 		case isOld(n.named) && s.isAsTheOperatorLeftIt(n):
 			dead = append(dead, n)
 		case isOld(n.named):
@@ -116,6 +119,15 @@ func madeFor(network named, list []named) []named {
 	return slices.DeleteFunc(slices.Clone(list), func(each named) bool {
 		return !strings.HasPrefix(each.Name, "networkrouter-"+network.ID+"-")
 	})
+}
+
+func (s *survey) connectedTo(n *network) (names []string) {
+	for _, p := range s.peers {
+		if p.Connected && len(madeFor(n.named, p.Groups)) > 0 {
+			names = append(names, p.Name)
+		}
+	}
+	return names
 }
 
 func (s *survey) isAsTheOperatorLeftIt(n *network) bool {
@@ -167,8 +179,6 @@ func (s *survey) removeNetwork(n *network) {
 	for _, p := range s.peers {
 		switch {
 		case len(madeFor(n.named, p.Groups)) == 0:
-		case p.Connected:
-			s.Connected = append(s.Connected, p.Name)
 		case p.Ephemeral:
 			s.remove("Peer", p.Name, "peers", p.ID)
 		default:

@@ -18,7 +18,20 @@ spec:
     name: {{ yaml .Source }}
   path: {{ yaml .Path }}
   prune: true
-  wait: true
+{{- with .Gate }}
+  healthChecks:
+    - apiVersion: apps/v1
+      kind: {{ yaml .Kind }}
+      name: {{ yaml .Name }}
+      namespace: {{ yaml .Namespace }}
+  healthCheckExprs:
+    - apiVersion: apps/v1
+      kind: {{ yaml .Kind }}
+      current: |
+{{ indent 8 .Current }}
+{{- else }}
+  wait: {{ not .NoWait }}
+{{- end }}
 {{- with .ServiceAccount }}
   serviceAccountName: {{ yaml . }}
 {{- end }}
@@ -26,3 +39,5 @@ spec:
     provider: sops
     secretRef:
       name: {{ yaml .KeySecret }}
+  patches:
+{{ nested 4 .Patches }}

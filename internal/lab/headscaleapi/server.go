@@ -20,6 +20,7 @@ type User struct {
 
 // Key is a pre-auth key.
 type Key struct {
+	ID         uint64    `json:"id,string"`
 	User       User      `json:"user"`
 	Key        string    `json:"key"`
 	Reusable   bool      `json:"reusable"`
@@ -81,6 +82,8 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		answer(w, http.StatusOK, map[string]any{"preAuthKeys": keys})
 	case "POST /api/v1/preauthkey":
 		s.createKey(w, r)
+	case "POST /api/v1/preauthkey/expire":
+		s.expireKey(w, r)
 	default:
 		fail(w, http.StatusNotFound, 5, "Not Found")
 	}
@@ -101,11 +104,27 @@ func (s *Server) createKey(w http.ResponseWriter, r *http.Request) {
 		fail(w, http.StatusInternalServerError, 2, "user not found")
 		return
 	}
-	key := Key{s.users[i], "hskey-auth-" + rand.Text()[:12] + "-" + rand.Text(), asked.Reusable, asked.Ephemeral, asked.Expiration}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	key := Key{uint64(len(s.keys) + 1), s.users[i], "hskey-auth-" + rand.Text()[:12] + "-" + rand.Text(), asked.Reusable, asked.Ephemeral, asked.Expiration}
 	s.keys = append(s.keys, key)
 	answer(w, http.StatusOK, map[string]any{"preAuthKey": key})
+}
+
+func (s *Server) expireKey(w http.ResponseWriter, r *http.Request) {
+	var asked struct{ ID json.Number }
+	if err := json.NewDecoder(r.Body).Decode(&asked); err != nil {
+		fail(w, http.StatusBadRequest, 3, err.Error())
+		return
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for i, key := range s.keys {
+		if strconv.FormatUint(key.ID, 10) == asked.ID.String() {
+			s.keys[i].Expiration = time.Now()
+		}
+	}
+	answer(w, http.StatusOK, struct{}{})
 }
 
 // fail answers as grpc-gateway does, with a gRPC status code.

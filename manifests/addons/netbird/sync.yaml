@@ -20,3 +20,5 @@ spec:
     provider: sops
     secretRef:
       name: {{ yaml .KeySecret }}
+  patches:
+{{ nested 4 .Patches }}

@@ -7,7 +7,11 @@ help: |-
 
   Publish on it with `pilotlight expose`, or with an Ingress of the class private.
 example: |2-
+    pilotlight add private-ingress --domain home.example.com
+
+    # With a fixed address in the Service range: 10.43.0.0/16 on k3s, 10.96.0.0/16 on kind
     pilotlight add private-ingress --domain home.example.com --cluster-ip 10.43.0.80
+
     pilotlight add private-ingress --update --replicas 2 --max-body-size 1G
 parts:
   - {name: private-ingress, folder: app}

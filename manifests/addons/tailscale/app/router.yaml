@@ -3,6 +3,10 @@ kind: Deployment
 metadata:
   name: tailscale
   namespace: tailscale
+  annotations:
+    pilotlight.sh/optional: >-
+      the router cannot log in if its key in git has expired or was for one use; replace
+      the key with `pilotlight add tailscale --update --auth-key-file FILE`
 spec:
   # Two pods would share one identity.
   replicas: 1
@@ -32,7 +36,7 @@ spec:
             - name: TS_ROUTES
               value: {{ yaml (.Get "subnet") }}
             - name: TS_EXTRA_ARGS
-              value: {{ with .Get "login-server" }}{{ yaml (print "--login-server=" .) }}{{ else }}""{{ end }}
+              value: {{ yaml (.Arguments "login-server" "tags") }}
             - name: TS_AUTHKEY
               valueFrom:
                 secretKeyRef:
