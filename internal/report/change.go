@@ -16,4 +16,6 @@ type Change struct {
 	Ref
 	// Diff is a unified diff in which secret values are masked.
 	Diff string `json:"diff,omitempty"`
+	// Credential is set where the write gives Flux a credential for git.
+	Credential Credential `json:"credential,omitzero"`
 }

@@ -29,6 +29,9 @@ func (u *UI) planLines(p palette, indent string, changes []report.Change, diffs 
 	var lines []string
 	for _, change := range changes {
 		lines = append(lines, indent+p.paint(colours[change.Verb], string(change.Verb))+" "+u.filter.line(change.String()))
+		if description := change.Credential.Description; description != "" {
+			lines = append(lines, indent+"    Flux gets "+u.filter.line(description))
+		}
 		if !diffs {
 			continue
 		}
