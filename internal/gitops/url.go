@@ -142,11 +142,18 @@ func (u URL) Credential() (user, token string) {
 
 // Same reports whether both addresses lead to one repository. Ports count only
 // under the same scheme, since a host serves HTTPS and SSH on different ones.
+// Case does not count, as it does not at GitHub, GitLab and Gitea.
 func (u URL) Same(other URL) bool {
 	if u.scheme == other.scheme && u.portOrDefault() != other.portOrDefault() {
 		return false
 	}
-	return u.hostname == other.hostname && u.Path() == other.Path()
+	return u.hostname == other.hostname && strings.EqualFold(u.Path(), other.Path())
+}
+
+// SpelledAs returns u with the path of other.
+func (u URL) SpelledAs(other URL) URL {
+	u.path = other.path
+	return u
 }
 
 // IsZero reports whether u is the zero URL, which ParseURL never accepts.

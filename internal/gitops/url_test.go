@@ -90,6 +90,8 @@ func TestSame(t *testing.T) {
 		"https://me:token@GIT.example.com:443/home/fleet.git/": true,
 		"git@git.example.com:home/fleet.git":                   true,
 		"ssh://other@git.example.com:2222/home/fleet":          true,
+		"https://git.example.com/Home/Fleet":                   true,
+		"git@git.example.com:HOME/fleet.git":                   true,
 		"https://git.example.com:8443/home/fleet":              false,
 		"https://git.example.com/home/fleet2":                  false,
 		"https://example.com/home/fleet":                       false,

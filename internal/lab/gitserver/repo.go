@@ -2,6 +2,7 @@ package gitserver
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
 	"maps"
 	"os"
@@ -67,10 +68,13 @@ func (s *Server) NewRepo(t testing.TB, name string) *Repo {
 	return repo
 }
 
+// find takes a name in lower case however it is spelled, as the big hosts do.
+// A test that creates two spellings gets a host that keeps them apart.
 func (s *Server) find(path string) *Repo {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.repos[strings.TrimSuffix(strings.Trim(path, "/"), ".git")]
+	wanted := strings.TrimSuffix(strings.Trim(path, "/"), ".git")
+	return cmp.Or(s.repos[wanted], s.repos[strings.ToLower(wanted)])
 }
 
 // SetPublic says whether anyone may read over HTTPS. A push always needs a credential.

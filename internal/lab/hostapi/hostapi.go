@@ -141,7 +141,11 @@ func (r request) text(field string) string {
 func (a *API) handle(pattern string, notFound answer, handler func(request) answer) {
 	a.routes.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 		call := request{Request: r, header: w.Header(), name: strings.TrimPrefix(r.PathValue("owner")+"/"+r.PathValue("repo"), "/")}
-		call.repo = a.Repositories[call.name]
+		for name, repo := range a.Repositories {
+			if strings.EqualFold(name, call.name) { // The answer has the host's own spelling.
+				call.name, call.repo = name, repo
+			}
+		}
 		switch {
 		case r.Method == http.MethodPost && json.NewDecoder(r.Body).Decode(&call.body) != nil:
 			message(http.StatusBadRequest, "Problems parsing JSON").write(w)
