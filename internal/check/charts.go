@@ -1,9 +1,13 @@
 package check
 
 import (
+	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/Masterminds/semver/v3"
 )
 
 // chartFacts is what a chart is known to do. A chart that is listed creates no
@@ -12,6 +16,8 @@ type chartFacts struct {
 	// groups are the API groups whose CRDs it brings. One that starts with a
 	// dot stands for all that end so.
 	groups string
+	// formerGroups are more of them, which it no longer brings from the version droppedIn.
+	formerGroups, droppedIn string
 	// crdsWhen, if set, lists the values of which one must be true for that.
 	crdsWhen []string
 	// namespaces are those that it creates besides its own.
@@ -25,23 +31,65 @@ type chartFacts struct {
 	copiesSecrets bool
 }
 
-// chartUse is a kind that a chart renders when a value is true.
+// chartUse is a kind that a chart renders by default.
 type chartUse struct {
-	when                      string
-	byDefault                 bool
 	product, apiVersion, kind string
+	// unless lists the ways to leave it out, the usual one first.
+	unless []switches
 }
 
-var netBirdWebhook = []chartUse{{"webhook.enableCertManager", true, "cert-manager", "cert-manager.io/v1", "Certificate"}}
+// switches are values, each set to the opposite of its default.
+type switches map[string]bool
+
+func (s switches) String() string {
+	var settings []string
+	for _, name := range slices.Sorted(maps.Keys(s)) {
+		settings = append(settings, fmt.Sprintf("%s to %t", name, s[name]))
+	}
+	return strings.Join(settings, " and ")
+}
+
+// renderedWith says whether the values leave the kind in, and whether that is certain.
+func (u chartUse) renderedWith(v *values) (rendered, sure bool) {
+	sure = true
+	for _, way := range u.unless {
+		taken, possible := true, true
+		for name, wanted := range way {
+			on, known := v.flag(name, !wanted)
+			taken, possible = taken && known && on == wanted, possible && (!known || on == wanted)
+		}
+		if taken {
+			return false, true
+		}
+		sure = sure && !possible
+	}
+	return true, sure
+}
+
+func certificateUnless(ways ...switches) []chartUse {
+	return []chartUse{{"cert-manager", "cert-manager.io/v1", "Certificate", ways}}
+}
+
+var netBirdWebhook = certificateUnless(switches{"webhook.enableCertManager": false})
+
+// gatewayGroups are those of the Gateway API's experimental channel.
+const gatewayGroups = gatewayGroup + " gateway.networking.x-k8s.io"
 
 // charts is keyed by the chart's name.
 var charts = map[string]chartFacts{
 	"netbird-operator":    {groups: "netbird.io", uses: netBirdWebhook, secretValue: "netbirdAPI.keyFromSecret.name", secretDefault: "netbird-mgmt-api-key"},
 	"kubernetes-operator": {groups: "netbird.io", uses: netBirdWebhook, secretValue: "netbirdAPI.keyFromSecret.name"},
 	"cert-manager":        {groups: "cert-manager.io acme.cert-manager.io", crdsWhen: []string{"crds.enabled", "installCRDs"}},
+	"traefik":             {groups: "traefik.io hub.traefik.io traefik.containo.us", formerGroups: gatewayGroup, droppedIn: "40.2.0"},
+
+	"actions-runner-controller": {groups: "actions.summerwind.dev", uses: certificateUnless(switches{"certManagerEnabled": false})},
+	"opentelemetry-operator": {groups: "opentelemetry.io", uses: certificateUnless(
+		switches{"admissionWebhooks.certManager.enabled": false}, switches{"admissionWebhooks.create": false})},
+	"plugin-barman-cloud": {groups: "barmancloud.cnpg.io", uses: certificateUnless(switches{
+		"certificate.createIssuer": false, "certificate.createClientCertificate": false, "certificate.createServerCertificate": false})},
+	"trust-manager": {groups: "trust.cert-manager.io trust-manager.io", uses: certificateUnless(switches{"app.webhook.tls.helmCert.enabled": true})},
 
 	"1password-connect":               {groups: "onepassword.com"},
-	"actions-runner-controller":       {groups: "actions.summerwind.dev"},
 	"argo-cd":                         {groups: "argoproj.io"},
 	"argo-workflows":                  {groups: "argoproj.io"},
 	"cilium":                          {groups: "cilium.io", namespaces: "cilium-secrets cilium-spire"},
@@ -52,8 +100,8 @@ var charts = map[string]chartFacts{
 	"eck-operator":                    {groups: ".k8s.elastic.co"},
 	"external-dns":                    {groups: "externaldns.k8s.io"},
 	"external-secrets":                {groups: "external-secrets.io .external-secrets.io"},
-	"gateway-crds-helm":               {groups: "gateway.envoyproxy.io gateway.networking.k8s.io"},
-	"gateway-helm":                    {groups: "gateway.envoyproxy.io gateway.networking.k8s.io"},
+	"gateway-crds-helm":               {groups: "gateway.envoyproxy.io " + gatewayGroups},
+	"gateway-helm":                    {groups: "gateway.envoyproxy.io " + gatewayGroups},
 	"gha-runner-scale-set-controller": {groups: "actions.github.com"},
 	"grafana-operator":                {groups: "grafana.integreatly.org"},
 	"intel-device-plugins-operator":   {groups: "deviceplugin.intel.com fpga.intel.com"},
@@ -67,8 +115,6 @@ var charts = map[string]chartFacts{
 	"multus":                          {groups: "k8s.cni.cncf.io"},
 	"node-feature-discovery":          {groups: "nfd.k8s-sigs.io"},
 	"openebs":                         {groups: "openebs.io .openebs.io snapshot.storage.k8s.io"},
-	"opentelemetry-operator":          {groups: "opentelemetry.io"},
-	"plugin-barman-cloud":             {groups: "barmancloud.cnpg.io"},
 	"postgres-operator":               {groups: "acid.zalan.do zalando.org"},
 	"prometheus-operator-crds":        {groups: "monitoring.coreos.com"},
 	"rook-ceph":                       {groups: "ceph.rook.io objectbucket.io csi.ceph.io"},
@@ -81,9 +127,7 @@ var charts = map[string]chartFacts{
 	"system-upgrade-controller":       {groups: "upgrade.cattle.io"},
 	"tailscale-operator":              {groups: "tailscale.com"},
 	"tigera-operator":                 {groups: "operator.tigera.io projectcalico.org crd.projectcalico.org", namespaces: "calico-system calico-apiserver"},
-	"traefik":                         {groups: "traefik.io hub.traefik.io traefik.containo.us gateway.networking.k8s.io"},
-	"traefik-crds":                    {groups: "traefik.io hub.traefik.io gateway.networking.k8s.io"},
-	"trust-manager":                   {groups: "trust.cert-manager.io trust-manager.io"},
+	"traefik-crds":                    {groups: "traefik.io hub.traefik.io " + gatewayGroups},
 	"vault-secrets-operator":          {groups: "secrets.hashicorp.com ricoberger.de"},
 	"velero":                          {groups: "velero.io"},
 	"victoria-metrics-k8s-stack":      {groups: "operator.victoriametrics.com"},
@@ -106,6 +150,33 @@ var charts = map[string]chartFacts{
 	"podinfo":                         {},
 	"reloader":                        {},
 	"spegel":                          {},
+}
+
+// at gives the facts of the chart that a version or a range selects.
+func (f chartFacts) at(version string) chartFacts {
+	if f.formerGroups != "" && !reaches(version, f.droppedIn) {
+		f.groups += " " + f.formerGroups
+	}
+	return f
+}
+
+var versionInRange = regexp.MustCompile(`\d+(\.\d+){0,2}`)
+
+// reaches says that a version or a range admits the release or a later one. Of
+// a range, Helm takes the newest.
+func reaches(version, release string) bool {
+	admits, err := semver.NewConstraint(version)
+	if err != nil {
+		return false
+	}
+	first := semver.MustParse(release)
+	candidates := []semver.Version{*first}
+	for _, bound := range versionInRange.FindAllString(version, -1) {
+		if named, err := semver.NewVersion(bound); err == nil {
+			candidates = append(candidates, *named, named.IncPatch(), named.IncMinor(), named.IncMajor())
+		}
+	}
+	return slices.ContainsFunc(candidates, func(v semver.Version) bool { return !v.LessThan(first) && admits.Check(&v) })
 }
 
 // has says whether the chart's CRDs cover the group.

@@ -215,15 +215,15 @@ func topicOf(group string) string {
 
 // addUse makes a release need a kind that its chart renders.
 func (f *crdFinder) addUse(r *release, use chartUse) {
-	on, sure := r.values.flag(use.when, use.byDefault)
+	on, sure := use.renderedWith(&r.values)
 	if !on || r.remote() {
 		return
 	}
 	gvk := schema.FromAPIVersionAndKind(use.apiVersion, use.kind)
-	claim := fmt.Sprintf("%s installs chart %s, and with %s that needs %s", r, r.chart, use.when, use.product)
+	claim := fmt.Sprintf("%s installs chart %s, which needs %s", r, r.chart, use.product)
 	n := f.needKind(gvk.GroupKind(), r.object, claim)
 	n.present = func() bool { return f.opts.Serves != nil && f.opts.Serves(use.apiVersion, use.kind) }
-	n.fix = fmt.Sprintf("install %s, or set %s to false in the values", use.product, use.when)
+	n.fix = fmt.Sprintf("install %s, or set %s in the values", use.product, use.unless[0])
 	n.loopFix = "install " + use.product + " first"
 	if !sure {
 		n.doubt = "unless values that cannot be read turn it off"

@@ -46,6 +46,7 @@ func (c *cluster) readReleases() []*release {
 	}
 	for _, r := range releases {
 		r.facts, r.known = charts[r.chart]
+		r.facts = r.facts.at(r.version())
 		// Other vendors call a chart this too.
 		if r.chart == "kubernetes-operator" && !strings.Contains(r.name+r.url(), "netbird") && r.values.get("netbirdAPI") == nil {
 			r.facts, r.known = chartFacts{}, false
@@ -67,6 +68,19 @@ func (r *release) url() string {
 		return r.spec().text("repo")
 	}
 	return r.flux.URL
+}
+
+// version is the chart's, or a range. It is empty where git does not tell.
+func (r *release) version() string {
+	switch {
+	case r.flux == nil:
+		return cmp.Or(r.spec().text("version"), "*")
+	case r.local:
+		return ""
+	case r.flux.Digest != "":
+		return r.flux.Version
+	}
+	return cmp.Or(r.flux.Version, "*")
 }
 
 func (r *release) remote() bool { return r.spec().get("kubeConfig") != nil }
