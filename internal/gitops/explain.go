@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"strings"
 	"time"
 
 	"github.com/go-git/go-git/v5/plumbing/format/pktline"
@@ -152,6 +153,9 @@ func (r *remote) explainNetwork(host string, err error) *report.Error {
 	case operation != nil && operation.Op == "proxyconnect":
 		return report.Errorf(report.Failed, "cannot reach the proxy for %s: %v", host, operation.Err).
 			WithHint("check HTTPS_PROXY and HTTP_PROXY, or list the host in NO_PROXY")
+	case lookup != nil && strings.HasSuffix(lookup.Name, ".local"):
+		return report.Errorf(report.Failed, "cannot look up %s: %s", lookup.Name, lookup.Err).
+			WithHint("a name that ends in .local is announced by mDNS, which neither Flux nor pilotlight on Linux asks; put the host's IP address, or a name that DNS knows, in --url")
 	case lookup != nil:
 		return report.Errorf(report.Failed, "cannot look up %s: %s", lookup.Name, lookup.Err).
 			WithHint("check the host's name in --url and this machine's DNS; an alias from ~/.ssh/config does not work, since Flux could not use it")

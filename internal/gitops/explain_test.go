@@ -126,6 +126,12 @@ func TestUnreachableHost(t *testing.T) {
 	}
 }
 
+func TestANameThatOnlyMDNSKnows(t *testing.T) {
+	r := &remote{url: must(ParseURL("https://nas.local/fleet"))}
+	err := r.explain(t.Context(), &net.DNSError{Name: "nas.local", Err: "no such host"}, uploadPack)
+	wantError(t, err, report.Failed, nil, "mDNS", "IP address")
+}
+
 func TestQuoteRemoteKeepsTheVerdict(t *testing.T) {
 	lines := quoteRemote(strings.Repeat("checking\n", 100) + "10%\r100%\r\n\nremote: no\n")
 	if got := strings.Join(lines, "\n"); len(lines) != maxQuotedLines+1 || !strings.HasSuffix(got, "\nremote: 100%\nremote: no") {

@@ -19,6 +19,8 @@ import (
 	"testing/fstest"
 	"time"
 
+	"k8s.io/client-go/rest"
+
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -139,4 +141,15 @@ func TestConnectExplainsFailures(t *testing.T) {
 		_, err = Connect(t.Context(), Config{Kubeconfig: kubeconfigOf(t, server, server, user)})
 		wantProblem(t, err, report.Refused, "client certificate", stamp(past), "time there", K3sKubeconfig)
 	})
+}
+
+func TestANameThatOnlyMDNSKnows(t *testing.T) {
+	for name, isMDNS := range map[string]bool{"home.local": true, "home.example.com": false} {
+		c := &Client{kubeconfig: kubeconfig{config: &rest.Config{Host: "https://" + name + ":6443"}, serverFile: "pi.yaml"}}
+		lookup := &net.OpError{Op: "dial", Err: &net.DNSError{Name: name, Err: "no such host"}}
+		problem := report.Split(c.explainFirstContact(t.Context(), lookup, fstest.MapFS{}))[0]
+		if strings.Contains(fmt.Sprint(problem.Details), "mDNS") != isMDNS || strings.Contains(problem.Hint, "in pi.yaml with the server's IP address") != isMDNS {
+			t.Errorf("%s gave %v, %q, %q", name, problem, problem.Details, problem.Hint)
+		}
+	}
 }

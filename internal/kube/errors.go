@@ -48,6 +48,11 @@ func (c *Client) explainFirstContact(ctx context.Context, err error, machine fs.
 	unreachable := func(why error) *report.Error {
 		return report.Errorf(report.Failed, "cannot reach the cluster at %s (context %q): %w", c.Server(), c.context, why)
 	}
+	if lookup, ok := errors.AsType[*net.DNSError](err); ok && strings.HasSuffix(lookup.Name, ".local") {
+		return unreachable(fmt.Errorf("DNS does not know %s", lookup.Name)).
+			WithDetails("a name that ends in .local is announced by mDNS, which pilotlight cannot ask on Linux, although ssh and ping can").
+			WithHint("replace %[1]s in %[2]s with the server's IP address, which `ping %[1]s` shows; k3s's certificate already names that address", lookup.Name, c.serverFile)
+	}
 	switch _, nothingListens := errors.AsType[*net.OpError](err); {
 	case nothingListens && mayBeCopied:
 		return unreachable(errors.New("the kubeconfig points at this machine, where k3s is not installed")).WithDetails(err.Error()).
