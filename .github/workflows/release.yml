@@ -44,7 +44,8 @@ jobs:
           args: release --clean --timeout 80m --parallelism 2 --snapshot=${{ github.event_name != 'push' }}
         env:
           GITHUB_TOKEN: ${{ github.token }}
-      - if: github.event_name == 'push'
+      # GitHub stores a private repository's attestations only on its Enterprise plan.
+      - if: github.event_name == 'push' && !github.event.repository.private
         uses: actions/attest-build-provenance@v3
         with:
           subject-checksums: dist/checksums.txt
