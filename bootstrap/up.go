@@ -141,7 +141,7 @@ func (u *up) plan(ctx context.Context) (plan.Plan, error) {
 // planChanges compares the cluster with the tree, and orders the differences.
 func (u *up) planChanges(ctx context.Context) (plan.Plan, error) {
 	u.draft.Tree() // The steps share one rendering.
-	var remains, keyFile, namespaces, marks, gitAuth, operator, seeds, commit, flux plan.Plan
+	var remains, keyFile, namespaces, marks, gitAuth, operator, seeds, shield, commit, flux plan.Plan
 	step := func(into *plan.Plan, planner func(context.Context) (plan.Plan, error)) func() error {
 		return func() (err error) {
 			*into, err = planner(ctx)
@@ -157,6 +157,7 @@ func (u *up) planChanges(ctx context.Context) (plan.Plan, error) {
 		step(&gitAuth, u.planGitAuth),
 		step(&operator, u.planOperator),
 		step(&seeds, u.planSecrets),
+		step(&shield, u.planTraefikShield),
 		step(&commit, u.planCommit),
 		step(&flux, u.planFlux),
 	)
@@ -164,7 +165,7 @@ func (u *up) planChanges(ctx context.Context) (plan.Plan, error) {
 		return remains, err
 	}
 
-	groundwork := plan.Sequence(slices.Concat(namespaces, marks), slices.Concat(gitAuth, seeds, operator))
+	groundwork := plan.Sequence(slices.Concat(namespaces, marks), slices.Concat(gitAuth, seeds, shield, operator))
 	switch {
 	case u.migratingLive():
 		// The operator must own Flux before the root can prune the old files' objects.
