@@ -34,8 +34,8 @@ func TestTroubleshootingQuotesRealMessages(t *testing.T) {
 func productTexts(t *testing.T) []string {
 	t.Helper()
 	var texts []string
-	err := fs.WalkDir(checkout, ".", func(name string, _ fs.DirEntry, err error) error {
-		if name == "internal/lab" || name == ".git" {
+	err := fs.WalkDir(checkout, ".", func(name string, file fs.DirEntry, err error) error {
+		if name == "internal/lab" || name == ".git" && file.IsDir() { // In a worktree, .git is a file.
 			return fs.SkipDir
 		}
 		if err != nil || !strings.HasSuffix(name, ".go") || strings.HasSuffix(name, "_test.go") {
