@@ -55,13 +55,42 @@ func (a *app) applyConfig(cmd *cobra.Command) error {
 		case seen[key.Value] > 0:
 			errs = append(errs, file.fault(key, "%s is already set on line %d", key.Value, seen[key.Value]).WithHint("remove one of them"))
 		case flag != nil && !flag.Changed && !a.fromEnvironment[flag.Name] && !isBlank(value):
-			a.fromConfig[flag.Name] = true
-			errs = append(errs, file.set(flag, value))
+			errs = append(errs, a.takeSetting(cmd, file, flag, value))
 		}
 		seen[key.Value] = key.Line
 	}
 	return errors.Join(errs...)
 }
+
+// takeSetting gives a flag its value from the file, unless that would consent
+// to a loss: the file was written once, and speaks for every later command.
+func (a *app) takeSetting(cmd *cobra.Command, file config, flag *pflag.Flag, value *yaml.Node) error {
+	if err := file.set(flag, value); err != nil {
+		return err
+	}
+	switch {
+	case flag.Value.String() == flag.DefValue:
+	case slices.Contains(removalFlags, flag.Name):
+		return file.fault(value, "%s takes something away, so a configuration file cannot ask for it", flag.Name).
+			WithHint("remove that line, and pass --%s to the one command that is meant", flag.Name)
+	case slices.Contains(consentFlags, flag.Name), flag.Name == "yes" && cmd.Name() == "down":
+		a.settingWarnings = append(a.settingWarnings, report.Message{
+			Level: report.Warning,
+			Text:  file.fault(value, "%s is ignored, since a configuration file cannot consent to what `%s` would remove or overwrite", flag.Name, cmd.CommandPath()).Error(),
+			Hint:  "pass --" + flag.Name + " if you mean it",
+		})
+		return flag.Value.Set(flag.DefValue)
+	}
+	a.fromConfig[flag.Name] = true
+	return nil
+}
+
+var (
+	// Without one of these, a command does less or refuses.
+	consentFlags = []string{"update", "migrate", "force-retire", "replace-flux-credential"}
+	// Without one of these, a command would do something else.
+	removalFlags = []string{"remove", "remove-recipient"}
+)
 
 func isRegularFile(name string) bool {
 	info, err := os.Stat(name)

@@ -133,3 +133,37 @@ func TestAConfiguredListOfFiles(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestAConfigurationFileGivesNoConsentToALoss(t *testing.T) {
+	isolate(t)
+	for _, c := range []struct {
+		command, flag string
+		counts        bool
+	}{
+		{"down", "yes", false},
+		{"up", "update", false},
+		{"up", "migrate", false},
+		{"up", "replace-flux-credential", false},
+		{"secrets set", "update", false},
+		{"secrets rotate", "force-retire", false},
+		{"up", "yes", true},
+	} {
+		t.Run(c.command+" "+c.flag, func(t *testing.T) {
+			args := append(strings.Fields(c.command), "--config", writeFile(t, "config.yaml", c.flag+": true"))
+			isSet := func(more ...string) (bool, int) {
+				a, flags := settle(t, append(args, more...)...)
+				return flags.Lookup(c.flag).Value.String() == "true", len(a.settingWarnings)
+			}
+			if set, warnings := isSet(); set != c.counts || (warnings == 0) != c.counts {
+				t.Errorf("the file gave %v, with %d warnings", set, warnings)
+			}
+			if set, warnings := isSet("--" + c.flag); !set || warnings > 0 {
+				t.Errorf("the flag gave %v, with %d warnings", set, warnings)
+			}
+			t.Setenv(variableFor(c.flag), "true")
+			if set, warnings := isSet(); !set || warnings > 0 {
+				t.Errorf("the variable gave %v, with %d warnings", set, warnings)
+			}
+		})
+	}
+}

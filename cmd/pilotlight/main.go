@@ -40,6 +40,8 @@ type app struct {
 	configFile   string
 	// fromEnvironment and fromConfig name the flags that a variable or the file has set.
 	fromEnvironment, fromConfig map[string]bool
+	// settingWarnings wait for the UI, which the settings shape.
+	settingWarnings []report.Message
 	// documents build each command's JSON, which is printed on failure too.
 	documents map[*cobra.Command]func(errorText string) any
 }
@@ -119,6 +121,9 @@ Exit status: 0 done; 1 failed, safe to run again; 2 bad input; 3 refused;
 				err = a.applySettings(cmd)
 			}
 			a.ui = ui.New(a.streams)
+			for _, warning := range a.settingWarnings {
+				a.ui.Event(warning)
+			}
 			if err != nil {
 				return err
 			}

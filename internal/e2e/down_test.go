@@ -103,6 +103,10 @@ spec:
 		w.equal("the branch's head", w.Repo.Head(w.t), head)
 	}
 
+	w.step("a configuration file does not answer its question", func(w world) {
+		w.untouched(w.down("--config", w.file("home.yaml", "yes: true\n")), 2, "yes is ignored", "add --yes")
+	})
+
 	var planned outcome
 	w.step("asks first", func(w world) {
 		w.untouched(w.down(), 2, "--yes")
