@@ -40,7 +40,7 @@ func (u *up) isPublic(ctx context.Context, url gitops.URL) (bool, error) {
 	if public, asked := u.public[url.String()]; asked {
 		return public, nil
 	}
-	public, err := gitops.Public(ctx, url, withFallback(u.target.fluxAuth, u.live.gitAuth, url))
+	public, err := gitops.Public(ctx, url, withFallback(u.target.offer.Auth, u.live.gitAuth, url))
 	if err == nil {
 		u.public[url.String()] = public
 	}
@@ -58,7 +58,7 @@ func (u *up) needsSecret(ctx context.Context, url gitops.URL) (bool, error) {
 
 // needsCA reports whether a public repository's host is trusted only through --ca-file.
 func (u *up) needsCA(ctx context.Context, url gitops.URL) bool {
-	if len(u.target.fluxAuth.CA) == 0 || url.IsInsecure() {
+	if len(u.target.offer.Auth.CA) == 0 || url.IsInsecure() {
 		return false
 	}
 	_, err := gitops.Public(ctx, url, gitops.Auth{})

@@ -41,7 +41,7 @@ func (t target) clone(ctx context.Context, held gitops.Auth) (*gitops.Repository
 	}
 	// A token that was only found must not spoil a run that works without it.
 	if without := t.ownAuth; !t.url.IsSSH() || len(held.PrivateKey) > 0 {
-		without.Token = ""
+		without.Token = t.options.FluxToken
 		if repo, without, err := t.cloneBy(ctx, t.url, without, held); err == nil {
 			t.say(report.Info, "%s does not open the repository, and is left aside", t.tokenVariable)
 			return repo, without, nil

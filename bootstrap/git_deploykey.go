@@ -8,6 +8,7 @@ import (
 	"github.com/fluxcd/flux2/v2/pkg/manifestgen/sourcesecret"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/pilotlight-sh/pilotlight/internal/gitaccess"
 	"github.com/pilotlight-sh/pilotlight/internal/githost"
 	"github.com/pilotlight-sh/pilotlight/internal/gitops"
 	"github.com/pilotlight-sh/pilotlight/internal/plan"
@@ -112,22 +113,24 @@ func (u *up) planDeployKey(ctx context.Context, ref report.Ref) (plan.Plan, erro
 	label := "pilotlight " + u.repo.Branch() + ":" + u.path
 	values := map[string][]byte{sourcesecret.KnownHostsSecretKey: knownHosts}
 	var add, remove plan.Plan
+	var credential report.Credential
 	if !kept {
 		private, err := gitops.NewKey()
 		if err != nil {
 			return nil, err
 		}
 		values[sourcesecret.PrivateKeySecretKey] = private
-		values = replacing(present, values)
+		values = gitaccess.Replacing(present, values)
 		key := githost.NewDeployKey(label, gitops.Auth{PrivateKey: private}.PublicKey())
 		add = planKeyChange("Add a read-only deploy key", report.Create, key, client.AddDeployKey)
+		credential = gitaccess.NewDeployKey(u.target.host.DeployKeyGoesWith(u.auth))
 	}
 	for _, key := range registered {
 		if key.Labelled(label) && !key.Is(heldKey) {
 			remove = append(remove, planKeyChange("Remove the deploy key "+key.Title, report.Delete, key, client.RemoveDeployKey)...)
 		}
 	}
-	return plan.Sequence(add, planSecret(u.cluster, ref, live, values), remove), nil
+	return plan.Sequence(add, gitaccess.Name(planSecret(u.cluster, ref, live, values), credential), remove), nil
 }
 
 // deployHostKeys also compares the keys with the host's, which a clone by HTTPS has not done.

@@ -1,11 +1,14 @@
 package bootstrap
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
 	"github.com/fluxcd/flux2/v2/pkg/manifestgen/sourcesecret"
+	corev1 "k8s.io/api/core/v1"
 
+	"github.com/pilotlight-sh/pilotlight/internal/gitaccess"
 	"github.com/pilotlight-sh/pilotlight/internal/gitops"
 	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
@@ -24,7 +27,7 @@ func (u *up) gitSecret() (report.Ref, bool) {
 }
 
 // reconcileGitSecret handles a repository that holds its own credential. Flux
-// would put that back over any other, so a dead one has to be replaced in git.
+// would put that back over any other, so it can only be replaced in git.
 func (u *up) reconcileGitSecret(ctx context.Context) error {
 	ref, named := u.gitSecret()
 	if !u.followsGit() || !named && !u.target.options.DeployKey {
@@ -37,13 +40,25 @@ func (u *up) reconcileGitSecret(ctx context.Context) error {
 	if inGit == nil || inGit.Sealed {
 		return nil
 	}
-	values, err := u.credentialFor(ctx, bytesOf(inGit.Unstructured))
-	if err != nil || values == nil {
+	present := bytesOf(inGit.Unstructured)
+	choice, err := u.chooseCredential(ctx, present)
+	switch {
+	case err != nil:
+		return err
+	case choice.action == gitaccess.Lack && (u.target.offer.Asked || choice.held == gitaccess.Dead):
+		return u.target.offer.Refusal(u.fluxSource(), choice.held, u.target.tokenVariable)
+	case choice.action != gitaccess.Store:
+		return nil
+	}
+	if needed, err := u.needsCredential(ctx); err != nil || !needed {
 		return err
 	}
-	stored, given := gitops.AuthFromSecret(bytesOf(inGit.Unstructured)), gitops.AuthFromSecret(values)
-	if sameCredential(stored, given) || !u.isRejected(ctx, stored) {
-		return nil
+	if err := u.vetCredential(ctx, choice.values, true); err != nil {
+		return err
+	}
+	stored := gitaccess.Fingerprint(gitops.AuthFromSecret(present))
+	if choice.held == gitaccess.Dead {
+		stored += ", which the host rejects"
 	}
 	updated := false
 	return u.settle(func() ([]conflict, error) {
@@ -51,10 +66,10 @@ func (u *up) reconcileGitSecret(ctx context.Context) error {
 			return nil, nil
 		}
 		return []conflict{{
-			what: "Flux's git credential", given: fingerprintOf(given), inGit: fingerprintOf(stored) + ", which the host rejects", object: inGit,
+			what: "Flux's git credential", given: gitaccess.Fingerprint(gitops.AuthFromSecret(choice.values)), inGit: stored, object: inGit,
 			update: func() error {
-				updated = true
-				return u.draft.SetSecret(inGit, u.keys, values)
+				updated, u.committedCredential = true, u.target.offer.Credential(u.sourceURL())
+				return u.draft.SetSecret(inGit, u.keys, choice.values)
 			},
 		}}, nil
 	})
@@ -81,8 +96,8 @@ func (u *up) planAccess(ctx context.Context) (secret plan.Plan, err error) {
 	case u.target.options.DeployKey && u.followsGit():
 		secret, err = u.planDeployKey(ctx, ref)
 	default:
-		u.warnOfExpiry(ctx)
 		secret, err = u.planGitSecret(ctx, ref)
+		u.warnOfExpiry(ctx, secret.Writes())
 	}
 	if len(secret) == 0 {
 		return nil, err
@@ -92,37 +107,101 @@ func (u *up) planAccess(ctx context.Context) (secret plan.Plan, err error) {
 
 func (u *up) planGitSecret(ctx context.Context, ref report.Ref) (plan.Plan, error) {
 	if inGit := u.secretInGit(ref); inGit != nil && (inGit.Owner != nil || !u.followsGit()) {
-		return u.planSecretFromGit(ctx, inGit, !u.live.syncing())
+		changes, err := u.planSecretFromGit(ctx, inGit, !u.live.syncing() || u.committedCredential.Kind != "")
+		return gitaccess.Name(changes, cmp.Or(u.committedCredential, gitaccess.Committed(inGit.File))), err
 	}
+	live, err := u.cluster.Secret(ctx, ref.Namespace, ref.Name)
+	switch {
+	case err != nil, live != nil && !u.followsGit():
+		return nil, err
+	case !u.followsGit():
+		return nil, missingSecret(ref, "read its source")
+	case live != nil || u.target.offer.Asked:
+	default:
+		if loose := u.looseSecret(ref); loose != nil && !u.isRejected(ctx, gitops.AuthFromSecret(bytesOf(loose.Unstructured))) {
+			changes, err := u.planSecretFromGit(ctx, loose, false)
+			return gitaccess.Name(changes, gitaccess.Committed(loose.File)), err
+		}
+	}
+	return u.planGivenCredential(ctx, ref, live)
+}
+
+// planGivenCredential writes a Secret that git does not hold, from the options.
+func (u *up) planGivenCredential(ctx context.Context, ref report.Ref, live *corev1.Secret) (plan.Plan, error) {
+	present, offer := cmp.Or(live, &corev1.Secret{}).Data, u.target.offer
+	choice, err := u.chooseCredential(ctx, present)
+	if err != nil {
+		return nil, err
+	}
+	// A Secret with no credential that pilotlight knows may hold another kind, such as a client certificate.
+	foreign := live != nil && choice.held == gitaccess.Missing && choice.action == gitaccess.Lack && !offer.Asked && u.target.tokenVariable == ""
+	if choice.action == gitaccess.Keep || foreign {
+		return u.planTrust(ctx, ref, live, choice.values)
+	}
+	switch needed, err := u.needsCredential(ctx); {
+	case err != nil:
+		return nil, err
+	case !needed:
+		// Git names a Secret, so there has to be one, but it gets no token.
+		values := map[string][]byte{}
+		if u.needsCA(ctx, u.sourceURL()) {
+			values[sourcesecret.CACrtSecretKey] = offer.Auth.CA
+		}
+		if choice.held == gitaccess.Dead { // Hosts reject a bad token even where they need none.
+			values = gitaccess.Replacing(present, values)
+		}
+		return planSecret(u.cluster, ref, live, values), nil
+	case choice.action == gitaccess.Lack:
+		return nil, offer.Refusal(u.fluxSource(), choice.held, u.target.tokenVariable)
+	}
+	if err := u.vetCredential(ctx, choice.values, live != nil); err != nil {
+		return nil, err
+	}
+	return gitaccess.Name(planSecret(u.cluster, ref, live, choice.values), offer.Credential(u.sourceURL())), nil
+}
+
+// planTrust leaves Flux its credential, and gives it the host keys or the CA that it lacks.
+func (u *up) planTrust(ctx context.Context, ref report.Ref, live *corev1.Secret, values map[string][]byte) (plan.Plan, error) {
+	if ca := u.target.offer.Auth.CA; values == nil && len(ca) > 0 && live.Data[sourcesecret.CACrtSecretKey] == nil && !u.live.syncing() {
+		return planSecret(u.cluster, ref, live, map[string][]byte{sourcesecret.CACrtSecretKey: ca}), nil
+	}
+	if len(planSecret(u.cluster, ref, live, values)) == 0 {
+		return nil, nil
+	}
+	if needed, err := u.needsCredential(ctx); err != nil || !needed && !u.needsCA(ctx, u.sourceURL()) {
+		return nil, err
+	}
+	if err := u.vetCredential(ctx, values, true); err != nil {
+		return nil, err
+	}
+	return planSecret(u.cluster, ref, live, values), nil
+}
+
+// needsCredential is false where Flux can read the repository as anyone can.
+func (u *up) needsCredential(ctx context.Context) (bool, error) {
+	source := u.fluxSource()
+	public, err := u.isPublic(ctx, source.URL)
+	return !public || source.AsApp, err
+}
+
+// planTokenInPlaceOfKey lets a rehearsal's Flux read url by HTTPS, where the
+// key or App of the real one is not at hand.
+func (u *up) planTokenInPlaceOfKey(ctx context.Context, ref report.Ref, url gitops.URL) (plan.Plan, error) {
 	live, err := u.cluster.Secret(ctx, ref.Namespace, ref.Name)
 	if err != nil {
 		return nil, err
 	}
-	var present map[string][]byte
-	if live != nil {
-		present = live.Data
-	} else if loose := u.looseSecret(ref); loose != nil && !u.isRejected(ctx, gitops.AuthFromSecret(bytesOf(loose.Unstructured))) {
-		return u.planSecretFromGit(ctx, loose, false)
-	}
-	if !u.followsGit() {
-		if live == nil {
-			return nil, missingSecret(ref, "read its source")
-		}
-		return nil, nil
-	}
-
-	values, err := u.credentialFor(ctx, present)
-	if err != nil {
+	source, offer := gitaccess.Source{URL: url}, u.target.offer
+	switch public, err := u.isPublic(ctx, url); {
+	case err != nil:
 		return nil, err
+	case public:
+		return planSecret(u.cluster, ref, live, map[string][]byte{sourcesecret.CACrtSecretKey: u.auth.CA}), nil
+	case source.Takes(offer.Auth):
+		values, err := offer.Auth.SecretData(url)
+		return gitaccess.Name(planSecret(u.cluster, ref, live, values), offer.Credential(url)), err
+	case live != nil && source.Takes(gitops.AuthFromSecret(live.Data)):
+		return nil, nil // An earlier rehearsal has left it.
 	}
-	if ca := u.target.fluxAuth.CA; live != nil && values == nil && len(ca) > 0 && present[sourcesecret.CACrtSecretKey] == nil && !u.live.syncing() {
-		return planSecret(u.cluster, ref, live, map[string][]byte{sourcesecret.CACrtSecretKey: ca}), nil
-	}
-	if live != nil && len(planSecret(u.cluster, ref, live, values)) == 0 {
-		return nil, nil
-	}
-	if values, err = u.vetCredential(ctx, values, live != nil); err != nil {
-		return nil, err
-	}
-	return planSecret(u.cluster, ref, live, values), nil
+	return nil, offer.Refusal(source, gitaccess.Missing, u.target.tokenVariable)
 }

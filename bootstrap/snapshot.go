@@ -30,6 +30,8 @@ type snapshot struct {
 	unborn bool
 	// fluxURL is the address that Flux gets, unless git names another.
 	fluxURL gitops.URL
+	// committedCredential is set once the draft gives Flux another credential for git.
+	committedCredential report.Credential
 	// path is the cluster's folder.
 	path string
 	// keys are the user's or, when the user has none, the cluster's.
@@ -124,7 +126,22 @@ func (s *snapshot) readRepository(ctx context.Context, t target, readCluster fun
 			}
 		}
 	}
-	return errors.Join(s.choosePath(t.path), s.findSSHAddress(ctx, t))
+	return errors.Join(s.choosePath(t.path), s.findSSHAddress(ctx, t), s.guardSpelling(ctx, t, follows.url))
+}
+
+// guardSpelling refuses a cluster that follows a name which differs only in
+// case, at a host that keeps the two apart, as a plain SSH server does.
+func (s *snapshot) guardSpelling(ctx context.Context, t target, followed string) error {
+	other, err := gitops.ParseURL(followed)
+	if err != nil || !other.Same(t.url) || other.Path() == t.url.Path() || t.host.Kind != "" || s.view != nil {
+		return nil
+	}
+	twin, err := gitops.Clone(ctx, t.url.SpelledAs(other), s.repo.Branch(), s.auth)
+	if err == nil && twin.Head() == s.repo.Head() || err != nil && report.CodeOf(err) != report.Refused {
+		return err
+	}
+	return report.Errorf(report.Refused, "the cluster follows %s, which this host keeps apart from %s", other, t.url).
+		WithHint("spell --url as the cluster does, or choose another cluster with --context")
 }
 
 func (s *snapshot) clone(ctx context.Context, t target, held gitops.Auth) (err error) {

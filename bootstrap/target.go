@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/pilotlight-sh/pilotlight/internal/gitaccess"
 	"github.com/pilotlight-sh/pilotlight/internal/githost"
 	"github.com/pilotlight-sh/pilotlight/internal/gitops"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
@@ -23,8 +24,17 @@ type RepositoryOptions struct {
 	Path string
 	// Auth may hold both a token and a GitHub App. pilotlight then uses the
 	// token, and only the App goes into the cluster.
-	// Without either, the variable of the host's kind is tried, such as GITHUB_TOKEN.
+	// Without either, the variable of the host's kind is tried, such as
+	// GITHUB_TOKEN, whose token never enters the cluster. Flux gets Auth only if
+	// it has no credential that works.
 	Auth GitAuth
+	// TokenSource names the flag or variable of Auth's token, for the plan.
+	TokenSource string
+	// FluxToken is the token that Flux is to read with, whatever it has now.
+	// pilotlight uses it too if it has no other.
+	FluxToken string
+	// ReplaceFluxCredential has Up give Flux Auth even if its own credential works.
+	ReplaceFluxCredential bool
 	// ConfirmHostKeys is asked whether to trust the keys that a scan of an SSH
 	// host found. If it is nil, only known keys are trusted.
 	ConfirmHostKeys func(ctx context.Context, host string, fingerprints []string) (bool, error)
@@ -63,6 +73,8 @@ type target struct {
 	branch, path string
 	// ownAuth is for pilotlight's clone and push; fluxAuth is for the cluster.
 	ownAuth, fluxAuth gitops.Auth
+	// offer is fluxAuth, with where it came from and whether it replaces one that works.
+	offer gitaccess.Offer
 	// tokenVariable names where the token was found, if the user gave none.
 	tokenVariable string
 	// confirmed holds the scanned host keys that the user accepted, by host.
@@ -88,7 +100,7 @@ func parseTarget(cluster ClusterOptions, repository RepositoryOptions, keys KeyO
 		t.url, urlErr = gitops.ParseURL(repository.URL)
 	}
 	_, tokenInURL := t.url.Credential()
-	t.conceal(tokenInURL, t.ownAuth.Token, t.ownAuth.BearerToken, t.ownAuth.Passphrase, repository.SigningPassphrase)
+	t.conceal(tokenInURL, t.ownAuth.Token, t.ownAuth.BearerToken, t.ownAuth.Passphrase, repository.FluxToken, repository.SigningPassphrase)
 	var accessErr error
 	if urlErr == nil {
 		accessErr = t.parseAccess()
@@ -108,7 +120,6 @@ func (t *target) parseAccess() (err error) {
 	if t.host, err = githost.Locate(t.url, provider, t.options.APIURL); err != nil {
 		return err
 	}
-	t.findToken()
 	if len(own.PrivateKey) > 0 {
 		open := func() error {
 			return gitops.Auth{PrivateKey: own.PrivateKey, Passphrase: own.Passphrase}.Validate(gitops.URL{})
@@ -118,11 +129,20 @@ func (t *target) parseAccess() (err error) {
 		}
 	}
 
-	switch t.fluxAuth = *own; {
-	case t.options.DeployKey:
-		t.fluxAuth = gitops.Auth{KnownHosts: own.KnownHosts, CA: own.CA}
-	case own.App != nil && own.Token+own.BearerToken != "":
-		own.App, t.fluxAuth.Token, t.fluxAuth.BearerToken = nil, "", ""
+	given := gitaccess.Given{
+		URL: t.url, Auth: *own, TokenSource: t.options.TokenSource,
+		FluxToken: t.options.FluxToken, DeployKey: t.options.DeployKey, Replace: t.options.ReplaceFluxCredential,
+	}
+	if t.offer, err = given.Offer(); err != nil {
+		return err
+	}
+	t.fluxAuth = t.offer.Auth
+	t.findToken() // It comes after the offer, which must not hold what it finds.
+	switch {
+	case !own.HasToken(t.url):
+		own.Token = t.options.FluxToken
+	case own.Token+own.BearerToken != "":
+		own.App = nil
 	}
 	err = cmp.Or(t.fluxAuth.Validate(t.url), own.Validate(t.url))
 	if err == nil && (t.options.Create || t.options.DeployKey) {

@@ -9,10 +9,14 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/pilotlight-sh/pilotlight/bootstrap"
+	"github.com/pilotlight-sh/pilotlight/internal/gitaccess"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
-const gitTokenVariable = "PILOTLIGHT_GIT_TOKEN"
+const (
+	gitTokenVariable  = "PILOTLIGHT_GIT_TOKEN"
+	fluxTokenVariable = "PILOTLIGHT_FLUX_TOKEN"
+)
 
 // repositoryFlags are the flags that name a repository, open it and write to it.
 type repositoryFlags struct {
@@ -21,7 +25,7 @@ type repositoryFlags struct {
 	flags *pflag.FlagSet
 
 	tokenFile, privateKeyFile, knownHostsFile, appKeyFile, caFile string
-	gpgKeyRing, sshSigningKeyFile                                 string
+	fluxTokenFile, gpgKeyRing, sshSigningKeyFile                  string
 	bearer, private                                               bool
 }
 
@@ -63,6 +67,8 @@ func (f *repositoryFlags) addSetUp(flags *pflag.FlagSet) {
 	flags.BoolVar(&f.private, "private", true, "make a new repository private")
 	flags.BoolVar(&f.opts.Personal, "personal", false, "create it only if its owner is the token's user")
 	flags.BoolVar(&f.opts.DeployKey, "deploy-key", false, "give Flux a read-only SSH key, and keep your token out of the cluster")
+	flags.StringVar(&f.fluxTokenFile, gitaccess.FluxTokenFlag, "", "a `file` with a read-only token that Flux gets in place of yours (default "+fluxTokenVariable+")")
+	flags.BoolVar(&f.opts.ReplaceFluxCredential, "replace-flux-credential", false, "give Flux your token, key or App even if its own credential works")
 }
 
 func (f *repositoryFlags) addCommit(flags *pflag.FlagSet) {
@@ -77,13 +83,19 @@ func (f *repositoryFlags) addCommit(flags *pflag.FlagSet) {
 // read loads the files that the flags name.
 func (f *repositoryFlags) read(a *app) (bootstrap.RepositoryOptions, error) {
 	opts, app := f.opts, f.app
-	errs := make([]error, 6)
+	errs := make([]error, 7)
 	opts.Auth.Token, errs[0] = a.readToken("token-file", f.tokenFile, gitTokenVariable)
 	opts.Auth.PrivateKey, errs[1] = a.readKeyText("private-key-file", f.privateKeyFile)
 	opts.Auth.KnownHosts, errs[2] = a.readKeyText("known-hosts-file", f.knownHostsFile)
 	opts.Auth.CA, errs[3] = a.readKeyText("ca-file", f.caFile)
 	app.PrivateKey, errs[4] = a.readKeyText("github-app-private-key-file", f.appKeyFile)
 	opts.SigningKey, errs[5] = f.readSigningKey(a)
+	if f.flags.Lookup(gitaccess.FluxTokenFlag) != nil {
+		opts.FluxToken, errs[6] = a.readToken(gitaccess.FluxTokenFlag, f.fluxTokenFile, fluxTokenVariable)
+	}
+	if opts.TokenSource = "--token-file"; f.tokenFile == "" || a.fromConfig["token-file"] && os.Getenv(gitTokenVariable) != "" {
+		opts.TokenSource = gitTokenVariable
+	}
 	opts.Auth.Passphrase = os.Getenv("PILOTLIGHT_PRIVATE_KEY_PASSPHRASE")
 	opts.SigningPassphrase = os.Getenv("PILOTLIGHT_SIGNING_KEY_PASSPHRASE")
 	if app.ID+app.InstallationOwner+f.appKeyFile != "" {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"reflect"
@@ -19,7 +20,10 @@ import (
 // read again, and --timeout starts afresh.
 const planLife = time.Minute
 
-var errPlanIsOld = errors.New("the plan has waited too long to be trusted")
+var (
+	errPlanIsOld = errors.New("the plan has waited too long to be trusted")
+	errAnswered  = errors.New("an answer has changed the options")
+)
 
 // guide runs Up on a terminal. It asks only for what an attempt turns out to
 // lack, so a public repository or a running cluster needs no token.
@@ -35,6 +39,8 @@ type guide struct {
 	answered map[string]bool
 	// agreed are the changes that the user has said yes to, without their diffs.
 	agreed []bootstrap.Change
+	// credential is the state of the question about Flux's credential.
+	credential credentialQuestion
 	// lastAnswer is when the user last kept the command waiting.
 	lastAnswer time.Time
 
@@ -70,19 +76,28 @@ func (g *guide) run(up func(context.Context, bootstrap.UpOptions) (bootstrap.Res
 			made = append(made, result.Changes...)
 			result.Changes = made
 		}
-		if errors.Is(err, errPlanIsOld) {
+		if errors.Is(err, errPlanIsOld) || errors.Is(err, errAnswered) {
 			continue
 		}
-		if question, found := g.questionFor(err); found {
-			if err = g.ask(question, err); err == nil {
-				continue
-			}
+		if err = g.solve(err); errors.Is(err, errAnswered) {
+			continue
 		}
 		for _, task := range g.broken {
 			g.ui.Event(task)
 		}
 		return result, err
 	}
+}
+
+// solve returns errAnswered if another attempt may fare better, and else the problem.
+func (g *guide) solve(problem error) error {
+	if question, found := g.questionFor(problem); found {
+		return cmp.Or(g.ask(question, problem), errAnswered)
+	}
+	if problem != nil && !interrupted(problem) && g.credential.keyOnTrial {
+		return g.reconsiderDeployKey(problem)
+	}
+	return problem
 }
 
 // event tidies the progress that comes before the plan.
@@ -109,6 +124,9 @@ func (g *guide) event(event report.Event) {
 
 // confirm asks again after a new plan only if that does more than was agreed.
 func (g *guide) confirm(_ context.Context, cluster string, changes []bootstrap.Change) error {
+	if err := g.offerLesserCredential(changes); err != nil {
+		return err
+	}
 	outline := make([]bootstrap.Change, len(changes))
 	for i, change := range changes {
 		outline[i] = bootstrap.Change{Verb: change.Verb, Ref: change.Ref}

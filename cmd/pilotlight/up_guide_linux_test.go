@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/pilotlight-sh/pilotlight/bootstrap"
+	"github.com/pilotlight-sh/pilotlight/internal/gitaccess"
 	"github.com/pilotlight-sh/pilotlight/internal/githost"
 	"github.com/pilotlight-sh/pilotlight/internal/gitops"
 	"github.com/pilotlight-sh/pilotlight/internal/lab/console"
@@ -84,6 +85,59 @@ func TestGuideAsksOnlyForWhatIsMissing(t *testing.T) {
 			})
 			if c.solved != nil && err != nil || c.solved == nil && !errors.Is(err, c.problem) {
 				t.Errorf("got %v after:\n%s", err, screen)
+			}
+		})
+	}
+}
+
+func TestGuideOffersTheDeployKeyFirst(t *testing.T) {
+	isolate(t)
+	t.Setenv("KUBECONFIG", writeFile(t, "kubeconfig", "{}"))
+	t.Setenv("GITEA_TOKEN", "found")
+	refused := report.Errorf(report.Refused, "refused")
+	for name, c := range map[string]struct {
+		provider, token, keys string
+		// byHTTPS says that git names an address which a key cannot use.
+		byHTTPS, mayNotAddKeys bool
+		want                   string
+	}{
+		"Enter takes the key":           {provider: "gitea", token: "own", keys: "\ny\n", want: "key"},
+		"a key where git says HTTPS":    {provider: "gitea", token: "own", keys: "1\ny\n", byHTTPS: true, want: "key, by a commit"},
+		"a token that may not add keys": {provider: "gitea", token: "own", keys: "1\n2\ny\n", mayNotAddKeys: true, want: "own"},
+		"another token":                 {provider: "gitea", token: "own", keys: "4\n2\nwrong\n2\nreader\ny\n", want: "reader"},
+		"the user's own":                {provider: "gitea", token: "own", keys: "3\ny\n", want: "own"},
+		"a found token, and Enter":      {provider: "gitea", keys: "\ny\n", want: "key"},
+		"a found token, by choice":      {provider: "gitea", keys: "3\ny\n", want: "found"},
+		"a host with no known API":      {token: "own", keys: "y\n", want: "own"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var got string
+			given := bootstrap.RepositoryOptions{URL: "https://git.example.com/home/fleet", Provider: c.provider, Auth: bootstrap.GitAuth{Token: c.token}}
+			screen, err := guided(t, bootstrap.UpOptions{Repository: given}, c.keys, func(_ *guide, opts bootstrap.UpOptions) error {
+				var kind report.CredentialKind
+				switch repository := opts.Repository; {
+				case repository.DeployKey && (c.mayNotAddKeys || c.byHTTPS && !opts.Update):
+					return refused
+				case repository.DeployKey:
+					got, kind = "key", report.DeployKey
+				case repository.FluxToken == "wrong", repository.FluxToken+repository.Auth.Token == "":
+					return report.ForWantOf(gitaccess.FluxTokenFlag, refused)
+				case repository.FluxToken != "":
+					got, kind = repository.FluxToken, report.FluxToken
+				default:
+					got, kind = repository.Auth.Token, report.OwnToken
+				}
+				if opts.Update {
+					got += ", by a commit"
+				}
+				return opts.Confirm(t.Context(), "pi", []bootstrap.Change{{Verb: report.Create, Credential: report.Credential{Kind: kind}}})
+			})
+			offer := "1. a new deploy key"
+			if c.provider == "" {
+				offer = "--deploy-key"
+			}
+			if err != nil || got != c.want || !strings.Contains(screen, offer) || strings.Count(screen, "The plan for") != 1 {
+				t.Errorf("Flux got %q, with %v, after:\n%s", got, err, screen)
 			}
 		})
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/pilotlight-sh/pilotlight/bootstrap"
+	"github.com/pilotlight-sh/pilotlight/internal/gitaccess"
 	"github.com/pilotlight-sh/pilotlight/internal/gitops"
 	"github.com/pilotlight-sh/pilotlight/internal/kube"
 	"github.com/pilotlight-sh/pilotlight/internal/netbird"
@@ -67,6 +68,8 @@ func (g *guide) questionAbout(problem *report.Error) (question, bool) {
 		return otherURLQuestion, g.answered[urlQuestion.flag] && g.agreed == nil
 	case wanted == pathQuestion.flag:
 		return pathQuestion, true
+	case wanted == gitaccess.FluxTokenFlag:
+		return g.askAboutCredential(), repository.FluxToken == "" || g.answered[wanted]
 	case wanted == netBirdQuestion.flag:
 		return netBirdQuestion, true
 	case wanted == ageKeyQuestion.flag:
@@ -199,7 +202,7 @@ func (g *guide) takePath(answer string) error {
 
 func (g *guide) takeToken(answer string) error {
 	g.ui.Event(report.Secret{Value: answer})
-	g.opts.Repository.Auth.Token = answer
+	g.opts.Repository.Auth.Token, g.opts.Repository.TokenSource = answer, "the prompt"
 	return nil
 }
 

@@ -21,7 +21,7 @@ var (
 	clusterFlagNames = []string{"kubeconfig", "context"}
 	// accessFlagNames say what git cannot: how to get at git.
 	accessFlagNames = []string{
-		"token-file", "username", "with-bearer-token", "private-key-file", "known-hosts-file", "deploy-key",
+		"token-file", "username", "with-bearer-token", "private-key-file", "known-hosts-file", "deploy-key", "flux-token-file",
 		"github-app-id", "github-app-installation-owner", "github-app-private-key-file",
 		"git-provider", "git-api-url", "ca-file", "allow-insecure-http",
 	}

@@ -13,12 +13,14 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/pilotlight-sh/pilotlight/internal/gitaccess"
 	"github.com/pilotlight-sh/pilotlight/internal/gitops"
 	"github.com/pilotlight-sh/pilotlight/internal/lab"
 	"github.com/pilotlight-sh/pilotlight/internal/lab/gitea"
 	"github.com/pilotlight-sh/pilotlight/internal/lab/githubapp"
 	"github.com/pilotlight-sh/pilotlight/internal/lab/gitserver"
 	"github.com/pilotlight-sh/pilotlight/internal/lab/hostapi"
+	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
 const gitTokenVariable = "PILOTLIGHT_GIT_TOKEN"
@@ -68,6 +70,7 @@ func TestGitCredentials(t *testing.T) {
 		w.untouched(bySSH(w), 3, append(w.hostFingerprints(), "--yes", "--known-hosts-file")...)
 		w.untouched(w.up("--git-provider=gitlab").Unset(gitTokenVariable).Env("GITHUB_TOKEN="+w.Git.Token), 3, "none was given")
 		w.untouched(w.up().Unset(gitTokenVariable).Env("GITHUB_TOKEN="+w.Git.Token), 3, "none was given")
+		w.untouched(w.up("--git-provider=github", "--yes").Unset(gitTokenVariable).Env("GITHUB_TOKEN="+w.Git.Token), 3, "was only found", "--deploy-key")
 	})
 
 	gitHub, api := hostapi.GitHub(w.Git), strings.Replace(w.Repo.URL, "home/fleet.git", "api/v3", 1)
@@ -135,17 +138,43 @@ func TestGitCredentials(t *testing.T) {
 		w.equal("Secret", w.gitSecret(), map[string]string{"bearerToken": reader, "ca.crt": string(w.Git.CA)})
 	})
 
-	w.step("only a dead token gives way to one that was found", func(w world) {
+	password := func(w world) string { return w.gitSecret()["password"] + w.gitSecret()["bearerToken"] }
+	w.step("a credential that works stays unless the user asks", func(w world) {
+		updated := w.up("--wait=flux", "--update", "--cluster-size=medium").Expect(0)
+		w.contains(updated.String(), "Pushed", "Flux keeps the git credential")
+		w.equal("token after an update", password(w), reader)
+
+		replaced := w.outcome(w.up("--wait=flux", "--replace-flux-credential", "-o=json").Expect(0))
+		w.equal("credential in the plan", gitaccess.Named(replaced.Changes).Kind, report.OwnToken)
+		w.equal("Secret", w.gitSecret(), map[string]string{"username": "git", "password": w.Git.Token, "ca.crt": string(w.Git.CA)})
+
+		w.untouched(w.up("--flux-token-file", w.file("token", "a-bad-one")), 3, "rejects the credential that Flux would get")
+		w.contains(w.up("--wait=flux", "--flux-token-file", w.file("token", reader)).Expect(0).Stdout, "Flux gets the token that you gave for it")
+		w.equal("token for Flux", password(w), reader)
+	})
+
+	w.step("the repository's name counts in any case", func(w world) {
+		respelled := strings.Replace(w.Repo.URL, "home/fleet", "Home/Fleet", 1)
+		w.untouched(w.up("--wait=flux", "--url", respelled), 0)
+
+		twin := w.Git.NewRepo(w.t, "HOME/FLEET")
+		twin.Git(w.t, "symbolic-ref", "HEAD", "refs/heads/master")
+		twin.Commit(w.t, "Start", files{"README.md": "Another fleet.\n"})
+		w.untouched(w.up("--url", twin.URL), 3, "keeps apart")
+	})
+
+	w.step("a found token never enters the cluster, and a given one replaces a dead one", func(w world) {
 		found := func(token string) *lab.Command {
-			return w.up("--wait=flux", "--git-provider=github").Unset(gitTokenVariable).Env("GITHUB_TOKEN=" + token)
+			return w.up("--wait=flux", "--git-provider=github", "--yes").Unset(gitTokenVariable).Env("GITHUB_TOKEN=" + token)
 		}
 		w.untouched(found(w.Git.Token), 0, "using the token in GITHUB_TOKEN")
 		w.untouched(found("expired-token"), 0, "left aside")
 
 		w.Git.SetToken(reader, gitserver.None)
 		w.untouched(w.up().Env(gitTokenVariable+"=another-bad-one"), 3, "rejected")
-		found(w.Git.Token).Expect(0)
-		w.equal("Secret", w.gitSecret(), map[string]string{"username": "git", "password": w.Git.Token, "ca.crt": string(w.Git.CA)})
+		w.untouched(found(w.Git.Token), 3, "no longer works", "GITHUB_TOKEN was only found")
+		w.contains(w.up("--wait=flux").Expect(0).Stdout, "Flux gets your token from "+gitTokenVariable)
+		w.equal("token", password(w), w.Git.Token)
 
 		gitHub.Expiry = time.Now().AddDate(0, 0, 31)
 		w.lacks(found(w.Git.Token).Expect(0).Stderr, "expires")
@@ -158,7 +187,7 @@ func TestGitCredentials(t *testing.T) {
 	w.step("a living cluster moves to a deploy key at GitLab", func(w world) {
 		fleet := &hostapi.Repository{Repo: w.Repo}
 		hostapi.GitLab(w.Git).Repositories["home/fleet"] = fleet
-		withKey := []string{"--git-provider=gitlab", "--deploy-key", "--yes", "--wait=flux"}
+		withKey := []string{"--git-provider=gitlab", "--deploy-key", "--yes", "--wait=flux", "--url", strings.Replace(w.Repo.URL, "home/fleet", "Home/Fleet", 1)}
 		w.untouched(w.up(withKey...), 3, w.Repo.SSHURL, "--update")
 
 		w.Repo.SetHook(w.t, "pre-receive", "exit 1")
@@ -166,11 +195,16 @@ func TestGitCredentials(t *testing.T) {
 		w.equal("token after a refused push", w.gitSecret()["password"], w.Git.Token)
 		w.Repo.SetHook(w.t, "pre-receive", "exit 0")
 
-		w.up(append(withKey, "--update")...).Expect(0)
+		w.contains(w.up(append(withKey, "--update")...).Expect(0).Stdout, "Flux gets a new deploy key")
 		w.equal("keys", len(fleet.Keys), 1)
 		w.equal("source", w.get("flux-system", "gitrepository/flux-system", ".spec.url"), w.Repo.SSHURL)
 		w.lacks(fmt.Sprint(w.gitSecret()), w.Git.Token)
 		w.untouched(w.up(withKey...), 0)
+
+		deployed := w.gitSecret()["identity"]
+		w.untouched(bySSH(w), 0, "Flux keeps the git credential")
+		w.Git.SetKey(gitops.Auth{PrivateKey: []byte(deployed)}.PublicKey(), gitserver.None)
+		w.untouched(w.up(), 3, "no longer works", "--deploy-key", "together with the token")
 	})
 
 	w.step("beside a token, the cluster gets the App and no API is called", func(w world) {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/pilotlight-sh/pilotlight/internal/lab/console"
 	"github.com/pilotlight-sh/pilotlight/internal/lab/gitserver"
+	"github.com/pilotlight-sh/pilotlight/internal/lab/hostapi"
 )
 
 // session is a command line that runs on a terminal of its own.
@@ -152,5 +153,18 @@ func TestGuidedRun(t *testing.T) {
 		w.Kubectl("delete", "-n", "flux-system", "secret", "sops-age")
 		w.onTerminal(recovery+" --yes --wait=none").ends(0, "create Secret flux-system/sops-age", "must leave this SD card")
 		w.onTerminal("pilotlight up --yes", unknown...).ends(2, "--url")
+	})
+
+	w.step("the deploy key is the first offer, and keeps a found token out of the cluster", func(w world) {
+		fleet := &hostapi.Repository{Repo: w.Repo}
+		hostapi.GitHub(w.Git).Repositories["home/fleet"] = fleet
+		w.Wipe()
+		s := w.onTerminal("GITHUB_TOKEN="+w.Git.Token+" "+recovery+` --git-provider github --known-hosts-file "$LAB_GIT_KNOWN_HOSTS_FILE" --wait=flux`, unknown...)
+		s.Await("1. a new deploy key")
+		s.answer("Flux's credential [1]:", "\r")
+		s.answer("Go ahead?", "y\r")
+		s.ends(0, "Flux gets a new deploy key", "GitHub deletes the two together", "Flux is ready", "--deploy-key")
+		w.equal("keys", len(fleet.Keys), 1)
+		w.lacks(fmt.Sprint(w.gitSecret()), w.Git.Token)
 	})
 }

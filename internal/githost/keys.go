@@ -2,6 +2,7 @@ package githost
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -9,6 +10,8 @@ import (
 
 	"github.com/fluxcd/go-git-providers/gitprovider"
 	"golang.org/x/crypto/ssh"
+
+	"github.com/pilotlight-sh/pilotlight/internal/gitops"
 )
 
 var rightToKeys = rights{
@@ -45,6 +48,13 @@ func (k DeployKey) Is(key ssh.PublicKey) bool {
 
 func deployKeyOf(listed gitprovider.DeployKey) DeployKey {
 	return DeployKey{Title: listed.Get().Name, Key: string(listed.Get().Key)}
+}
+
+// DeployKeyGoesWith reports whether the host deletes a key that auth adds once
+// that token is deleted. GitHub does so for all tokens but those of an App.
+func (h Host) DeployKeyGoesWith(auth gitops.Auth) bool {
+	token := cmp.Or(auth.Token, auth.BearerToken)
+	return h.Kind == GitHub && auth.App == nil && !strings.HasPrefix(token, "ghs_") && !strings.HasPrefix(token, "ghu_")
 }
 
 // DeployKeys lists the repository's keys.
