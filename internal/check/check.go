@@ -37,6 +37,7 @@ const (
 	RuleMissingSecret       = "missing-secret"
 	RuleNoDecryption        = "no-decryption"
 	RuleWrongKey            = "wrong-key"
+	RuleOutdatedRecipients  = "outdated-recipients"
 	RulePlaintextSecret     = "plaintext-secret"
 	RuleUnpinnedChart       = "unpinned-chart"
 	RuleUnpinnedFlux        = "unpinned-flux"
@@ -67,6 +68,9 @@ type Options struct {
 	InSops func(report.Ref) bool
 	// Recipients, if set, gives the age recipients that .sops.yaml asks for a file.
 	Recipients func(file string) []string
+	// UnreadSopsFiles are more sops files to search for readable values, beside
+	// those that Flux reads.
+	UnreadSopsFiles []string
 	// NetBirdURL is the management server that the NetBird key is for, if known.
 	NetBirdURL string
 }
@@ -103,7 +107,10 @@ var rules = []func(*cluster){
 	checkNamespaces, // after checkSecrets, since a seeded Secret brings its namespace
 	checkDecryption,
 	checkKeys,
+	checkRecipients,
 	checkPlaintext,
+	checkSopsFiles,
+	checkSopsRules,
 	checkChartPins,
 	checkFluxPin,
 	checkNetBird,

@@ -85,6 +85,33 @@ func checkKeys(c *cluster) {
 	}
 }
 
+// checkRecipients finds a file that has not followed a change of its rule. One
+// that shares no key with its rule is left to checkKeys.
+func checkRecipients(c *cluster) {
+	for _, file := range c.tree.Ciphertext() {
+		wanted := c.wanted(file.File)
+		extra, missing := without(file.Recipients, wanted), without(wanted, file.Recipients)
+		d := draft{
+			rule: RuleOutdatedRecipients, severity: warning, file: file.File, line: 1,
+			fix: "correct the rule, or have `pilotlight secrets rotate` encrypt the file by it",
+		}
+		switch {
+		case len(missing) == len(wanted), len(extra)+len(missing) == 0:
+			continue
+		case len(extra) > 0:
+			d.message = fmt.Sprintf("%s opens this file, although its rule in .sops.yaml does not name that key", list(extra))
+		default:
+			d.message = fmt.Sprintf("%s does not open this file, although its rule in .sops.yaml names that key", list(missing))
+		}
+		d.topic = d.message
+		c.report(d)
+	}
+}
+
+func without(recipients, unwanted []string) []string {
+	return slices.DeleteFunc(slices.Clone(recipients), func(recipient string) bool { return slices.Contains(unwanted, recipient) })
+}
+
 func (c *cluster) wanted(file string) []string {
 	if c.opts.Recipients == nil {
 		return nil

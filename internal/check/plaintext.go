@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/pilotlight-sh/pilotlight/secrets"
 )
 
 // checkPlaintext finds Secrets whose values anyone who reads git can read.
@@ -16,7 +18,7 @@ func checkPlaintext(c *cluster) {
 		data, _ := c.tree.Data(o.Ref())
 		keys := slices.DeleteFunc(slices.Sorted(maps.Keys(data)), func(key string) bool {
 			value := data[key]
-			return strings.TrimSpace(value) == "" || vague(value) || public(key)
+			return strings.TrimSpace(value) == "" || vague(value) || secrets.IsPublic(key)
 		})
 		if len(keys) == 0 {
 			continue
@@ -29,7 +31,40 @@ func checkPlaintext(c *cluster) {
 	}
 }
 
-// public says that a key of this name holds no secret.
-func public(key string) bool {
-	return key == "known_hosts" || key == "caFile" || strings.HasSuffix(key, ".crt") || strings.HasSuffix(key, ".pub") || strings.HasSuffix(key, ".asc")
+const selectionFix = "write encrypted_regex: ^(data|stringData)$ for Secrets, with no spaces, and none for other files"
+
+// checkSopsFiles finds values that sops has left readable. Where it has encrypted
+// nothing, that is an error, so that a hook stops the file before it is pushed.
+func checkSopsFiles(c *cluster) {
+	files := slices.Clone(c.opts.UnreadSopsFiles)
+	for _, file := range c.tree.Ciphertext() {
+		files = append(files, file.File)
+	}
+	for _, file := range files {
+		exposure := secrets.Readable(c.tree.ReadFile(file))
+		if len(exposure.Keys) == 0 {
+			continue
+		}
+		d := draft{
+			rule: RulePlaintextSecret, severity: warning, file: file, line: 1,
+			message: fmt.Sprintf("sops has left values of this file in the clear (%s)", list(exposure.Keys)),
+			fix:     "in .sops.yaml, " + selectionFix + "; encrypt the file again, and replace the values if it was ever pushed",
+		}
+		if exposure.Unmatched {
+			d.severity = failure
+		}
+		c.report(d)
+	}
+}
+
+// checkSopsRules finds the rules that would give such a file.
+func checkSopsRules(c *cluster) {
+	for _, file := range c.tree.FilesNamed(secrets.ConfigFile) {
+		for _, number := range secrets.RulesExposingSecrets(c.tree.ReadFile(file)) {
+			c.report(draft{
+				rule: RulePlaintextSecret, severity: warning, file: file, line: 1, fix: selectionFix,
+				message: fmt.Sprintf("under rule %d, the sops program leaves the data or stringData of a Secret in the clear", number),
+			})
+		}
+	}
 }

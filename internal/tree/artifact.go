@@ -5,6 +5,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
 // artifact is the files that a source hands to kustomize-controller.
@@ -57,14 +59,25 @@ func (r *repository) archive(spec gitSpec) *artifact {
 			a.addFile(name, name)
 		}
 	}
-	a.opaque = slices.Clone(r.unreadable)
+	a.opaque = slices.Concat(r.unreadable, r.foreignFolders(spec))
+	return a
+}
+
+// ForeignFolders lists the folders that a GitRepository of this repository fills
+// from other ones: its includes, and the submodules if it follows them.
+func (t *Tree) ForeignFolders(source *unstructured.Unstructured) []string {
+	return t.repo.foreignFolders(convert[gitSpec](source.Object["spec"]))
+}
+
+func (r *repository) foreignFolders(spec gitSpec) []string {
+	var dirs []string
 	for _, include := range spec.Include {
-		a.opaque = append(a.opaque, cleanPath(cmp.Or(include.ToPath, include.Repository.Name)))
+		dirs = append(dirs, cleanPath(cmp.Or(include.ToPath, include.Repository.Name)))
 	}
 	if spec.RecurseSubmodules {
-		a.opaque = append(a.opaque, r.submodules()...)
+		dirs = append(dirs, r.submodules()...)
 	}
-	return a
+	return dirs
 }
 
 func (a *artifact) isFile(name string) bool { return a.files[name] != "" }

@@ -91,11 +91,7 @@ func (o *Object) Comments() []Comment {
 
 // Comments returns the comments of a YAML file, such as that of a Problem.
 func (t *Tree) Comments(file string) []Comment {
-	if !t.repo.files[file] {
-		return nil
-	}
-	data, _ := t.repo.read(file) // An unreadable file has a Problem of its own.
-	return comments(asText(data), 1)
+	return comments(asText(t.ReadFile(file)), 1)
 }
 
 // comments goes by lines, so that it works on broken YAML and finds those in

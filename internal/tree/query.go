@@ -2,6 +2,7 @@ package tree
 
 import (
 	"cmp"
+	"path"
 	"slices"
 	"strings"
 )
@@ -71,6 +72,27 @@ func (t *Tree) content(ref Ref, find func(group string, ref Ref) *Object) (conte
 		return content{}, false
 	}
 	return contentOf(o), true
+}
+
+// ReadFile gives a file of the repository, or nil if there is none that can be read.
+func (t *Tree) ReadFile(name string) []byte {
+	if !t.repo.files[name] {
+		return nil
+	}
+	data, _ := t.repo.read(name) // A file that Flux reads has a Problem of its own.
+	return data
+}
+
+// FilesNamed lists, sorted, the repository's files of one name, in any folder.
+func (t *Tree) FilesNamed(base string) []string {
+	var names []string
+	for name := range t.repo.files {
+		if path.Base(name) == base {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
 }
 
 // KeySecret names the Secret from which the controller takes the keys for a

@@ -111,6 +111,7 @@ func (v *variables) substitute(o *Object) []*fault {
 
 	values, faults := v.resolve(template.Root, o)
 	o.Substituted = len(values) > 0
+	o.Variables = slices.Sorted(maps.Keys(values))
 	if !v.Active {
 		return faults
 	}

@@ -140,6 +140,8 @@ type Object struct {
 	Sealed bool
 	// Substituted says that it was written with post-build variables.
 	Substituted bool
+	// Variables are the names of those variables, sorted.
+	Variables []string
 
 	origin *origin
 }
