@@ -3,16 +3,12 @@ package bootstrap
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
-	"os"
-	"path"
-	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/rekey"
-	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/internal/tree"
 	"github.com/pilotlight-sh/pilotlight/secrets"
 )
@@ -23,7 +19,7 @@ const ageKeySuffix = ".agekey"
 // KeyOptions say where the age key is.
 type KeyOptions struct {
 	// Key is a key that the user named. If it is empty, keys are looked for
-	// where sops looks.
+	// where sops looks, but a new cluster takes none of those.
 	Key secrets.Keyring
 	// Passphrase, if set, is asked to unlock a key file that is found that way.
 	Passphrase func(source string) (string, error)
@@ -35,34 +31,9 @@ type KeyOptions struct {
 // clusterKey is the age key that this cluster's new files are encrypted to.
 type clusterKey struct {
 	secrets.Keyring
-	// saveTo is set for a key that this run generates.
-	saveTo string
-	err    error
-}
-
-// spareKeyFile is where a cluster's key goes when sops's own file is taken.
-func (s *snapshot) spareKeyFile() (string, error) {
-	usual, err := secrets.DefaultKeyFile()
-	name := strings.ReplaceAll(path.Join("pilotlight", s.path), "/", "-") + ageKeySuffix
-	return filepath.Join(filepath.Dir(usual), name), err
-}
-
-// completeKeys adds a key that an earlier run saved beside sops's file, and
-// falls back on the cluster's own.
-func (s *snapshot) completeKeys() error {
-	if spare, err := s.spareKeyFile(); err == nil {
-		if data, err := os.ReadFile(spare); err == nil {
-			saved, err := secrets.ParseKeyring(spare, data)
-			if err != nil {
-				return err
-			}
-			s.keys = saved.Merge(s.keys)
-		}
-	}
-	if s.keys.Empty() && !s.live.keys.Empty() {
-		s.keys, s.keysFromCluster = s.live.keys, true
-	}
-	return nil
+	// saveTo is set for a key that this run generates, and note is a comment for that file.
+	saveTo, note string
+	err          error
 }
 
 // ownKey chooses the cluster's key the first time that a step needs it.
@@ -100,21 +71,36 @@ func (u *up) chooseKey() (secrets.Keyring, error) {
 		return secrets.Keyring{}, u.missingKey("this cluster's files",
 			rule.Config+" encrypts those under "+u.path+" to "+strings.Join(rule.Recipients, ", "))
 	}
+	return u.chooseFirstKey(rule)
+}
 
-	free := keysWithout(u.keys, u.opts.Keys.Recipients)
-	named := free
-	if u.opts.Keys.Key.Empty() && !free.Empty() {
-		named, free = secrets.Keyring{}, keysWithout(free, u.otherClustersRecipients())
+// chooseFirstKey gives a key to a cluster that git names none for.
+func (u *up) chooseFirstKey(rule rekey.Rule) (secrets.Keyring, error) {
+	id, err := u.clusterID()
+	if err != nil {
+		return secrets.Keyring{}, err
 	}
-	// A key that merely lies on this machine does not displace the cluster's.
-	if key, found := firstKey(u.keys.Only(u.live.keys.Recipients()...), free.Only(rule.Recipients...), named, u.live.keys, free); found {
-		if u.keys.Only(key.Recipients()...).Empty() {
-			u.keys, u.keysFromCluster = u.keys.Merge(key), true
-			u.draft.UseKeys(u.keys)
+	madeFor := fmt.Sprintf("%q of %s, in the cluster %s", u.path, u.url, id)
+	candidates := rekey.Candidates{
+		AtHand: u.keys.Recipients(), Named: !u.opts.Keys.Key.Empty(), InCluster: u.live.keys.Recipients(), InRule: rule.Recipients,
+		MadeForIt: keysMadeFor(u.keys, madeFor), Backup: u.opts.Keys.Recipients,
+	}
+	if !candidates.Named && !u.keys.Empty() {
+		candidates.OtherClusters = u.otherClustersRecipients()
+	}
+	chosen, err := candidates.Choose()
+	if err != nil || !u.keys.Only(chosen).Empty() {
+		return u.keys.Only(chosen), err
+	}
+	key := u.live.keys.Only(chosen)
+	if u.keysFromCluster = !key.Empty(); key.Empty() {
+		if key, err = u.generateKey(madeFor); err != nil {
+			return key, err
 		}
-		return key, nil
 	}
-	return u.generateKey()
+	u.keys = u.keys.Merge(key)
+	u.draft.UseKeys(u.keys)
+	return key, nil
 }
 
 // keyAmong picks one of the usable recipients' keys, if the user holds any. The
@@ -156,17 +142,13 @@ func recipientsOf(files []tree.EncryptedFile) []string {
 	return recipients
 }
 
-func (u *up) generateKey() (secrets.Keyring, error) {
-	file, err := secrets.DefaultKeyFile()
-	if _, statErr := os.Lstat(file); err == nil && statErr == nil {
-		file, err = u.spareKeyFile()
+func (u *up) generateKey(madeFor string) (key secrets.Keyring, err error) {
+	if u.key.saveTo, err = freeKeyFile(u.path); err != nil {
+		return key, err
 	}
-	if err != nil {
-		return secrets.Keyring{}, err
+	if key, err = secrets.Generate(); err == nil {
+		u.key.note = keyNote(key.Recipients()[0], madeFor)
 	}
-	key, err := secrets.Generate()
-	u.key.saveTo, u.keys = file, u.keys.Merge(key)
-	u.draft.UseKeys(u.keys)
 	return key, err
 }
 
@@ -204,7 +186,7 @@ func (u *up) defineKey(context.Context) error {
 		u.warn("this machine has no age key of this cluster, so the cluster's own copy is used",
 			"a rebuild needs that key: unless it is backed up, save it now with `pilotlight secrets export-key FILE`")
 	}
-	if err := checkRecipients(u.opts.Keys.Recipients); err != nil {
+	if err := checkRecipients("--age-recipient", u.opts.Keys.Recipients); err != nil {
 		return err
 	}
 	if !definesFlux(u.draft.Before()) {
@@ -213,25 +195,4 @@ func (u *up) defineKey(context.Context) error {
 		}
 	}
 	return u.settle(u.recipientConflicts)
-}
-
-// planKeyFile puts a new key on disk. It comes before every other change, so
-// that nothing is ever encrypted to a key that could be lost.
-func (u *up) planKeyFile(context.Context) (plan.Plan, error) {
-	if u.key == nil || u.key.saveTo == "" {
-		return nil, nil
-	}
-	return plan.Plan{{
-		Title:  "Save a new age key",
-		Writes: []Change{{Verb: report.Create, Ref: report.Ref{Kind: kindAgeKey, Name: u.key.saveTo}}},
-		Apply: func(context.Context) error {
-			if err := u.key.Save(u.key.saveTo); errors.Is(err, fs.ErrExist) {
-				return errStale
-			} else if err != nil {
-				return err
-			}
-			u.warn("back up the new age key "+u.key.saveTo, "keep a copy away from this machine: the repository and this key rebuild the cluster")
-			return nil
-		},
-	}}, nil
 }

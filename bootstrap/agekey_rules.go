@@ -39,7 +39,7 @@ func (u *up) ruleFor(file string) (secrets.Rule, error) {
 	if err != nil {
 		return secrets.Rule{}, err
 	}
-	if checkRecipients(u.opts.Keys.Recipients) != nil {
+	if checkRecipients("--age-recipient", u.opts.Keys.Recipients) != nil {
 		return secrets.Rule{}, errKeyRefused
 	}
 	// A backup key that opens the cluster's other files has to open this one too.
@@ -59,12 +59,12 @@ func (u *up) ruleFor(file string) (secrets.Rule, error) {
 }
 
 // checkRecipients tries the recipients out, so that a private key among them is never shown.
-func checkRecipients(recipients []string) error {
+func checkRecipients(flag string, recipients []string) error {
 	if len(recipients) == 0 {
 		return nil
 	}
 	if _, err := secrets.Encrypt([]byte("test"), secrets.Binary, secrets.Rule{Recipients: recipients}); err != nil {
-		return fmt.Errorf("--age-recipient: %w", err)
+		return fmt.Errorf("%s: %w", flag, err)
 	}
 	return nil
 }
@@ -111,7 +111,10 @@ func (u *up) addRecipients() error {
 	var errs []error
 	governed := []string{sample}
 	for _, file := range u.filesLacking(wanted) {
-		errs, governed = append(errs, file.AddRecipients(u.draft, u.key.Keyring, wanted)), append(governed, file.Name)
+		if err := file.Reencrypt(u.draft, u.key.Keyring, union(file.Recipients, wanted)); err != nil {
+			errs = append(errs, fmt.Errorf("cannot write %s: %w", file.Name, err))
+		}
+		governed = append(governed, file.Name)
 	}
 	for _, file := range governed {
 		rule, err := rekey.RuleFor(u.draft.FS(), file)

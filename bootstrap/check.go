@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"slices"
 	"strings"
 
 	"github.com/Masterminds/semver/v3"
@@ -79,8 +80,11 @@ func Check(ctx context.Context, opts CheckOptions) (CheckResult, error) {
 		rule, _ := rekey.RuleFor(repository.files, file) // Flux never reads it, so one that is broken stops no rebuild.
 		return rule.Recipients
 	}
+	unread := unreadSopsFiles(repository.files, trees)
 	for _, t := range trees {
 		rules := check.Options{Kubernetes: kubernetes, Flux: flux, NetBirdURL: opts.NetBirdURL, Recipients: recipients}
+		cluster := snapshot{path: t.Path, clusters: repository.clusters}
+		rules.UnreadSopsFiles = slices.DeleteFunc(slices.Clone(unread), cluster.belongsToAnotherCluster)
 		rules.InSops = keys.inSops(repository, t.Path)
 		rules.HaveKey, rules.StrayKeys = keys.standing(t, trees)
 		keys.concealVariables(t)
@@ -91,6 +95,23 @@ func Check(ctx context.Context, opts CheckOptions) (CheckResult, error) {
 		result.Clusters = append(result.Clusters, examined.Checked)
 	}
 	return result, result.sumUp()
+}
+
+// unreadSopsFiles lists the sops files that none of the clusters reads.
+func unreadSopsFiles(files fs.FS, trees []*tree.Tree) []string {
+	read := map[string]bool{}
+	for _, t := range trees {
+		for _, file := range t.Ciphertext() {
+			read[file.File] = true
+		}
+	}
+	var unread []string
+	for _, file := range rekey.Find(files) {
+		if !read[file.Name] {
+			unread = append(unread, file.Name)
+		}
+	}
+	return unread
 }
 
 // renderUntil lets an interrupt end the command while a large tree renders.
@@ -116,10 +137,12 @@ func parseMinor(flag, version, example string) (*semver.Version, error) {
 	return parsed, nil
 }
 
+const mendHint = "mend each error, or waive it with a comment beside the object: # pilotlight:ignore RULE REASON"
+
 func (r *CheckResult) sumUp() error {
 	seen := map[Finding]bool{}
 	var failing []string
-	var unchecked error
+	var unchecked, exposed error
 	for _, cluster := range r.Clusters {
 		r.Kustomizations += cluster.Kustomizations
 		r.HelmReleases += cluster.HelmReleases
@@ -129,18 +152,21 @@ func (r *CheckResult) sumUp() error {
 				unchecked = report.Errorf(report.Refused, "cannot check all of %s: %s is past a limit", cluster.Path, finding.File).
 					WithHint("%s; or waive it", finding.Fix)
 			}
+			switch {
+			case finding.Severity != report.SeverityError:
+			case finding.Rule == check.RulePlaintextSecret:
+				exposed = report.Errorf(report.Refused, "a sops file has secrets in the clear").WithHint(mendHint)
+			default:
+				failing = union(failing, []string{cluster.Path})
+			}
 			if !seen[finding] {
 				seen[finding] = true
 				r.Findings = append(r.Findings, finding)
 			}
 		}
-		if cluster.Count(report.SeverityError) > 0 {
-			failing = append(failing, cluster.Path)
-		}
 	}
 	if len(failing) == 0 {
-		return unchecked
+		return errors.Join(exposed, unchecked)
 	}
-	return report.Errorf(report.Refused, "%s would not come up in full on an empty cluster", strings.Join(failing, " and ")).
-		WithHint("mend each error, or waive it with a comment beside the object: # pilotlight:ignore RULE REASON")
+	return report.Errorf(report.Refused, "%s would not come up in full on an empty cluster", strings.Join(failing, " and ")).WithHint(mendHint)
 }

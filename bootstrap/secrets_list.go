@@ -2,7 +2,10 @@ package bootstrap
 
 import (
 	"context"
+	"fmt"
+	"io/fs"
 	"slices"
+	"strings"
 
 	"github.com/pilotlight-sh/pilotlight/internal/draft"
 	"github.com/pilotlight-sh/pilotlight/internal/rekey"
@@ -28,6 +31,8 @@ type SecretFile struct {
 	OtherKeys bool `json:"otherKeys"`
 	// Opens says that the keys at hand decrypt it.
 	Opens bool `json:"opens"`
+	// Readable names the values that sops has left in the clear.
+	Readable []string `json:"readable"`
 }
 
 // ListSecrets lists a repository's encrypted files. It needs no cluster and no key.
@@ -65,7 +70,18 @@ func ListSecrets(ctx context.Context, opts ListSecretsOptions) ([]SecretFile, er
 	}
 	for _, file := range files {
 		_, err := keys.DecryptUnverified(file.Data, file.Format)
-		listed = append(listed, SecretFile{file.Name, append([]string{}, file.Recipients...), file.OtherKeys, err == nil})
+		readable := append([]string{}, secrets.Readable(file.Data).Keys...)
+		if len(readable) > 0 {
+			repository.warn("sops has left values of "+file.Name+" in the clear ("+strings.Join(readable, ", ")+")", "`pilotlight check` says how to mend it")
+		}
+		listed = append(listed, SecretFile{file.Name, append([]string{}, file.Recipients...), file.OtherKeys, err == nil, readable})
+	}
+	for _, config := range rekey.Configs(repository.files) {
+		data, _ := fs.ReadFile(repository.files, config) // What cannot be read has no rules.
+		for _, number := range secrets.RulesExposingSecrets(data) {
+			repository.warn(fmt.Sprintf("under rule %d of %s, the sops program leaves the data or stringData of a Secret in the clear", number, config),
+				"`pilotlight check` says how to mend it")
+		}
 	}
 	return listed, nil
 }

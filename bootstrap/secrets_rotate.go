@@ -21,12 +21,15 @@ type RotateKeyOptions struct {
 	// NewKeyFile, which must not exist then.
 	NewKey     secrets.Keyring
 	NewKeyFile string
+	// RemoveRecipients are public keys to take out of the cluster's files and
+	// rules. With these and no new key, the cluster keeps its key.
+	RemoveRecipients []string
 	// ForceRetire retires the old key although a Kustomization that is suspended,
-	// failing or reads another source, may need it.
+	// failing or reads files from elsewhere, may need it.
 	ForceRetire bool
 }
 
-// Leftover is a file that an old key still opens, and why.
+// Leftover is a file that an old or a removed key still opens, and why.
 type Leftover = rekey.Leftover
 
 // RotateKeyResult is what RotateKey has done, also when it failed.
@@ -36,7 +39,7 @@ type RotateKeyResult struct {
 	Recipient string `json:"recipient"`
 	// Retired says that the cluster no longer holds an old key.
 	Retired bool `json:"retired"`
-	// LeftBehind are the files that an old key still opens.
+	// LeftBehind are the files that an old or a removed key still opens.
 	LeftBehind []Leftover `json:"leftBehind"`
 }
 
@@ -46,7 +49,7 @@ type RotateKeyResult struct {
 func RotateKey(ctx context.Context, opts RotateKeyOptions) (RotateKeyResult, error) {
 	result := RotateKeyResult{Result: Result{Changes: []Change{}}, LeftBehind: []Leftover{}}
 	key, err := opts.newKey()
-	if err != nil {
+	if err = errors.Join(err, opts.validateRemoval()); err != nil {
 		return result, err
 	}
 	var r *rotation
@@ -55,16 +58,19 @@ func RotateKey(ctx context.Context, opts RotateKeyOptions) (RotateKeyResult, err
 			if slices.ContainsFunc(u.run.result.Changes, func(c Change) bool { return c.Kind == kindAgeKey }) {
 				key.saveTo = "" // An earlier attempt has saved it.
 			}
-			r = &rotation{up: u, atHand: u.keys, force: opts.ForceRetire, keyName: opts.keyName()}
-			u.key = key
+			r = &rotation{up: u, force: opts.ForceRetire, keyName: opts.keyName(), keepsKey: key.Empty()}
+			if !u.keysFromCluster {
+				r.atHand = u.keys
+			}
+			r.edit.Removed, u.key = opts.RemoveRecipients, new(*key)
 			return r.plan(ctx)
 		},
 		wait: func(_ *up, ctx context.Context) error { return r.finish(ctx) },
 	})
-	if r == nil {
+	if r == nil || r.key.Empty() {
 		return result, err
 	}
-	result.Recipient, result.LeftBehind = key.Recipients()[0], append(result.LeftBehind, r.left...)
+	result.Recipient, result.LeftBehind = r.key.Recipients()[0], append(result.LeftBehind, r.left...)
 	result.Retired = err == nil && !opts.DryRun && !r.keepsOld()
 	r.advise(err == nil && !opts.DryRun || result.Commit == r.repo.Head() && result.Commit != "")
 	return result, err
@@ -84,6 +90,8 @@ func (o RotateKeyOptions) newKey() (*clusterKey, error) {
 	case count > 1:
 		return nil, report.Errorf(report.Usage, "--new-age-key-file holds %d keys, and the cluster gets one", count).
 			WithHint("give a file with the new key alone, or the name of a file to generate")
+	case o.NewKeyFile == "" && len(o.RemoveRecipients) > 0:
+		return &clusterKey{}, nil
 	case o.NewKeyFile == "":
 		return nil, usage("no new key is given", "name it with --new-age-key-file; a file that does not exist is generated")
 	}
@@ -91,59 +99,60 @@ func (o RotateKeyOptions) newKey() (*clusterKey, error) {
 	return &clusterKey{Keyring: key, saveTo: o.NewKeyFile}, err
 }
 
+func (o RotateKeyOptions) validateRemoval() error {
+	if rekey.Overlap(o.RemoveRecipients, union(o.NewKey.Recipients(), o.Keys.Recipients)) {
+		return usage("--remove-recipient names the new key, or one of --age-recipient", "name each key either to keep it or to remove it")
+	}
+	return checkRecipients("--remove-recipient", o.RemoveRecipients)
+}
+
 // rotation is one attempt of RotateKey. Its up's key is the new one.
 type rotation struct {
 	*up
 	// keyName is what messages call the new key.
 	keyName string
-	// atHand are the keys that the user had without the new file.
+	// keepsKey says that recipients are removed, and the cluster's key stays.
+	keepsKey bool
+	// atHand are the keys on this machine, without the new file.
 	atHand, old secrets.Keyring
 	// copies are the Secrets that get the new key. The root's is first.
-	copies []*keySecret
-	left   []rekey.Leftover
+	copies  []*keySecret
+	readers []keyReader
+	edit    rekey.Rotation
+	left    []rekey.Leftover
 	// stranded are the files that Flux can read only with an old key.
 	stranded []string
 	// needs say why the old key has to stay in the cluster.
 	needs []string
-	// doubts say why it might have to, and force overrules them.
-	doubts []string
-	force  bool
+	// unread and doubts say why it might have to, and force overrules them. With
+	// unread, a part of this branch's own build is hidden, so the run fails.
+	unread, doubts []string
+	force          bool
 }
 
 func (r *rotation) plan(ctx context.Context) (plan.Plan, error) {
-	if err := errors.Join(r.guardTarget(ctx), r.guardIsUp(), r.guardNewKey(), checkRecipients(r.opts.Keys.Recipients)); err != nil {
+	if err := errors.Join(r.guardTarget(ctx), r.guardIsUp(), r.guardNewKey(), checkRecipients("--age-recipient", r.opts.Keys.Recipients)); err != nil {
 		return nil, err
 	}
-	if err := r.findOldKeys(ctx); err != nil {
-		return nil, err
+	for _, step := range []func(context.Context) error{r.findOldKeys, r.guardRemoval, r.findReaders, r.editRepository} {
+		if err := step(ctx); err != nil {
+			return nil, err
+		}
 	}
-	if err := r.editRepository(); err != nil {
-		return nil, err
-	}
-	awaited, err := r.weighUsers(ctx)
+	awaited := r.kustomizationsToAwait()
 	keyFile, keyErr := r.planKeyFile(ctx)
 	namespaces, namespacesErr := r.planNamespaces(ctx)
 	commit, commitErr := r.planCommit(ctx)
 	changes := plan.Sequence(keyFile, namespaces, r.planAddition(), commit, r.planRetirement(awaited))
-	if err = errors.Join(err, r.guardCommit(ctx), keyErr, namespacesErr, commitErr); err == nil {
+	err := errors.Join(r.guardCommit(ctx), keyErr, namespacesErr, commitErr)
+	if err == nil {
 		r.forewarn(changes)
 	}
 	return changes, err
 }
 
-// forewarn says before the first write where the run will not do what its name promises.
-func (r *rotation) forewarn(changes plan.Plan) {
-	switch {
-	case len(changes) == 0 && r.old.Empty():
-		r.warn("nothing is rotated: "+r.keyName+" is already this cluster's key", "to rotate again, name a file that does not exist yet")
-	case r.target.options.PullRequest && len(r.draft.Commits()) > 0:
-		r.warn("with --pull-request this run only adds the new key beside the old one, and a rebuild needs "+r.keyName+" once the request is merged",
-			"back it up before you merge; the old key stays in the cluster until you run the command again after that")
-	}
-}
-
 func (r *rotation) guardNewKey() error {
-	if strings.HasPrefix(r.key.Recipients()[0], "age1pq1") && versions.Less(r.live.version(), "2.9.0") {
+	if !r.keepsKey && strings.HasPrefix(r.key.Recipients()[0], "age1pq1") && versions.Less(r.live.version(), "2.9.0") {
 		return report.Errorf(report.Refused, "the new key is a post-quantum one, which Flux %s cannot use", r.live.version()).
 			WithHint("upgrade to Flux 2.9 first, or let pilotlight generate the key")
 	}
@@ -171,7 +180,42 @@ func (r *rotation) findOldKeys(ctx context.Context) error {
 	if err := r.guardCiphertext(ctx); err != nil {
 		return err
 	}
-	r.copies, r.old = all, keysWithout(r.keysMeantFor(all[0]), r.key.Recipients())
+	held := r.keysMeantFor(all[0])
+	rule, _, err := r.clusterRule()
+	if err != nil {
+		return err
+	}
+	if r.copies = all; r.keepsKey {
+		r.key.Keyring, _ = r.keyAmong(union(rule.Recipients, held.Recipients()), held.Recipients())
+		r.edit.Tenants = keysOf(all).Recipients()
+		return nil
+	}
+	r.old = keysWithout(held, r.key.Recipients())
+	r.edit.Tenants = rekey.Without(keysOf(all).Recipients(), union(held.Recipients(), r.key.Recipients()))
+	_, resuming := all[0].data()[rotationEntry]
+	r.edit.Backup, r.edit.Lost, err = rekey.AssignRoles(rule, r.path, rekey.Holdings{
+		Cluster: held.Recipients(), Machine: r.atHand.Recipients(), New: r.key.Recipients()[0], Resuming: resuming,
+		Kept: r.opts.Keys.Recipients, Removed: r.edit.Removed,
+	})
+	return err
+}
+
+// guardRemoval refuses to remove a key that Flux goes on decrypting with, or
+// whose holder can take the cluster's key from git.
+func (r *rotation) guardRemoval(context.Context) error {
+	const newKeyHint = "give the cluster a new key too, with --new-age-key-file"
+	if r.keepsKey && (r.key.Empty() || rekey.Overlap(r.edit.Removed, r.keysMeantFor(r.copies[0]).Recipients())) {
+		return report.Errorf(report.Refused, "the cluster would be left without a key of its own").WithHint(newKeyHint)
+	}
+	for _, secret := range r.copies {
+		if inUse := rekey.Common(secret.keys.Recipients(), rekey.Common(r.edit.Tenants, r.edit.Removed)); len(inUse) > 0 {
+			return report.Errorf(report.Refused, "Flux decrypts with %s, from %s", inUse[0], secret.Ref).
+				WithHint("give that Secret and its files another key first")
+		}
+	}
+	if file := rekey.FileWithKey(r.repo.FS(), r.keys, r.key.Keyring, r.edit.Removed); file != "" {
+		return report.Errorf(report.Refused, "%s holds the key that the cluster is to have, and a recipient that is to be removed opens it", file).WithHint(newKeyHint)
+	}
 	return nil
 }
 
@@ -189,57 +233,31 @@ func (r *rotation) keysMeantFor(secret *keySecret) secrets.Keyring {
 	return keys
 }
 
-func (r *rotation) editRepository() (err error) {
-	edit := rekey.Rotation{
-		Old: r.old, New: r.key.Keyring, Keys: r.keys,
-		Cluster: rekey.Cluster{Path: r.path, Reads: namesOf(r.draft.Before().Ciphertext())},
-	}
+func (r *rotation) editRepository(context.Context) (err error) {
+	r.edit.Old, r.edit.New, r.edit.Keys = r.old, r.key.Keyring, r.keys
+	r.edit.Cluster = rekey.Cluster{Path: r.path, Reads: r.filesRead()}
 	for _, other := range r.otherClusters() {
-		edit.Others = append(edit.Others, rekey.Cluster{Path: other, Reads: namesOf(ciphertextOf(r.repo.FS(), other))})
+		r.edit.Others = append(r.edit.Others, rekey.Cluster{Path: other, Reads: namesOf(ciphertextOf(r.repo.FS(), other))})
 	}
-	r.draft.Because("Rotate the age key of " + r.path)
-	r.draft.Because("The new recipient is " + r.key.String())
-	if r.left, err = edit.Apply(r.draft); err != nil {
+	if !r.keepsKey {
+		r.draft.Because("Rotate the age key of " + r.path)
+		r.draft.Because("The new recipient is " + r.key.String())
+	}
+	if len(r.edit.Removed) > 0 {
+		r.draft.Because("Remove age recipients from " + r.path)
+		r.draft.Because("No longer encrypt to " + strings.Join(r.edit.Removed, ", "))
+	}
+	if r.left, err = r.edit.Apply(r.draft); err != nil {
 		return err
 	}
 	r.chooseCopies()
-	if len(r.stranded) == 0 && (r.force || !r.hasForeignUsers()) {
-		err = edit.ReplaceCopies(r.draft)
-	} else {
+	r.noteLeftovers()
+	r.noteUnseenFiles()
+	if r.keepsOld() {
 		err = r.extendCopiesInGit()
+	} else {
+		err = r.edit.ReplaceCopies(r.draft)
 	}
-	r.weighCopiesInGit()
+	r.noteOldKeysInGit()
 	return errors.Join(err, r.settle(r.recipientConflicts))
-}
-
-// finish waits as `up` does, and fails if a rebuild would still need the old key.
-func (r *rotation) finish(ctx context.Context) error {
-	if r.opts.Wait != WaitNone {
-		r.opts.Wait = WaitFlux
-	}
-	if err := r.wait(ctx); err != nil || len(r.stranded) == 0 {
-		return err
-	}
-	return report.Errorf(report.Failed, "the rotation is not complete: a rebuild still needs the old key").WithDetails(r.stranded...).
-		WithHint("keep both keys; move those files to %s with the sops program, and run the command again", r.key)
-}
-
-// advise tells the user what remains to be done.
-func (r *rotation) advise(rotated bool) {
-	for _, each := range r.left {
-		r.warn(each.File+" still opens with the old key: "+each.Reason, "")
-	}
-	for _, need := range r.needs {
-		r.warn("the old key stays in the cluster: "+need, "run the command again once that has changed")
-	}
-	for _, doubt := range r.doubts {
-		r.warn("the old key stays in the cluster: "+doubt, "once it no longer needs that key, run the command again, with --force-retire if this remains")
-	}
-	if !rotated {
-		return
-	}
-	if usual, err := secrets.DefaultKeyFile(); err == nil && (r.keysFromCluster || r.atHand.Only(r.key.Recipients()...).Empty()) {
-		r.warn("a rebuild needs "+r.keyName+" from now on", "back it up, and add it to "+usual+", where sops and pilotlight look for keys")
-	}
-	r.warn("git's history still opens with the old key", "if that key has leaked, change the secrets themselves too, with `pilotlight secrets set`")
 }

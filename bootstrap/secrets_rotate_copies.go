@@ -43,14 +43,8 @@ func (r *rotation) chooseCopies() {
 }
 
 func (r *rotation) strand(file string) {
-	r.stranded, r.needs = union(r.stranded, []string{file}), union(r.needs, []string{"Flux needs it for " + file})
-}
-
-// hasForeignUsers reports whether git has an old key serve another source.
-func (r *rotation) hasForeignUsers() bool {
-	return slices.ContainsFunc(r.copies, func(secret *keySecret) bool {
-		return r.holdsOld(secret) && slices.ContainsFunc(r.decryptingWith(secret.Ref), func(k *tree.Kustomization) bool { return k.External })
-	})
+	r.stranded = union(r.stranded, []string{file})
+	r.need("Flux needs it for " + file)
 }
 
 // copiesInGit lists those of the Secrets that Flux itself applies.
@@ -77,15 +71,15 @@ func (r *rotation) extendCopiesInGit() error {
 	return errors.Join(errs...)
 }
 
-// weighCopiesInGit finds the files from which Flux would put an old key back.
-func (r *rotation) weighCopiesInGit() {
+// noteOldKeysInGit finds the files from which Flux would put an old key back.
+func (r *rotation) noteOldKeysInGit() {
 	for _, inGit := range r.copiesInGit() {
 		switch keys := keysIn(bytesOf(inGit.Unstructured)); {
 		case keys.Only(r.old.Recipients()...).Empty():
 		case keys.Only(r.key.Recipients()...).Empty():
 			r.strand(inGit.File)
 		default:
-			r.needs = union(r.needs, []string{inGit.File + " holds it"})
+			r.need(inGit.File + " holds it")
 		}
 	}
 }

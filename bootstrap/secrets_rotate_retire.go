@@ -1,7 +1,6 @@
 package bootstrap
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -14,60 +13,41 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/ready"
 	"github.com/pilotlight-sh/pilotlight/internal/rekey"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
-	"github.com/pilotlight-sh/pilotlight/internal/tree"
 	"github.com/pilotlight-sh/pilotlight/secrets"
 )
 
-// weighUsers goes through the live Kustomizations that have an old key. It
-// returns those to wait for, and notes those that no wait would settle.
-func (r *rotation) weighUsers(ctx context.Context) ([]report.Ref, error) {
-	var awaited []report.Ref
-	for _, secret := range r.copies {
-		if !r.holdsOld(secret) {
-			continue
-		}
-		if r.opts.Wait == WaitNone {
-			r.needs = union(r.needs, []string{"--wait=none does not wait for Flux to apply the commit"})
-		}
-		for _, user := range secret.users {
-			ref := kube.RefOf(user)
-			follows, err := r.followsBranch(ctx, user)
-			switch {
-			case err != nil:
-				return nil, err
-			case !follows:
-				r.doubt(ref.String() + " reads another source, whose files may need it")
-			case len(r.left) > 0 && !slices.ContainsFunc(r.draft.Tree().Kustomizations, func(k *tree.Kustomization) bool { return k.Ref == ref }):
-				r.doubt(ref.String() + " is not in git, and may read a file that is left behind")
-			case len(r.draft.Commits()) == 0 && hasMovedTo(user, r.repo.Head()):
-			case r.force && isFailing(user):
-			case isSuspended(user):
-				r.doubt(ref.String() + " is suspended at an earlier commit")
-			default:
-				awaited = append(awaited, ref)
-			}
-		}
+// need keeps the old key in the cluster, whatever the options say.
+func (r *rotation) need(reason string) {
+	if !r.old.Empty() {
+		r.needs = union(r.needs, []string{reason})
 	}
-	return awaited, nil
 }
 
+// doubt keeps it unless the user forces its retirement.
 func (r *rotation) doubt(reason string) {
 	if !r.force {
-		r.doubts = append(r.doubts, reason)
+		r.doubts = union(r.doubts, []string{reason})
 	}
 }
 
-func (r *rotation) keepsOld() bool { return len(r.needs)+len(r.doubts) > 0 }
+func (r *rotation) keepsOld() bool { return len(r.needs)+len(r.unread)+len(r.doubts) > 0 }
 
-func (r *rotation) followsBranch(ctx context.Context, user *unstructured.Unstructured) (bool, error) {
-	field := func(name string) string { return text(user, "spec", "sourceRef", name) }
-	if field("kind") != kindGitRepository {
-		return false, nil
+// lacksOld reports whether the cluster has the only known copy of an old key.
+func (r *rotation) lacksOld() bool {
+	return len(rekey.Without(r.old.Recipients(), union(r.atHand.Recipients(), r.edit.Backup))) > 0
+}
+
+// noteLeftovers keeps the old key for a file that could not be re-encrypted, and
+// keeps its last copy for one that belongs to another cluster.
+func (r *rotation) noteLeftovers() {
+	for _, file := range r.notRewritten() {
+		if !slices.Contains(r.stranded, file) {
+			r.need(file + " could not be re-encrypted")
+		}
 	}
-	ref := report.Ref{Kind: kindGitRepository, Namespace: cmp.Or(field("namespace"), user.GetNamespace()), Name: field("name")}
-	source, err := r.cluster.Get(ctx, sourceAPI, ref)
-	follows := followedBy(user, source)
-	return sameRepository(r.url, follows.url) && follows.branch == r.repo.Branch(), err
+	if r.lacksOld() && len(r.left) > 0 && len(rekey.RecipientsOf(rekey.Find(r.draft.FS()), r.edit.Retired())) > 0 {
+		r.need("a file that is left behind opens with it, and this machine has no copy of it")
+	}
 }
 
 // hasMovedTo also holds for a Kustomization that has failed on the commit, as

@@ -2,9 +2,11 @@ package secrets
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
@@ -13,13 +15,20 @@ import (
 // missing directories likewise. The file appears complete or not at all, and
 // is on disk when Save returns. If path exists, it stays as it is and the error
 // matches [fs.ErrExist].
-func (k Keyring) Save(path string) error {
+func (k Keyring) Save(path string) error { return k.SaveWithComment(path, "") }
+
+// SaveWithComment is [Keyring.Save] with one line of comment under the keys.
+func (k Keyring) SaveWithComment(path, comment string) error {
 	if k.Empty() {
 		return report.Errorf(report.Failed, "there is no age key to save to %s", path)
 	}
+	data := k.Marshal()
+	if comment != "" {
+		data = fmt.Appendf(data, "# %s\n", strings.ReplaceAll(comment, "\n", " "))
+	}
 	err := makeDirs(filepath.Dir(path))
 	if err == nil {
-		err = createFile(path, k.Marshal())
+		err = createFile(path, data)
 	}
 	if errors.Is(err, fs.ErrExist) {
 		return report.Errorf(report.Refused, "cannot save the age key to %s: %w", path, fs.ErrExist).

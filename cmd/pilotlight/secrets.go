@@ -84,6 +84,9 @@ func secretsTable(files []bootstrap.SecretFile, url string) string {
 		if file.OtherKeys {
 			recipients = append(recipients, "(not only age)")
 		}
+		if len(file.Readable) > 0 {
+			recipients = append(recipients, "(has values in the clear)")
+		}
 		_, _ = fmt.Fprintf(table, "\n%s\t%s\t%s", strings.Join(strings.Fields(file.File), " "), opens, strings.Join(recipients, ", "))
 	}
 	_ = table.Flush()

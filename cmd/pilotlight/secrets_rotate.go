@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"regexp"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -25,18 +26,26 @@ func (a *app) secretsRotateCommand() *cobra.Command {
 		Use:   "rotate",
 		Short: "Replace the cluster's age key",
 		Long: `Adds the new key to the cluster, re-encrypts this cluster's files and updates
-.sops.yaml in one commit, waits for Flux, and then retires the old key. Other
-recipients stay. It is safe to stop: the same command finishes the job.
+.sops.yaml in one commit, waits for Flux, and then retires the old key, unless
+something may still need it. Each file gets the recipients of its rule in
+.sops.yaml. It is safe to stop: the same command finishes the job.
+
+With --remove-recipient and no new key, the cluster keeps its key.
 
 Git's history still opens with the old key. If that has leaked, change the secrets too.`,
 		Example: `  pilotlight secrets rotate --new-age-key-file new-key.txt --dry-run
-  pilotlight secrets rotate --new-age-key-file new-key.txt`,
+  pilotlight secrets rotate --new-age-key-file new-key.txt
+  pilotlight secrets rotate --remove-recipient age1…`,
 		Args: cobra.NoArgs,
 	}
 	cmd.Flags().StringVar(&opts.NewKeyFile, newKeyFlag, "", "a `file` with the new age key, which is generated if it does not exist")
-	cmd.Flags().BoolVar(&opts.ForceRetire, "force-retire", false, "retire the old key despite a Kustomization that is suspended, failing or reads another source")
+	cmd.Flags().StringSliceVar(&opts.RemoveRecipients, "remove-recipient", nil, "a public `key` to take out of .sops.yaml and of this cluster's files")
+	cmd.Flags().BoolVar(&opts.ForceRetire, "force-retire", false, "retire the old key despite a Kustomization that is suspended, failing or reads files from elsewhere")
 	a.runsAmendment(cmd, func(ctx context.Context, _ []string, amend bootstrap.AmendOptions) (_ bootstrap.Result, err error) {
 		opts.AmendOptions = amend
+		for i, recipient := range opts.RemoveRecipients {
+			opts.RemoveRecipients[i] = strings.TrimSpace(recipient)
+		}
 		if opts.NewKey, err = a.readNewKey(ctx, opts.NewKeyFile); err == nil {
 			result, err = bootstrap.RotateKey(ctx, opts)
 		}

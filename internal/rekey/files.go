@@ -4,11 +4,15 @@ package rekey
 
 import (
 	"bytes"
+	"encoding/base64"
 	"io/fs"
+	"path"
 	"regexp"
 	"slices"
 
 	"github.com/pilotlight-sh/pilotlight/internal/draft"
+	"github.com/pilotlight-sh/pilotlight/internal/report"
+	"github.com/pilotlight-sh/pilotlight/internal/tree"
 	"github.com/pilotlight-sh/pilotlight/secrets"
 )
 
@@ -18,6 +22,8 @@ type File struct {
 	Name   string
 	Format secrets.Format
 	Data   []byte
+	// embeds is set for a file that only contains sops files.
+	embeds bool
 }
 
 // Find lists the sops files of a repository, whatever they are called.
@@ -43,33 +49,80 @@ func regularFiles(fsys fs.FS) []string {
 	return names
 }
 
-var publicKey = regexp.MustCompile(`age1[0-9a-z]{58,}`)
-
-// inspect goes by content, as Flux does. A binary file is encrypted as JSON.
-func inspect(name string, data []byte) (File, bool) {
-	formats := []secrets.Format{secrets.YAML, secrets.Dotenv, secrets.INI}
-	if bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")) {
-		formats = []secrets.Format{secrets.JSON, secrets.YAML}
-	}
-	for _, format := range formats {
-		if envelope, _ := secrets.Inspect(data, format); len(envelope.Recipients) > 0 || envelope.OtherKeys {
-			return File{Envelope: envelope, Name: name, Format: format, Data: data}, true
-		}
-	}
-	if !bytes.Contains(data, []byte("ENC[AES256_GCM,")) || !bytes.Contains(data, []byte("BEGIN AGE ENCRYPTED FILE")) {
-		return File{}, false
-	}
-	// One that no longer parses, as after a bad merge, must not go unnoticed.
-	damaged := File{Name: name, Format: secrets.FormatOf(name), Data: data}
-	damaged.Recipients = Union(publicKey.FindAllString(string(data), -1))
-	return damaged, true
+// Configs lists the repository's .sops.yaml files.
+func Configs(fsys fs.FS) []string {
+	return slices.DeleteFunc(regularFiles(fsys), func(name string) bool { return path.Base(name) != secrets.ConfigFile })
 }
 
-// AddRecipients encrypts a file afresh, for more recipients.
-func (f File) AddRecipients(d *draft.Draft, keys secrets.Keyring, more []string) error {
-	return d.Edit(f.Name, func(data []byte) ([]byte, error) {
-		return keys.Reencrypt(data, f.Format, Union(f.Recipients, more))
-	})
+// ageArmor is in every sops file that has an age recipient.
+const ageArmor = "BEGIN AGE ENCRYPTED FILE"
+
+var (
+	publicKey = regexp.MustCompile(`age1[0-9a-z]{58,}`)
+	// encodedArmor is ageArmor in base64, at each of its three alignments.
+	encodedArmor = []string{"QkVHSU4gQUdFIEVOQ1JZUFRFRCBG", "RUdJTiBBR0UgRU5DUllQVEVEIEZJ", "R0lOIEFHRSBFTkNSWVBURUQgRklM"}
+)
+
+// inspect also finds what sops cannot open as a whole, since its key must stay.
+func inspect(name string, data []byte) (File, bool) {
+	file := File{Name: name, Data: data}
+	var found bool
+	if file.Format, file.Envelope, found = secrets.Identify(data); found {
+		// Flux opens each document by itself, so two files may have been joined.
+		if documents := bytes.Split(data, []byte("\n---")); len(documents) > 1 {
+			for _, document := range documents {
+				envelope, _ := secrets.Inspect(document, secrets.YAML)
+				file.Recipients = Union(file.Recipients, envelope.Recipients)
+			}
+		}
+		return file, true
+	}
+	file.Format = secrets.FormatOf(name)
+	// It no longer parses, as after a bad merge.
+	if bytes.Contains(data, []byte("ENC[AES256_GCM,")) && bytes.Contains(data, []byte(ageArmor)) {
+		file.Recipients = Union(publicKey.FindAllString(string(data), -1))
+		return file, true
+	}
+	// It is a Secret with sops files for its values, which Flux decrypts too.
+	if slices.ContainsFunc(encodedArmor, func(mark string) bool { return bytes.Contains(data, []byte(mark)) }) {
+		for _, text := range encoded.FindAll(data, -1) {
+			decoded, _ := base64.StdEncoding.AppendDecode(nil, text) // What is not base64 holds no file.
+			_, envelope, _ := secrets.Identify(decoded)
+			file.Recipients, file.embeds = Union(file.Recipients, envelope.Recipients), true
+		}
+	}
+	return file, len(file.Recipients) > 0
+}
+
+// Reencrypt encrypts a file afresh, with a new data key. If sops's selection
+// has matched none of its values, they are encrypted too, unless Flux applies
+// the file without decrypting it.
+func (f File) Reencrypt(d *draft.Draft, keys secrets.Keyring, recipients []string) error {
+	if f.embeds {
+		return report.Errorf(report.Refused, "it holds sops files in base64, which pilotlight does not rewrite").WithHint("encrypt those again with the sops program")
+	}
+	encrypt := keys.Reseal
+	if slices.ContainsFunc(d.Before().Kustomizations, func(k *tree.Kustomization) bool {
+		return k.Spec.Decryption == nil && slices.ContainsFunc(k.Encrypted, func(read tree.EncryptedFile) bool { return read.File == f.Name })
+	}) {
+		encrypt = keys.Reencrypt
+	}
+	data, err := encrypt(f.Data, f.Format, recipients)
+	if err != nil {
+		return err
+	}
+	return d.Edit(f.Name, func([]byte) ([]byte, error) { return data, nil })
+}
+
+// RecipientsOf lists everyone who can open one of the files that a key opens.
+func RecipientsOf(files []File, keys []string) []string {
+	var all []string
+	for _, file := range files {
+		if Overlap(file.Recipients, keys) {
+			all = Union(all, file.Recipients)
+		}
+	}
+	return all
 }
 
 // Union joins lists, in the order in which their items first appear.
@@ -92,3 +145,6 @@ func Overlap(a, b []string) bool {
 func Without(recipients, unwanted []string) []string {
 	return slices.DeleteFunc(slices.Clone(recipients), func(recipient string) bool { return slices.Contains(unwanted, recipient) })
 }
+
+// Common returns the recipients of a that are in b too.
+func Common(a, b []string) []string { return Without(a, Without(a, b)) }

@@ -1,12 +1,12 @@
 package rekey
 
 import (
-	"cmp"
 	"fmt"
-	"path"
+	"io/fs"
 	"slices"
 
 	"github.com/pilotlight-sh/pilotlight/internal/draft"
+	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/secrets"
 )
 
@@ -19,40 +19,69 @@ type Cluster struct {
 func (c Cluster) reads(file string) bool { return slices.Contains(c.Reads, file) }
 
 // Rotation moves one cluster's share of a repository from its old keys to a new
-// one. A second Rotation of the result changes nothing.
+// one, and gives each file the recipients of its rule. A second Rotation of the
+// result changes nothing.
 type Rotation struct {
-	// New is one identity. Keys are all that are at hand, the other two included.
+	// Old are the keys that leave the cluster, and New is one identity. Keys are
+	// all that are at hand, the other two included.
 	Old, New, Keys secrets.Keyring
-	Cluster        Cluster
-	Others         []Cluster
+	// Backup are those of Old that stay recipients. Lost is a former key of the
+	// cluster, which it does not hold. AssignRoles finds both.
+	Backup, Lost []string
+	// Removed are recipients to take out of files and rules.
+	Removed []string
+	// Tenants are the other keys that the cluster decrypts with. A file keeps
+	// them even if its rule does not name them.
+	Tenants []string
+	Cluster Cluster
+	Others  []Cluster
 }
 
-// Leftover is a file that an old key still opens.
+// Leftover is a file that an old or a removed key still opens.
 type Leftover struct {
 	File   string `json:"file"`
 	Reason string `json:"reason"`
+	// Foreign says that it was left on purpose, since it is not this cluster's alone.
+	Foreign bool `json:"-"`
 }
+
+func (r Rotation) newKey() string { return r.New.Recipients()[0] }
+
+// Retired lists the recipients whose place the new key takes.
+func (r Rotation) Retired() []string { return Union(Without(r.Old.Recipients(), r.Backup), r.Lost) }
+
+func (r Rotation) removed() []string { return Without(r.Removed, r.Retired()) }
 
 // Apply re-encrypts the files with new data keys, and updates the rules.
 func (r Rotation) Apply(d *draft.Draft) ([]Leftover, error) {
 	files := Find(d.FS())
-	neighbours, err := r.neighbours(d, files)
+	neighbours, err := r.neighbours(d.FS(), files)
 	if err != nil {
 		return nil, err
 	}
-	var left []Leftover
+	left := r.ageFiles(d.FS())
 	var needs []need
 	for _, file := range files {
-		if !Overlap(file.Recipients, r.Old.Recipients()) {
-			needs = append(needs, need{file: file.Name, ours: r.Cluster.reads(file.Name)})
-			continue
+		sharer, reads := r.sharerOf(file, neighbours), r.Cluster.reads(file.Name)
+		owner, ours := r.ownerOf(file, neighbours)
+		needs = append(needs, need{file: file.Name, ours: ours, theirs: sharer != ""})
+		if ours {
+			recipients, err := r.recipientsFor(d.FS(), file, neighbours)
+			if err != nil {
+				return nil, err
+			}
+			if !sameKeys(recipients, file.Recipients) {
+				if err := file.Reencrypt(d, r.Keys, recipients); err != nil {
+					left = append(left, Leftover{File: file.Name, Reason: err.Error()})
+					continue
+				}
+			}
 		}
-		sharer := r.sharerOf(file, neighbours)
-		needs = append(needs, need{file: file.Name, ours: sharer == "" || r.Cluster.reads(file.Name), theirs: sharer != ""})
-		if err := r.reencrypt(d, file, sharer != ""); err != nil {
-			left = append(left, Leftover{file.Name, err.Error()})
-		} else if sharer != "" {
-			left = append(left, Leftover{file.Name, fmt.Sprintf("the cluster %s uses it, with that key", sharer)})
+		switch {
+		case sharer != "":
+			left = append(left, Leftover{file.Name, fmt.Sprintf("the cluster %s uses it, with the old key", sharer), true})
+		case !ours && !reads && Overlap(file.Recipients, r.Removed):
+			left = append(left, Leftover{file.Name, "a removed recipient opens it, but " + owner, true})
 		}
 	}
 	for _, other := range neighbours {
@@ -61,71 +90,87 @@ func (r Rotation) Apply(d *draft.Draft) ([]Leftover, error) {
 	return left, r.updateRules(d, needs)
 }
 
-func (r Rotation) reencrypt(d *draft.Draft, file File, keepOld bool) error {
-	recipients := r.replaced(file.Recipients)
-	if keepOld {
-		if !r.Cluster.reads(file.Name) || Overlap(file.Recipients, r.New.Recipients()) {
-			return nil
+// ageFiles lists what the age program has encrypted to a key that is to be retired.
+func (r Rotation) ageFiles(fsys fs.FS) []Leftover {
+	var left []Leftover
+	for _, name := range regularFiles(fsys) {
+		data, _ := fs.ReadFile(fsys, name) // What cannot be read shows no sign of age.
+		if r.Old.Only(r.Retired()...).OpensAgeFile(data) {
+			left = append(left, Leftover{File: name, Reason: "the age program has encrypted it, and pilotlight rewrites only sops files"})
 		}
-		recipients = Union(file.Recipients, r.New.Recipients())
 	}
-	data, err := r.Keys.Reencrypt(file.Data, file.Format, recipients)
-	if err != nil {
-		return err
-	}
-	return d.Edit(file.Name, func([]byte) ([]byte, error) { return data, nil })
+	return left
 }
 
-// replaced puts the new recipient where the first old one stood.
+// ownerOf reports whether the rotation may rewrite a file, and if not, why.
+func (r Rotation) ownerOf(file File, neighbours []neighbour) (reason string, ours bool) {
+	if r.Cluster.reads(file.Name) {
+		return "", true
+	}
+	if Overlap(file.Recipients, r.Retired()) {
+		return "", r.sharerOf(file, neighbours) == ""
+	}
+	if i := slices.IndexFunc(neighbours, func(other neighbour) bool { return r.uses(other.Cluster, file.Name) }); i >= 0 {
+		return "it belongs to the cluster " + neighbours[i].Path, false
+	}
+	viaBackup := Overlap(file.Recipients, r.Backup) && Overlap(file.Recipients, r.Removed)
+	return "it is not encrypted to this cluster's key", viaBackup || slices.Contains(file.Recipients, r.newKey())
+}
+
+// recipientsFor gives the recipients of the file's rule, if that names the
+// cluster's key, and otherwise its own. Either way it keeps the keys that a
+// tenant or another cluster decrypts it with.
+func (r Rotation) recipientsFor(fsys fs.FS, file File, neighbours []neighbour) ([]string, error) {
+	recipients := r.replaced(file.Recipients)
+	if !slices.Contains(recipients, r.newKey()) {
+		return recipients, nil // It is a tenant's.
+	}
+	rule, err := RuleFor(fsys, file.Name)
+	if err != nil {
+		return nil, err
+	}
+	kept, notTheirs := Common(file.Recipients, r.Tenants), []string(nil)
+	for _, other := range neighbours {
+		theirs := Without(other.mayDecryptWith(file), r.Retired())
+		switch {
+		case !r.uses(other.Cluster, file.Name):
+			notTheirs = Union(notTheirs, Without(other.ownKeys, file.Recipients))
+		case Overlap(theirs, r.Removed) && (other.hasOwnRule || !Overlap(Without(file.Recipients, r.Removed), other.recipients)):
+			return nil, report.Errorf(report.Refused, "the cluster %s may need %s to decrypt %s", other.Path, Common(theirs, r.Removed)[0], file.Name).
+				WithHint("remove that recipient from the cluster %s first", other.Path)
+		default:
+			kept = Union(kept, Without(theirs, r.Removed))
+		}
+	}
+	if !rule.OtherKeys && !file.OtherKeys && Overlap(rule.Recipients, Union(r.Retired(), r.Backup, r.New.Recipients())) {
+		recipients = Union(Without(r.replaced(rule.Recipients), notTheirs), r.New.Recipients(), kept)
+	}
+	if r.sharerOf(file, neighbours) != "" {
+		recipients = Union(Common(file.Recipients, r.Retired()), recipients)
+	}
+	return recipients, nil
+}
+
+// replaced puts the new recipient where the first old one stood, and leaves out
+// the removed ones.
 func (r Rotation) replaced(recipients []string) []string {
+	result := Union(Without(r.swapped(recipients), r.removed()))
+	onlyBackup := Overlap(result, r.Backup) && !Overlap(result, r.Tenants) && !slices.Contains(result, r.newKey())
+	if onlyBackup || len(result) == 0 && len(recipients) > 0 {
+		return Union(r.New.Recipients(), result)
+	}
+	return result
+}
+
+// swapped is what replacing the old keys in a text gives.
+func (r Rotation) swapped(recipients []string) []string {
 	result := slices.Clone(recipients)
 	for i, recipient := range result {
-		if !r.Old.Only(recipient).Empty() {
-			result[i] = r.New.Recipients()[0]
+		if slices.Contains(r.Retired(), recipient) {
+			result[i] = r.newKey()
 		}
 	}
-	return Union(result)
+	return result
 }
 
-// neighbour is another cluster, and what git says about its key.
-type neighbour struct {
-	Cluster
-	// recipients are those of its rule, and of the files that are its alone.
-	recipients []string
-	// sharesKey is set unless git shows that its key is not an old one of ours.
-	sharesKey bool
-}
-
-func (r Rotation) uses(other Cluster, file string) bool {
-	return other.reads(file) || draft.Within(other.Path, path.Dir(file)) && !draft.Within(r.Cluster.Path, file)
-}
-
-func (r Rotation) neighbours(d *draft.Draft, files []File) ([]neighbour, error) {
-	var all []neighbour
-	for _, other := range r.Others {
-		rule, err := RuleFor(d.FS(), SampleFile(other.Path))
-		if err != nil {
-			return nil, err
-		}
-		n := neighbour{Cluster: other, recipients: rule.Recipients}
-		for _, file := range files {
-			if r.uses(other, file.Name) && !r.Cluster.reads(file.Name) {
-				n.recipients = Union(n.recipients, file.Recipients)
-			}
-		}
-		n.sharesKey = len(n.recipients) == 0 || Overlap(n.recipients, r.Old.Recipients())
-		all = append(all, n)
-	}
-	return all, nil
-}
-
-// sharerOf names a cluster that might lose the file with the old key, or is "".
-func (r Rotation) sharerOf(file File, neighbours []neighbour) string {
-	var sharer string
-	for _, other := range neighbours {
-		if r.uses(other.Cluster, file.Name) && (other.sharesKey || !Overlap(other.recipients, file.Recipients)) {
-			sharer = cmp.Or(sharer, other.Path)
-		}
-	}
-	return sharer
-}
+func sameKeys(a, b []string) bool { return len(Without(a, b))+len(Without(b, a)) == 0 }

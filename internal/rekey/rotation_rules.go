@@ -3,10 +3,11 @@ package rekey
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io/fs"
-	"path"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/pilotlight-sh/pilotlight/internal/draft"
 	"github.com/pilotlight-sh/pilotlight/secrets"
@@ -39,10 +40,8 @@ func (r Rotation) updateRules(d *draft.Draft, needs []need) error {
 		shared[rule.Config][rule.index] = need{ours: sum.ours || each.ours, theirs: sum.theirs || each.theirs}
 	}
 	var errs []error
-	for _, name := range regularFiles(d.FS()) {
-		if path.Base(name) == secrets.ConfigFile {
-			errs = append(errs, r.updateConfig(d, name, shared[name]))
-		}
+	for _, name := range Configs(d.FS()) {
+		errs = append(errs, r.updateConfig(d, name, shared[name]))
 	}
 	return errors.Join(errs...)
 }
@@ -52,13 +51,13 @@ func (r Rotation) updateRules(d *draft.Draft, needs []need) error {
 func (r Rotation) separateRule(d *draft.Draft, needs []need) error {
 	sample := SampleFile(r.Cluster.Path)
 	own, err := RuleFor(d.FS(), sample)
-	if err != nil || !Overlap(own.Recipients, r.Old.Recipients()) || !slices.ContainsFunc(needs, func(n need) bool {
+	if err != nil || !Overlap(own.Recipients, r.Retired()) || !slices.ContainsFunc(needs, func(n need) bool {
 		rule, _ := RuleFor(d.FS(), n.file) // updateRules reports a fault.
 		return n.theirs && rule.Same(own) && !draft.Within(r.Cluster.Path, n.file)
 	}) {
 		return err
 	}
-	rule := own.Rule
+	rule := own.ForSecrets()
 	rule.PathRegex, rule.Recipients = own.RegexFor(r.Cluster.Path), r.replaced(own.Recipients)
 	return d.Edit(own.Config, func(config []byte) ([]byte, error) { return secrets.AddRule(config, rule, own.Relative(sample)) })
 }
@@ -76,7 +75,7 @@ func (r Rule) RegexFor(dir string) string {
 // and comments true, and otherwise edits rule by rule.
 func (r Rotation) updateConfig(d *draft.Draft, name string, needs map[int]need) error {
 	config, err := fs.ReadFile(d.FS(), name)
-	if err != nil || !Overlap(publicKey.FindAllString(string(config), -1), r.Old.Recipients()) {
+	if err != nil || !slices.ContainsFunc(Union(r.Retired(), r.Backup, r.Removed), func(key string) bool { return bytes.Contains(config, []byte(key)) }) {
 		return err
 	}
 	rules, err := secrets.Rules(config)
@@ -85,29 +84,43 @@ func (r Rotation) updateConfig(d *draft.Draft, name string, needs map[int]need) 
 	}
 	keepsOld := false
 	for i, rule := range rules {
-		keepsOld = keepsOld || needs[i].theirs && Overlap(rule.Recipients, r.Old.Recipients())
+		keepsOld = keepsOld || needs[i].theirs && Overlap(rule.Recipients, r.Retired())
 	}
+	wanted := make([][]string, len(rules))
 	for i, rule := range rules {
-		wanted := r.replaced(rule.Recipients)
-		switch {
-		case !Overlap(rule.Recipients, r.Old.Recipients()), needs[i].theirs && !needs[i].ours:
-			continue
-		case needs[i].theirs:
-			wanted = Union(rule.Recipients, r.New.Recipients())
-		case !keepsOld && len(wanted) == len(rule.Recipients):
-			continue
-		}
-		if !slices.Equal(wanted, rule.Recipients) {
-			err = errors.Join(err, Rule{Rule: rule, Config: name, index: i}.SetRecipients(d, wanted))
+		wanted[i] = r.wantedInRule(rule.Recipients, needs[i])
+		if !slices.Equal(wanted[i], rule.Recipients) && (keepsOld || !slices.Equal(wanted[i], r.swapped(rule.Recipients))) {
+			err = errors.Join(err, Rule{Rule: rule, Config: name, index: i}.SetRecipients(d, wanted[i]))
 		}
 	}
-	if keepsOld || err != nil {
+	if err != nil {
 		return err
 	}
 	return d.Edit(name, func(config []byte) ([]byte, error) {
-		for _, old := range r.Old.Recipients() {
-			config = bytes.ReplaceAll(config, []byte(old), []byte(r.New.Recipients()[0]))
+		for _, old := range r.Retired() {
+			if !keepsOld {
+				config = bytes.ReplaceAll(config, []byte(old), []byte(r.newKey()))
+			}
 		}
-		return config, nil
+		edited, err := secrets.Rules(config)
+		for i, rule := range edited {
+			if !sameKeys(rule.Recipients, wanted[i]) {
+				return nil, fmt.Errorf("rule %d takes recipients from another place in the file, and has to name just %s", i+1, strings.Join(wanted[i], ", "))
+			}
+		}
+		return config, err
 	})
+}
+
+// wantedInRule gives a rule's recipients after the rotation. A rule for files
+// that are not this cluster's keeps them.
+func (r Rotation) wantedInRule(recipients []string, n need) []string {
+	hasOld := Overlap(recipients, r.Retired())
+	switch {
+	case len(recipients) == 0, n.theirs && !n.ours, !n.ours && !hasOld && !slices.Contains(recipients, r.newKey()):
+		return recipients
+	case n.theirs && hasOld:
+		return Without(Union(recipients, r.New.Recipients()), r.removed())
+	}
+	return r.replaced(recipients)
 }
