@@ -3,10 +3,12 @@ package bootstrap
 import (
 	"cmp"
 	"context"
+	"errors"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/pilotlight-sh/pilotlight/internal/commitguard"
 	"github.com/pilotlight-sh/pilotlight/internal/helm"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/internal/tree"
@@ -134,10 +136,36 @@ func (u *up) installedOperatorVersion() string {
 	return ""
 }
 
+// isMultitenant reports whether what pilotlight writes has to name a ServiceAccount.
 func isMultitenant(t *tree.Tree) bool {
-	if t.Instance == nil {
-		return t.Root.Spec.ServiceAccountName != ""
+	return commitguard.LockdownOf(t).DefaultAccount != "" || t.Instance == nil && t.Root.Spec.ServiceAccountName != ""
+}
+
+// defineAccounts keeps Flux's own releases and pilotlight's Kustomizations working
+// when the commit turns multitenancy on, which leaves whatever names no
+// ServiceAccount without rights. The commit's guard refuses for all else.
+func (u *up) defineAccounts(context.Context) error {
+	t := u.draft.Tree()
+	if !isMultitenant(t) || isMultitenant(u.draft.Before()) {
+		return nil
 	}
-	multitenant, _, _ := unstructured.NestedBool(t.Instance.Object, "spec", "cluster", "multitenant")
-	return multitenant
+	var errs []error
+	runAs := func(account string, object *tree.Object) {
+		if object.GetNamespace() == t.Root.Namespace && text(object.Unstructured, "spec", "serviceAccountName") == "" {
+			u.draft.Because("Let " + object.Ref().String() + " run as " + account + ", as multitenancy requires")
+			errs = append(errs, u.draft.Set(object, []string{"spec", "serviceAccountName"}, account))
+		}
+	}
+	if release, found := operatorRelease(t); found {
+		runAs(cmp.Or(text(u.liveOperator(), "spec", "template", "spec", "serviceAccountName"), operatorName), release.Object)
+	}
+	if t.Instance != nil && t.Instance.Source.GetKind() == kindHelmRelease {
+		runAs("helm-controller", t.Instance.Source)
+	}
+	for _, k := range t.Kustomizations {
+		if labels := k.Definition.GetLabels(); labels[manifests.AddonLabel] != "" || labels[secretsLabel] != "" {
+			runAs("kustomize-controller", k.Definition)
+		}
+	}
+	return errors.Join(errs...)
 }

@@ -4,15 +4,16 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io/fs"
+	"maps"
 	"slices"
 	"strings"
 
 	"github.com/Masterminds/semver/v3"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/pilotlight-sh/pilotlight/internal/draft"
+	"github.com/pilotlight-sh/pilotlight/internal/check"
+	"github.com/pilotlight-sh/pilotlight/internal/commitguard"
 	"github.com/pilotlight-sh/pilotlight/internal/kube"
-	"github.com/pilotlight-sh/pilotlight/internal/rekey"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/internal/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/versions"
@@ -164,45 +165,42 @@ func (u *up) guardDowngrade(wanted, installed string) error {
 	return nil
 }
 
-// guardCommit checks that the edits do what they say.
-func (u *up) guardCommit(context.Context) error {
-	missing := slices.ContainsFunc(u.draft.Before().Root.Problems, func(p tree.Problem) bool { return p.Kind == tree.MissingPath })
-	if u.opts.NoCommit && missing {
-		return report.Errorf(report.Refused, "without a commit, Flux finds nothing at %s", u.path).
-			WithHint("push that folder first, or leave out --no-commit")
+// guardCommit is what every command passes before it pushes.
+func (u *up) guardCommit(ctx context.Context) error {
+	if u.opts.NoCommit {
+		if slices.ContainsFunc(u.draft.Before().Root.Problems, func(p tree.Problem) bool { return p.Kind == tree.MissingPath }) {
+			return report.Errorf(report.Refused, "without a commit, Flux finds nothing at %s", u.path).
+				WithHint("push that folder first, or leave out --no-commit")
+		}
+		return u.draft.Verify()
 	}
-	return errors.Join(u.draft.Verify(), u.guardOtherClusters())
-}
-
-// guardOtherClusters refuses a commit that another cluster would stumble over:
-// by applying this one's Flux, or a file that its own key does not open.
-func (u *up) guardOtherClusters() error {
-	if len(u.draft.Commits()) == 0 || u.opts.NoCommit {
+	if len(u.draft.Commits()) == 0 {
 		return nil
 	}
-	isNew := func(file string) bool {
-		_, err := fs.Stat(u.repo.FS(), file)
-		return err != nil
+	verdict := commitguard.Judge(ctx, commitguard.Case{
+		Draft: u.draft, OtherClusters: u.otherClusters(), Keys: u.keys,
+		Rules:  check.Options{Kubernetes: u.cluster.Version(), Exists: func(ref report.Ref) bool { return u.hasSecretOutsideTree(ctx, ref) }},
+		Living: commitguard.Cluster{Controllers: slices.Collect(maps.Values(u.live.deployments)), Bindings: u.roleBindings, Refusal: u.cluster.RefusalOfFlux},
+	})
+	u.conceal(verdict.Leaked...)
+	u.refusedFindings = verdict.NewErrors
+	return verdict.Refusal
+}
+
+// hasSecretOutsideTree lets an option name a Secret that was made by hand. All
+// else that a commit needs has to be in git.
+func (u *up) hasSecretOutsideTree(ctx context.Context, ref report.Ref) bool {
+	if ref.Kind != kindSecret {
+		return false
 	}
-	for _, other := range u.otherClusters() {
-		after := tree.Render(u.draft.FS(), tree.Options{Path: other})
-		rule, _ := rekey.RuleFor(u.repo.FS(), rekey.SampleFile(other))
-		known := union(rule.Recipients, recipientsOf(ciphertextOf(u.repo.FS(), other)))
-		var stray []string
-		for _, object := range after.Objects() {
-			if draft.Within(u.fluxDir(), object.File) && isNew(object.File) {
-				stray = union(stray, []string{object.File})
-			}
-		}
-		for _, file := range after.Ciphertext() {
-			if isNew(file.File) && !slices.ContainsFunc(file.Recipients, func(r string) bool { return slices.Contains(known, r) }) {
-				stray = append(stray, file.File)
-			}
-		}
-		if len(stray) > 0 {
-			return report.Errorf(report.Refused, "the cluster at %s would apply files that are for this cluster alone", other).WithDetails(stray...).
-				WithHint("give each cluster a folder outside the other's, and encrypt a folder that they share to both keys in .sops.yaml; or run with --no-commit")
-		}
+	has, _ := u.cluster.Has(ctx, ref) // What cannot be asked counts as missing.
+	return has || u.looseSecret(ref) != nil
+}
+
+func (u *up) roleBindings(ctx context.Context) (all []unstructured.Unstructured) {
+	for _, kind := range []string{"RoleBinding", "ClusterRoleBinding"} {
+		bindings, _ := u.cluster.List(ctx, "rbac.authorization.k8s.io/v1", kind, "") // What cannot be read grants nothing.
+		all = append(all, bindings...)
 	}
-	return nil
+	return all
 }

@@ -36,6 +36,7 @@ func (u *up) checkTree(ctx context.Context, changes plan.Plan) error {
 	var refusals []error
 	for _, finding := range u.findings {
 		switch {
+		case slices.Contains(u.refusedFindings, finding.Finding):
 		case finding.Severity == report.SeverityError && (finding.BlocksRoot || upgrading && finding.FluxAPI):
 			refusals = append(refusals, refusalFor(finding.Finding))
 		case finding.Severity == report.SeverityNote:

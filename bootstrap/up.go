@@ -10,6 +10,7 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/gitops"
 	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
+	"github.com/pilotlight-sh/pilotlight/internal/tree"
 )
 
 // maxAttempts bounds how often Up plans again because others keep pushing.
@@ -60,6 +61,9 @@ func converge(ctx context.Context, opts UpOptions, run *run, job job) error {
 		}
 		u := &up{upRequest: asked, snapshot: found, run: run, public: map[string]bool{}}
 		u.draft = draft.New(u.repo.FS(), u.treeOptions(ctx))
+		u.draft.ChooseRecipientsWith(func(secret *tree.Object, present []string) ([]string, error) {
+			return u.recipientsByRule(ctx, secret, present)
+		})
 		if branch := u.branchInGit(); asked.target.branch == "" && branch != u.repo.Branch() {
 			u.say(report.Info, "git tells Flux to follow the branch %s", branch)
 			asked.target.branch = branch
@@ -96,6 +100,8 @@ type up struct {
 	key *clusterKey
 	// findings are those of the rules of `check`, about the tree with the commit.
 	findings []check.Finding
+	// refusedFindings are those that the commit's guard has reported already.
+	refusedFindings []report.Finding
 	// public remembers which addresses serve the repository to anyone.
 	public map[string]bool
 	// clearing is set when the plan only clears the way for another attempt.
@@ -123,6 +129,7 @@ func (u *up) plan(ctx context.Context) (plan.Plan, error) {
 		u.reconcileFluxOptions,
 		u.reconcileGitSecret,
 		u.defineNetBird,
+		u.defineAccounts,
 		u.defineKey,
 		u.guardVersions,
 		u.guardCommit,

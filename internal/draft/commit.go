@@ -67,12 +67,16 @@ func describe(base fs.FS, edit gitops.Edit) report.Change {
 	if err != nil {
 		change.Verb = report.Create
 	}
-	envelope, encrypted := secrets.Inspect(edit.Content, secrets.FormatOf(edit.Path))
+	format, encrypted := SopsFormat(edit.Content)
+	_, wasEncrypted := SopsFormat(before)
 	switch {
 	case edit.Delete:
 		change.Verb = report.Delete
 	case encrypted:
+		envelope, _ := secrets.Inspect(edit.Content, format)
 		change.Diff = "+ *** (encrypted to " + strings.Join(envelope.Recipients, ", ") + ")\n"
+	case wasEncrypted: // A dry run shows even a commit that is refused.
+		change.Diff = "+ *** (no longer encrypted)\n"
 	default:
 		change.Diff = textdiff.Unified(string(before), string(edit.Content))
 	}

@@ -20,9 +20,15 @@ import (
 // editing is over and Tree has been called, it is safe for concurrent reads.
 type Draft struct {
 	options tree.Options
+	head    fs.FS
 	before  *tree.Tree
 	after   *tree.Tree // nil while it is out of date
+	// rekeyed says that before was rendered with other keys than after.
+	rekeyed bool
 	created []string
+	intent  Intent
+
+	chooseRecipients RecipientChooser
 
 	closed []Commit
 	// The open commit, and the files that it starts from.
@@ -34,11 +40,29 @@ type Draft struct {
 // New renders the cluster that options name, as head has it.
 func New(head fs.FS, options tree.Options) *Draft {
 	before := tree.Render(head, options)
-	return &Draft{options: options, before: before, after: before, base: head, edits: map[string]gitops.Edit{}}
+	return &Draft{options: options, head: head, before: before, after: before, base: head, edits: map[string]gitops.Edit{}}
 }
 
 // Before is the tree without the edits.
 func (d *Draft) Before() *tree.Tree { return d.before }
+
+// Head is the repository without the edits.
+func (d *Draft) Head() fs.FS { return d.head }
+
+// Baseline is the tree to compare Tree with: it is rendered with the same keys,
+// and has only the given edits.
+func (d *Draft) Baseline(edits []gitops.Edit) *tree.Tree {
+	if len(edits) == 0 && !d.rekeyed {
+		return d.before
+	}
+	return tree.Render(gitops.Overlay(d.head, edits), d.options)
+}
+
+// RenderOther renders another cluster of the repository from files. What that
+// cluster has outside git is not known.
+func (d *Draft) RenderOther(files fs.FS, cluster string) *tree.Tree {
+	return tree.Render(files, tree.Options{Path: cluster, URL: d.options.URL, Keys: d.options.Keys})
+}
 
 // Tree is the tree with the edits so far.
 func (d *Draft) Tree() *tree.Tree {
@@ -50,7 +74,7 @@ func (d *Draft) Tree() *tree.Tree {
 
 // UseKeys changes the keys that later renderings decrypt with.
 func (d *Draft) UseKeys(keys tree.Decrypter) {
-	d.options.Keys, d.after = keys, nil
+	d.options.Keys, d.after, d.rekeyed = keys, nil, true
 }
 
 // FS is the repository with the edits so far.
@@ -88,7 +112,13 @@ func (d *Draft) Create(name string, content []byte) error {
 }
 
 // Edit passes a file through change, which gets nil for a file that is missing.
+// Any object of the file is then meant to change.
 func (d *Draft) Edit(name string, change func([]byte) ([]byte, error)) error {
+	d.intendPath(name)
+	return d.edit(name, change)
+}
+
+func (d *Draft) edit(name string, change func([]byte) ([]byte, error)) error {
 	if info, err := fs.Lstat(d.FS(), name); err == nil && !info.Mode().IsRegular() {
 		return cannotEdit(name, errors.New("it is a folder or a symbolic link"))
 	}
@@ -116,5 +146,6 @@ func cannotEdit(name string, err error) error {
 
 // Delete removes a file.
 func (d *Draft) Delete(name string) {
+	d.intendPath(name)
 	d.edits[name], d.after = gitops.Edit{Path: name, Delete: true}, nil
 }

@@ -17,6 +17,7 @@ import (
 // kustomization.yaml above it. Where Flux scans folders, there is nothing to do.
 // Verify tells whether it worked.
 func (d *Draft) Include(name string) error {
+	d.intendPath(name)
 	for dir := path.Dir(name); ; dir = path.Dir(dir) {
 		if file, found := d.KustomizationIn(dir); found {
 			return d.list(file, name)
@@ -59,7 +60,7 @@ func (d *Draft) list(kustomization, name string) error {
 		return err
 	}
 	entry = filepath.ToSlash(entry)
-	return d.Edit(kustomization, func(data []byte) ([]byte, error) {
+	return d.edit(kustomization, func(data []byte) ([]byte, error) {
 		var listed struct {
 			Resources []string `json:"resources"`
 		}

@@ -8,28 +8,28 @@ import (
 
 	"github.com/pilotlight-sh/pilotlight/internal/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/yamledit"
-	"github.com/pilotlight-sh/pilotlight/secrets"
 )
 
 // Set changes one field of an object, in the file that defines it.
 func (d *Draft) Set(object *tree.Object, field []string, value any) error {
-	return d.editObject(object, func(data []byte, doc yamledit.Selector) ([]byte, error) {
+	return d.editObject(object, field, func(data []byte, doc yamledit.Selector) ([]byte, error) {
 		return yamledit.Set(data, doc, field, value)
 	})
 }
 
 // Append adds an item to a list of an object, in the file that defines it.
 func (d *Draft) Append(object *tree.Object, field []string, item any) error {
-	return d.editObject(object, func(data []byte, doc yamledit.Selector) ([]byte, error) {
+	return d.editObject(object, field, func(data []byte, doc yamledit.Selector) ([]byte, error) {
 		return yamledit.Append(data, doc, field, item)
 	})
 }
 
 type edit func(data []byte, doc yamledit.Selector) ([]byte, error)
 
-func (d *Draft) editObject(object *tree.Object, change edit) error {
-	return d.Edit(object.File, func(data []byte) ([]byte, error) {
-		if _, encrypted := secrets.Inspect(data, secrets.FormatOf(object.File)); encrypted {
+func (d *Draft) editObject(object *tree.Object, field []string, change edit) error {
+	d.intendField(object, field...)
+	return d.edit(object.File, func(data []byte) ([]byte, error) {
+		if _, encrypted := SopsFormat(data); encrypted {
 			return nil, errors.New("it is encrypted")
 		}
 		return applyTo(object, data, change)

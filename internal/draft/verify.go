@@ -2,7 +2,12 @@ package draft
 
 import (
 	"errors"
+	"fmt"
 	"path"
+	"regexp"
+	"slices"
+
+	"sigs.k8s.io/kustomize/api/konfig"
 
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/internal/tree"
@@ -25,8 +30,8 @@ func (d *Draft) Verify() error {
 		}
 	}
 	for _, object := range d.Vanishing() {
-		if d.Exists(object.File) {
-			lost = append(lost, object.GetKind()+" "+object.GetName()+" in "+object.File)
+		if d.Exists(object.File) && !d.isRegenerated(object) {
+			lost = append(lost, Describe(object))
 		}
 	}
 
@@ -42,6 +47,41 @@ func (d *Draft) Verify() error {
 			WithHint("see the plan with --dry-run, and make the change by hand"))
 	}
 	return errors.Join(errs...)
+}
+
+// Describe names an object and its file. A name that may have been made from a
+// secret variable is left out.
+func Describe(object *tree.Object) string {
+	if object.Substituted {
+		return fmt.Sprintf("the %s at %s:%d", object.GetKind(), object.File, object.Line)
+	}
+	return object.Ref().String() + " in " + object.File
+}
+
+// IsGenerated reports whether one of kustomize's generators makes the object.
+func IsGenerated(object *tree.Object) bool {
+	return slices.Contains(konfig.RecognizedKustomizationFileNames(), path.Base(object.File))
+}
+
+// GeneratedName gives the name that kustomize's generator was told, if it has
+// added the hash of the object's content to it.
+func GeneratedName(object *tree.Object) (string, bool) {
+	match := hashedName.FindStringSubmatch(object.GetName())
+	if match == nil || !IsGenerated(object) {
+		return "", false
+	}
+	return match[1], true
+}
+
+var hashedName = regexp.MustCompile(`^(.+)-[a-z0-9]{10}$`)
+
+// isRegenerated reports whether an object lives on under another hash.
+func (d *Draft) isRegenerated(gone *tree.Object) bool {
+	name, hashed := GeneratedName(gone)
+	return hashed && slices.ContainsFunc(d.Tree().OfKind("", gone.GetKind()), func(object *tree.Object) bool {
+		other, _ := GeneratedName(object)
+		return other == name && object.GetNamespace() == gone.GetNamespace()
+	})
 }
 
 // Vanishing lists the objects that the tree has only without the edits.

@@ -123,7 +123,7 @@ func TestSecretsForTheLifeOfACluster(t *testing.T) {
 		set := func(args ...string) *lab.Command {
 			return w.secretsCommand("set", append(args, "vpn/auth", "key")...).Stdin("hskey-0123456789\r\n")
 		}
-		w.lacks(w.untouched(set("--dry-run"), 0, "clusters/home/secrets/vpn/auth.sops.yaml", "kind: Namespace").Stdout, "hskey")
+		w.lacks(w.untouched(set("--dry-run"), 0, "clusters/home/secrets/vpn/app/auth.sops.yaml", "kind: Namespace").Stdout, "hskey")
 		w.equal("ready", w.outcome(set("-o", "json").Expect(0)).Ready, true)
 		w.untouched(set(), 0)
 

@@ -1,0 +1,71 @@
+package commitguard
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/pilotlight-sh/pilotlight/internal/check"
+	"github.com/pilotlight-sh/pilotlight/internal/report"
+	"github.com/pilotlight-sh/pilotlight/internal/tree"
+)
+
+// checkFindings refuses the errors of `check` that come with the commit. The
+// other clusters can have none, since none of their objects may change.
+func (j *judge) checkFindings() ([]report.Finding, error) {
+	found := j.errorsOf(j.after)
+	if len(found) == 0 {
+		return nil, nil
+	}
+	// An old error may have moved, or be worded differently.
+	old := j.errorsOf(j.before)
+	found, old = withoutPairs(found, old, func(a, b check.Finding) bool { return a.Rule == b.Rule && a.Message == b.Message })
+	found, _ = withoutPairs(found, old, func(a, b check.Finding) bool { return a.Rule == b.Rule && a.File == b.File })
+
+	var findings []report.Finding
+	var errs []error
+	for _, f := range found {
+		if j.onlyComesToLight(f) {
+			continue
+		}
+		findings = append(findings, f.Finding)
+		errs = append(errs, report.Errorf(report.Refused, "with the commit, `pilotlight check` would find a new error (%s)", f.Rule).
+			WithDetails(fmt.Sprintf("%s:%d: %s", f.File, max(f.Line, 1), f.Message)).WithHint("%s", j.wayOut(f)))
+	}
+	return findings, errors.Join(errs...)
+}
+
+func (j *judge) errorsOf(t *tree.Tree) []check.Finding {
+	return slices.DeleteFunc(check.Run(t, j.Rules), func(f check.Finding) bool { return f.Severity != report.SeverityError })
+}
+
+// withoutPairs removes from both lists the findings that have a partner in the other.
+func withoutPairs(a, b []check.Finding, same func(a, b check.Finding) bool) (restOfA, restOfB []check.Finding) {
+	for _, each := range a {
+		if i := slices.IndexFunc(b, func(other check.Finding) bool { return same(each, other) }); i >= 0 {
+			b = slices.Delete(b, i, i+1)
+		} else {
+			restOfA = append(restOfA, each)
+		}
+	}
+	return restOfA, b
+}
+
+// onlyComesToLight reports whether git had the fault already, where it could not be seen.
+func (j *judge) onlyComesToLight(f check.Finding) bool {
+	if fluxOf(j.before) == "" { // The rules had to guess at Flux's version and settings.
+		return !hasFile(j.edits, f.File)
+	}
+	// Whoever sets the first of its variables does not make the others missing.
+	old := kustomizationIn(j.before, f.Subject)
+	return old != nil && f.Rule != check.RuleBuildFailed &&
+		slices.ContainsFunc(old.Problems, func(p tree.Problem) bool { return p.Kind == tree.MissingSubstitution })
+}
+
+// wayOut gives the finding's own advice, unless that is to mend a sound file.
+func (j *judge) wayOut(f check.Finding) string {
+	if k := kustomizationIn(j.after, f.Subject); k != nil && k.Spec.PostBuild != nil && f.Rule == check.RuleBuildFailed {
+		return k.String() + " substitutes variables: choose a key and a value that suit it, or put the value in another Secret"
+	}
+	return f.Fix
+}

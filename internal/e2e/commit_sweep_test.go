@@ -1,0 +1,336 @@
+//go:build lab
+
+package e2e
+
+import (
+	"archive/tar"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing/fstest"
+
+	"sigs.k8s.io/yaml"
+
+	"github.com/pilotlight-sh/pilotlight/internal/lab"
+	"github.com/pilotlight-sh/pilotlight/internal/rekey"
+	"github.com/pilotlight-sh/pilotlight/internal/tree"
+	"github.com/pilotlight-sh/pilotlight/secrets"
+)
+
+// sweep runs random `secrets` commands over random layouts and sops forms. The
+// lab's cluster is home. The cluster attic exists only in git.
+type sweep struct {
+	world
+	*rand.Rand
+	// home is the key that the cluster was last given. attic is the other
+	// cluster's, and guest a person's.
+	home, attic, guest ageKey
+	// hidden are the texts that git has never had in the clear.
+	hidden []string
+	// targets are the Secrets that this round has for `set`, and whether it must succeed.
+	targets []sweepTarget
+	// ruleHasGuest says that .sops.yaml names the guest.
+	ruleHasGuest bool
+}
+
+type sweepTarget struct {
+	namespace, name string
+	shared          bool
+}
+
+func sweepSecretsCommands(w world, key ageKey) {
+	rounds := 8
+	if os.Getenv("SOAK") != "" {
+		rounds = 100
+	}
+	s := &sweep{home: key, attic: w.newAgeKey()}
+	w.Repo.Remove(w.t, "Make room", "clusters/home/apps.yaml", "clusters/home/vars.sops.yaml", "apps", "base", "staging", "prod")
+	for round := range rounds {
+		s.world, s.Rand, s.guest = w, rand.New(rand.NewPCG(11, uint64(round))), w.newAgeKey()
+		s.commitLayout(round)
+		for range 5 {
+			switch n := s.IntN(10); {
+			case n < 7:
+				s.set()
+			case n < 9:
+				s.rotate()
+			default:
+				s.run(s.Command("pilotlight", "secrets", "list", "--age-key-file", s.home.file), []int{0}, nil)
+			}
+			if w.t.Failed() {
+				w.t.Fatalf("round %d has failed", round)
+			}
+		}
+	}
+}
+
+func pickOne[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
+
+func (s *sweep) newText() string { return fmt.Sprintf("private%012x", s.Uint64()>>16) }
+
+// sopsFile writes Secrets in a random form, and gives the file's name and content.
+func (s *sweep) sopsFile(base, namespace string, recipients []string, names ...string) (string, string) {
+	var texts, documents []string
+	text := func() string {
+		texts = append(texts, s.newText())
+		return texts[len(texts)-1]
+	}
+	format := secrets.YAML
+	if len(names) == 1 && s.IntN(5) == 0 {
+		format = secrets.JSON
+	}
+	comment := func(prefix, suffix string) string {
+		if format == secrets.JSON || s.IntN(2) == 0 {
+			return ""
+		}
+		return prefix + "# " + text() + suffix
+	}
+	for _, name := range names {
+		document := comment("", "\n") + fmt.Sprintf("apiVersion: v1\nkind: Secret\nmetadata:\n  name: %s\n  namespace: %s\n", name, namespace)
+		field := pickOne(s.Rand, "stringData", "stringData", "data")
+		document += field + ":\n"
+		for _, key := range []string{"password", "user"}[:1+s.IntN(2)] {
+			value := text()
+			if field == "data" {
+				value = base64.StdEncoding.EncodeToString([]byte(value))
+			}
+			document += comment("  ", "\n") + "  " + key + ": " + value + comment(" ", "") + "\n"
+		}
+		documents = append(documents, document+comment("  ", "\n"))
+	}
+	plain := []byte(strings.Join(documents, "---\n"))
+	rule := pickOne(s.Rand,
+		secrets.Rule{EncryptedRegex: "^(data|stringData)$"}, secrets.Rule{EncryptedRegex: "^(data|stringData)$", MACOnlyEncrypted: true},
+		secrets.Rule{EncryptedRegex: "^stringData$"}, secrets.Rule{EncryptedRegex: "^(password|user)$"}, secrets.Rule{EncryptedSuffix: "word"},
+		secrets.Rule{EncryptedRegex: "^(data | stringData)$"}, secrets.Rule{UnencryptedRegex: "^(apiVersion|kind|metadata)$"})
+	rule.Recipients = recipients
+	var err error
+	if format == secrets.JSON {
+		plain, err = yaml.YAMLToJSON(plain)
+	}
+	if err == nil {
+		plain, err = secrets.Encrypt(plain, format, rule)
+	}
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	s.hidden = append(s.hidden, slices.DeleteFunc(texts, func(text string) bool { return shows(string(plain), text) })...)
+	return base + ".sops." + string(format), string(plain)
+}
+
+func shows(output, secret string) bool {
+	return strings.Contains(output, secret) || strings.Contains(output, base64.StdEncoding.EncodeToString([]byte(secret))[:len(secret)/3*4])
+}
+
+// commitLayout takes the place of the last round's layout.
+func (s *sweep) commitLayout(round int) {
+	if round > 0 {
+		s.Repo.Remove(s.t, "End the round", "sweep", "clusters/attic")
+	}
+	const admin = "serviceAccountName: kustomize-controller"
+	ours := []string{s.home.recipient}
+	if s.IntN(3) > 0 {
+		ours = append(ours, s.guest.recipient)
+	}
+	inRule := ours[:1+s.IntN(len(ours))]
+	s.ruleHasGuest = len(inRule) > 1
+	layout := files{".sops.yaml": fmt.Sprintf("creation_rules:\n  - {path_regex: ^clusters/attic/, age: %s}\n  - {path_regex: ^sweep/common/, age: %q}\n  - {age: %q, encrypted_regex: %s}\n",
+		s.attic.recipient, strings.Join(inRule, ",")+","+s.attic.recipient, strings.Join(inRule, ","), pickOne(s.Rand, "^(data|stringData)$", "^stringData$"))}
+	add := func(base, namespace string, recipients []string, names ...string) string {
+		name, content := s.sopsFile(base, namespace, recipients, names...)
+		layout[name] = content
+		return filepath.Base(name)
+	}
+	list := func(dir, head string, resources ...string) {
+		layout["sweep/"+dir+"/kustomization.yaml"] = head + "resources: [" + strings.Join(resources, ", ") + "]\n"
+	}
+	sync := func(dir string, more ...string) string {
+		return syncYAML("flux-system", "sweep-"+dir, "sweep/"+dir, append(more, sopsDecryption, admin)...)
+	}
+
+	names := []string{"one", "two"}[:1+s.IntN(2)]
+	list("vars", "", add("sweep/vars/vars", "flux-system", ours, "vars"))
+	list("apps", "", add("sweep/apps/login", "default", ours, names...), "web.yaml")
+	layout["sweep/apps/web.yaml"] = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: web, namespace: default}\ndata:\n  url: db-${password:=none}\n"
+	list("base", "", add("sweep/base/db", "default", ours, "db"))
+	list("common", "", add("sweep/common/mail", "default", append(slices.Clone(ours), s.attic.recipient), "mail"))
+	list("staging", "namespace: staging\n", "../base")
+	list("prod", "namespace: prod\n", "../base")
+	add("clusters/attic/own", "default", []string{s.attic.recipient}, "own")
+
+	home := namespaceYAML("staging") + namespaceYAML("prod") + sync("vars") + sync("staging") + sync("common") +
+		sync("apps", pickOne(s.Rand, "wait: false", "postBuild: {substituteFrom: [{kind: Secret, name: vars}]}"))
+	attic := strings.ReplaceAll(s.Repo.Read(s.t, instanceFile), "clusters/home", "clusters/attic")
+	twoOverlays, twoClusters := s.IntN(2) == 0, s.IntN(2) == 0
+	if twoOverlays {
+		home += sync("prod")
+	}
+	if twoClusters {
+		attic += sync("common")
+	}
+	layout["clusters/home/sweep.yaml"], layout["clusters/attic/flux.yaml"] = home, attic
+	s.Repo.Commit(s.t, "Begin a round", layout)
+	s.targets = []sweepTarget{
+		{"default", pickOne(s.Rand, names...), false}, {"default", "one", false}, {"flux-system", "vars", false},
+		{"staging", "db", twoOverlays}, {"default", "mail", twoClusters}, {pickOne(s.Rand, "prod", "fresh"), fmt.Sprint("new-", round), false},
+	}
+}
+
+func (s *sweep) set() {
+	target, key, text := pickOne(s.Rand, s.targets...), pickOne(s.Rand, "password", "password", "token", "kind", "pin_unencrypted", "api-key"), s.newText()
+	value := text + pickOne(s.Rand, "", "$$x", "${password}", "é")
+	s.hidden = append(s.hidden, text)
+	codes := []int{0}
+	if substitutes := strings.Contains(s.Repo.Read(s.t, "clusters/home/sweep.yaml"), "substituteFrom"); target.shared || substitutes && target.name == "vars" && key == "api-key" {
+		codes = []int{3}
+	}
+	args := []string{"--wait=none", "--age-key-file", s.home.file, target.namespace + "/" + target.name, key}
+	dryRun := s.IntN(6) == 0
+	if dryRun {
+		args = append(args, "--dry-run", "--output", pickOne(s.Rand, "text", "json"))
+	}
+	s.run(s.secretsCommand("set", args...).Stdin(value), codes, func(want map[string]map[string]any, after *tree.Tree, files fstest.MapFS) {
+		if dryRun {
+			return
+		}
+		secret := after.Find("", "Secret", target.namespace, target.name)
+		id := "clusters/home " + secret.Ref().String()
+		if want[id] == nil { // A new Secret may bring its namespace.
+			want[id] = comparableForm(after, secret)
+			want[id]["data"] = map[string]string{}
+			for _, o := range []*tree.Object{after.Find("", "Namespace", "", target.namespace), secret.Owner.Definition} {
+				if name := "clusters/home " + o.Ref().String(); target.namespace == "fresh" && want[name] == nil {
+					want[name] = comparableForm(after, o)
+				}
+			}
+		}
+		want[id]["data"].(map[string]string)[key] = value
+		if web := want["clusters/home ConfigMap default/web"]; target.name == "vars" && key == "password" && !strings.Contains(fmt.Sprint(web["data"]), ":=none") {
+			web["data"] = map[string]string{"url": "db-" + value}
+		}
+		content := files[secret.File].Data
+		values, _ := after.Data(secret.Ref())
+		for name, value := range values {
+			s.equal("whether "+secret.File+" shows "+name, shows(string(content), value), false)
+		}
+		if !s.ruleHasGuest {
+			s.lacks(string(content), s.guest.recipient)
+		}
+	})
+}
+
+func (s *sweep) rotate() {
+	next := s.newAgeKey()
+	args := []string{"--wait=none", "--age-key-file", s.home.file, "--new-age-key-file", next.file}
+	s.hidden = append(s.hidden, privateKeyIn(next.text))
+	s.run(s.secretsCommand("rotate", args...), []int{0}, func(_ map[string]map[string]any, after *tree.Tree, _ fstest.MapFS) {
+		for _, file := range after.Ciphertext() {
+			s.equal("whether the new key opens "+file.File, slices.Contains(file.Recipients, next.recipient), true)
+		}
+	})
+	s.home = next
+}
+
+// run checks all that has to hold after any command. On success, expect changes
+// the objects as they were into those that the command was asked for.
+func (s *sweep) run(command *lab.Command, codes []int, expect func(map[string]map[string]any, *tree.Tree, fstest.MapFS)) {
+	want, _, before := s.render()
+	notes := s.comments(before)
+	result := command.Run()
+	got, home, files := s.render()
+	if !slices.Contains(codes, result.Code) {
+		s.t.Fatalf("%s: want an exit status of %v, got %s", command, codes, result)
+	}
+	if result.Code == 0 && expect != nil {
+		expect(want, home, files)
+	}
+	s.equal("the objects after "+command.String(), got, want)
+	s.equal("the comments after "+command.String(), s.comments(files), notes)
+	everything := s.Repo.Objects(s.t) + result.Stdout + result.Stderr
+	for _, text := range s.hidden {
+		if shows(everything, text) {
+			s.t.Errorf("after %s, git or the output shows %s\n%s", command, text, result)
+		}
+	}
+}
+
+func (s *sweep) atticKeys() secrets.Keyring {
+	keys, err := secrets.ParseKeyring("attic", []byte(s.attic.text))
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	return keys
+}
+
+// render gives the objects of both clusters, each decrypted with only the keys
+// that its Flux has. All their files must open.
+func (s *sweep) render() (objects map[string]map[string]any, home *tree.Tree, files fstest.MapFS) {
+	objects, files = map[string]map[string]any{}, s.head()
+	for _, cluster := range []string{"clusters/attic", "clusters/home"} {
+		keys := s.atticKeys()
+		if cluster == "clusters/home" {
+			keys = s.keyringIn("flux-system")
+		}
+		home = tree.Render(files, tree.Options{Path: cluster, Keys: keys})
+		for _, file := range home.Ciphertext() {
+			s.equal("whether "+cluster+" opens "+file.File, file.Opened, true)
+		}
+		for _, o := range home.Objects() {
+			objects[cluster+" "+o.Ref().String()] = comparableForm(home, o)
+		}
+	}
+	return objects, home, files
+}
+
+// head reads the branch with one call of git.
+func (s *sweep) head() fstest.MapFS {
+	files := fstest.MapFS{}
+	archive := tar.NewReader(strings.NewReader(s.Repo.Git(s.t, "archive", "HEAD")))
+	for {
+		header, err := archive.Next()
+		if errors.Is(err, io.EOF) {
+			return files
+		}
+		content, readErr := io.ReadAll(archive)
+		if err = errors.Join(err, readErr); err != nil {
+			s.t.Fatal(err)
+		}
+		if header.Typeflag == tar.TypeReg {
+			files[header.Name] = &fstest.MapFile{Data: content}
+		}
+	}
+}
+
+// comparableForm has the values of a Secret or ConfigMap under data, as text.
+func comparableForm(t *tree.Tree, o *tree.Object) map[string]any {
+	form := maps.Clone(o.Object)
+	if o.GetKind() == "Secret" || o.GetKind() == "ConfigMap" {
+		delete(form, "stringData")
+		form["data"], _ = t.Data(o.Ref())
+	}
+	return form
+}
+
+var sweepComment = regexp.MustCompile(`# private\w+`)
+
+// comments opens every sops file, whether or not Flux reads it, and lists its comments.
+func (s *sweep) comments(files fstest.MapFS) (all []string) {
+	keys := s.keyringIn("flux-system").Merge(s.atticKeys())
+	for _, file := range rekey.Find(files) {
+		plain, err := keys.Decrypt(file.Data, file.Format)
+		if err != nil {
+			s.t.Errorf("no key opens %s: %v", file.Name, err)
+		}
+		all = append(all, sweepComment.FindAllString(string(plain), -1)...)
+	}
+	slices.Sort(all)
+	return all
+}
