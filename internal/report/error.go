@@ -48,6 +48,27 @@ func (e *Error) WithDetails(lines ...string) *Error {
 	return e
 }
 
+// Reword returns a copy whose text has been through edit. It matches the same
+// errors, and does not hand out their words.
+func (e *Error) Reword(edit func(string) string) *Error {
+	copied := &Error{Code: e.Code, Hint: edit(e.Hint), cause: e.cause}
+	for _, line := range e.Details {
+		copied.Details = append(copied.Details, edit(line))
+	}
+	if text := edit(e.Error()); text != e.Error() {
+		copied.cause = reworded{text, e.cause}
+	}
+	return copied
+}
+
+type reworded struct {
+	text     string
+	original error
+}
+
+func (r reworded) Error() string        { return r.text }
+func (r reworded) Is(target error) bool { return errors.Is(r.original, target) }
+
 func (e *Error) Error() string { return e.cause.Error() }
 func (e *Error) Unwrap() error { return e.cause }
 
