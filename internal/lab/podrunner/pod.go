@@ -53,13 +53,21 @@ func (p *pod) run(ctx context.Context) {
 			return
 		}
 	}
-	image, _ := splitImage(p.Spec.Containers[0].Image)
+	image, tag := splitImage(p.Spec.Containers[0].Image)
+	if tag == "crash" {
+		p.crash(ctx)
+		return
+	}
 	if program, ok := programs[image]; ok {
 		p.supervise(ctx, program)
 		return
 	}
 	if p.Spec.RestartPolicy != corev1.RestartPolicyAlways {
-		p.reportExit(ctx, 0)
+		code := 0
+		if p.runner.ExitCode != nil {
+			code = p.runner.ExitCode(ctx, p.Pod)
+		}
+		p.reportExit(ctx, code)
 		return
 	}
 	p.pretend(ctx)
@@ -84,6 +92,19 @@ func (p *pod) overcome(ctx context.Context, step func(context.Context) error) bo
 		if !sleep(ctx, time.Second) {
 			return false
 		}
+	}
+}
+
+// crash plays a program that fails as soon as it starts.
+func (p *pod) crash(ctx context.Context) {
+	if p.Spec.RestartPolicy == corev1.RestartPolicyNever {
+		p.reportExit(ctx, 1)
+		return
+	}
+	p.reportRunning(ctx, p.readinessDelay() == 0)
+	if sleep(ctx, time.Second) {
+		p.restarts++
+		p.reportCrash(ctx, 1, 10*time.Second)
 	}
 }
 

@@ -35,6 +35,8 @@ type Config struct {
 	Env []string
 	// Dir holds each pod's files, and LogDir its log.
 	Dir, LogDir string
+	// ExitCode, if set, gives the status of a pod that runs to completion and has none of the lab's programs.
+	ExitCode func(context.Context, *corev1.Pod) int
 
 	Host *loopback.Host
 	Log  *slog.Logger
@@ -94,6 +96,9 @@ func (r *Runner) Stop() {
 }
 
 func (r *Runner) observe(ctx context.Context, object *corev1.Pod) {
+	if len(object.Spec.SchedulingGates) > 0 {
+		return // The scheduler leaves it alone until its last gate is lifted.
+	}
 	if r.pods[object.UID] == nil {
 		alive, end := context.WithCancel(ctx)
 		r.pods[object.UID] = end
