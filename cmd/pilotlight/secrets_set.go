@@ -27,7 +27,8 @@ func (a *app) secretsSetCommand() *cobra.Command {
 		Use:   "set NAMESPACE/NAME [KEY]",
 		Short: "Commit a value of a Secret, encrypted",
 		Long: `Encrypts the value and commits it where Flux will apply it: in the file that
-defines the Secret, whose other keys stay, or else in a new one.
+defines the Secret, whose other keys stay, or else in a new one. It then reads
+the value back from the cluster, and restarts the pods that have the old one.
 
 The value is asked for, or read from standard input; it is never an argument.
 One line of text on standard input loses its line ending and byte order mark.
@@ -97,7 +98,7 @@ func (a *app) readValue(ctx context.Context, key string) ([]byte, error) {
 		}
 	}
 	if len(value) == 0 {
-		return nil, report.Errorf(report.Usage, "the value is empty").WithHint("if that is meant, give the line %s= with --from-env-file", key)
+		return nil, report.Errorf(report.Usage, "the value is empty").WithHint(`if that is meant, give the line %s="" with --from-env-file`, key)
 	}
 	return value, nil
 }
@@ -107,14 +108,9 @@ func (f valueFlags) readAll(a *app) (map[string][]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	values, quoted, err := envfile.Parse(string(text))
+	values, err := envfile.Read(string(text))
 	if err != nil {
-		return nil, report.Errorf(report.Usage, "%s: %w", sourceOf("from-env-file", f.envFile), err).
-			WithHint("give each key once, on one line; a value of several lines needs --from-file")
-	}
-	if len(quoted) > 0 {
-		a.ui.Event(report.Message{Level: report.Warning, Text: "the quotes are part of the value of " + strings.Join(quoted, ", "),
-			Hint: "as with kubectl, a value is all that follows the =; remove them if they are not meant"})
+		return nil, report.Errorf(report.Usage, "%s: %w", sourceOf("from-env-file", f.envFile), err)
 	}
 	for _, each := range f.files {
 		key, name, named := strings.Cut(each, "=")

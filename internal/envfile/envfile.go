@@ -23,12 +23,6 @@ var (
 	escapes = strings.NewReplacer(`\n`, "\n", `\r`, "\r", `\t`, "\t", `\\`, `\`, `\"`, `"`, `\$`, `$`, "\\`", "`", "\\\n", "")
 )
 
-// Parse is Read.
-func Parse(text string) (values map[string][]byte, quoted []string, err error) {
-	values, err = Read(text)
-	return values, nil, err
-}
-
 // Read gives the values as Docker Compose and shells read them, except that it
 // expands no variable. Errors name a line and never quote it.
 func Read(text string) (map[string][]byte, error) {
