@@ -5,9 +5,12 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/pilotlight-sh/pilotlight/internal/deliver"
 	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/ready"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
+	"github.com/pilotlight-sh/pilotlight/internal/tree"
+	"github.com/pilotlight-sh/pilotlight/manifests"
 )
 
 // AmendOptions are common to the commands that change the definition of a
@@ -21,13 +24,15 @@ type AmendOptions struct {
 	AddonsDir string
 	// Update commits the options that disagree with git, in place of refusing them.
 	Update bool
-	Wait   Wait
+	// NoRestart leaves running the Pods that have read a Secret's old value.
+	NoRestart bool
+	Wait      Wait
 }
 
 func (o AmendOptions) upOptions() UpOptions {
 	return UpOptions{
 		RunOptions: o.RunOptions, Cluster: o.Cluster, Repository: o.Repository, Keys: o.Keys,
-		AddonsDir: o.AddonsDir, Update: o.Update, Wait: o.Wait,
+		AddonsDir: o.AddonsDir, Update: o.Update, Wait: o.Wait, noRestart: o.NoRestart,
 	}
 }
 
@@ -39,12 +44,16 @@ type amendment struct {
 	awaited []report.Ref
 	// secrets have to hold git's values in the cluster, even if git held them before this run.
 	secrets []report.Ref
+	// keys are those of the secrets that the command sets. If it names none, all count.
+	keys []string
 }
 
 // amend runs a command that edits u.draft. It gets Up's guards, Lease, dry run
 // and replay after a lost push, so edit may be called more than once.
 func amend(ctx context.Context, opts UpOptions, edit func(context.Context, *up) (amendment, error)) (Result, error) {
 	var made amendment
+	var delivery *deliver.Delivery
+	waits := opts.Wait != WaitNone && opts.Wait != WaitFlux
 	return execute(ctx, opts, job{
 		plan: func(u *up, ctx context.Context) (plan.Plan, error) {
 			if err := errors.Join(u.guardTarget(ctx), u.guardIsUp(), u.guardCiphertext(ctx)); err != nil {
@@ -54,21 +63,38 @@ func amend(ctx context.Context, opts UpOptions, edit func(context.Context, *up) 
 			if made, err = edit(ctx, u); err != nil && !errors.Is(err, errKeyRefused) {
 				return nil, err
 			}
-			return u.planAmendment(ctx, made)
+			changes, refusals := u.planAmendment(ctx, made)
+			delivery, err = deliver.Plan(ctx, u.cluster, deliver.Request{
+				Before: u.draft.Before(), After: u.draft.Tree(), Secrets: made.secrets, Keys: made.keys,
+				Waits: waits, Restart: !opts.noRestart, Events: u.events,
+			})
+			return changes, errors.Join(refusals, err)
 		},
 		wait: func(u *up, ctx context.Context) error {
-			if opts.Wait == WaitNone {
-				return nil
+			if !waits {
+				return u.wait(ctx)
 			}
-			options := u.readyOptions(ready.Flux)
-			if opts.Wait != WaitFlux {
-				options.Also = made.awaited
-			}
-			snapshot, err := ready.Wait(ctx, u.cluster.RESTConfig(), options)
-			u.run.result.Ready = err == nil && snapshot.Ready
+			restarts, err := delivery.Finish(ctx, u.amendmentOptions(made), func(options ready.Options) error { return u.await(ctx, options) })
+			u.run.result.Changes, u.run.result.Ready = append(u.run.result.Changes, restarts...), err == nil
 			return err
 		},
 	})
+}
+
+// amendmentOptions count an awaited add-on or HelmRelease with all that it runs,
+// optional or not. Another Kustomization may hold unrelated apps.
+func (u *up) amendmentOptions(made amendment) ready.Options {
+	options := u.readyOptions(ready.Change)
+	options.Instance = false
+	for _, ref := range made.awaited {
+		k := u.draft.Tree().Find(tree.KustomizeGroup, kindKustomization, ref.Namespace, ref.Name)
+		if ref.Kind != kindKustomization || k != nil && k.GetLabels()[manifests.AddonLabel] != "" {
+			options.Whole, options.RequireOptional = append(options.Whole, ref), true
+		} else {
+			options.Also = append(options.Also, ref)
+		}
+	}
+	return options
 }
 
 func (u *up) guardIsUp() error {

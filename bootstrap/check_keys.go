@@ -9,6 +9,7 @@ import (
 
 	"github.com/fluxcd/pkg/ssa/utils"
 
+	"github.com/pilotlight-sh/pilotlight/internal/check"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/internal/tree"
 	"github.com/pilotlight-sh/pilotlight/secrets"
@@ -78,27 +79,13 @@ func (k *checkKeys) standing(t *tree.Tree, all []*tree.Tree) (own, stray bool) {
 	return own, !own && !keys.Empty()
 }
 
-// concealVariables keeps the values of substituted Secrets out of the names
-// that findings quote. A short value would mask common words.
+// concealVariables keeps the values of substituted Secrets out of all that is
+// printed. A short value would mask common words.
 func (k *checkKeys) concealVariables(t *tree.Tree) {
 	const shortest = 8
-	seen := map[report.Ref]bool{}
-	for _, kustomization := range t.Kustomizations {
-		if kustomization.Spec.PostBuild == nil {
-			continue
-		}
-		for _, from := range kustomization.Spec.PostBuild.SubstituteFrom {
-			ref := report.Ref{Kind: from.Kind, Namespace: kustomization.Namespace, Name: from.Name}
-			if from.Kind != kindSecret || seen[ref] {
-				continue
-			}
-			seen[ref] = true
-			data, _ := t.Data(ref)
-			for _, value := range data {
-				if len(strings.TrimSpace(value)) >= shortest {
-					k.conceal(value)
-				}
-			}
+	for _, value := range check.SecretVariables(t) {
+		if len(strings.TrimSpace(value)) >= shortest {
+			k.conceal(value)
 		}
 	}
 }

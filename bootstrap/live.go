@@ -26,6 +26,8 @@ type liveFlux struct {
 	deployments map[string]*unstructured.Unstructured
 	// gitAuth is the credential that the source reads with.
 	gitAuth gitops.Auth
+	// clientCertificate says that it shows a TLS certificate too.
+	clientCertificate bool
 	// keys are the age keys that the root decrypts with.
 	keys secrets.Keyring
 }
@@ -143,8 +145,15 @@ func (l *liveFlux) readGitAuth(ctx context.Context, cluster *kube.Client) error 
 	secret, err := cluster.Secret(ctx, l.namespace, name)
 	if secret != nil {
 		l.gitAuth = gitops.AuthFromSecret(secret.Data)
+		l.clientCertificate = len(secret.Data["tls.crt"]) > 0
 	}
 	return err
+}
+
+// readsWithSecretAlone reports whether gitAuth is all that the source needs to read git.
+func (l *liveFlux) readsWithSecretAlone() bool {
+	provider := cmp.Or(text(l.source, "spec", "provider"), "generic")
+	return (provider == "generic" || provider == "github") && !l.clientCertificate && text(l.source, "spec", "proxySecretRef", "name") == ""
 }
 
 func (l *liveFlux) readKeys(ctx context.Context, cluster *kube.Client) error {

@@ -70,4 +70,7 @@ type UpOptions struct {
 	Wait     Wait
 	// Confirm, if set, is called before a plan that writes. An error from it ends the command.
 	Confirm func(ctx context.Context, cluster string, changes []Change) error
+
+	// noRestart is that of AmendOptions.
+	noRestart bool
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/pilotlight-sh/pilotlight/internal/kube"
+	"github.com/pilotlight-sh/pilotlight/internal/mask"
 	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
@@ -37,6 +38,12 @@ type Result struct {
 	Commit string `json:"commit"`
 	// Ready says that what was waited for is healthy.
 	Ready bool `json:"ready"`
+	// AppliedCommit is the one that the root Kustomization was last seen to have applied.
+	AppliedCommit string `json:"appliedCommit"`
+	// WasBehind says that the cluster did not run the branch's head when the command began.
+	WasBehind bool `json:"wasBehind"`
+	// Warnings are the optional workloads that are down.
+	Warnings []report.Cause `json:"warnings,omitempty"`
 	// Rehearsal is what a rehearsal proved. Other runs have none.
 	Rehearsal *Rehearsal `json:"rehearsal,omitempty"`
 	// Recovery is set by Up once everything is written. A rehearsal has none.
@@ -51,6 +58,8 @@ type run struct {
 	confirm func(ctx context.Context, cluster string, changes []Change) error
 	// rehearses lets the command write to a rehearsal's cluster.
 	rehearses bool
+	// variables returns the secret values that an error may quote. It may be nil.
+	variables func() []string
 }
 
 func newRun(opts RunOptions) *run {
@@ -108,6 +117,10 @@ func (r *run) finish(ctx context.Context, err error) (Result, error) {
 	r.release()
 	written := !r.DryRun && slices.ContainsFunc(r.result.Changes, func(c Change) bool { return c.Kind != kindAgeKey })
 
+	var hidden mask.Mask
+	if err != nil && r.variables != nil {
+		hidden = mask.Of(r.variables()...)
+	}
 	var errs []error
 	for _, problem := range report.Split(err) {
 		switch {
@@ -122,7 +135,7 @@ func (r *run) finish(ctx context.Context, err error) (Result, error) {
 		if problem.Code == report.Failed && problem.Hint == "" {
 			problem.Hint = "it is safe to run the command again"
 		}
-		errs = append(errs, problem)
+		errs = append(errs, problem.Reword(hidden.Text))
 	}
 	return r.result, errors.Join(errs...)
 }

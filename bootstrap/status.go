@@ -2,8 +2,13 @@ package bootstrap
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"time"
 
+	"github.com/pilotlight-sh/pilotlight/internal/gitops"
+	"github.com/pilotlight-sh/pilotlight/internal/kube"
+	"github.com/pilotlight-sh/pilotlight/internal/mask"
 	"github.com/pilotlight-sh/pilotlight/internal/ready"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
@@ -23,7 +28,8 @@ type StatusOptions struct {
 }
 
 // Status reads how far any cluster with Flux has come, and writes nothing. If
-// the cluster is not ready, it returns the status and an error that says so.
+// the cluster is not ready, is behind its branch or can no longer read it, it
+// returns the status and an error that says so.
 func Status(ctx context.Context, opts StatusOptions) (ClusterStatus, error) {
 	if opts.Timeout > 0 {
 		var cancel context.CancelFunc
@@ -38,9 +44,39 @@ func Status(ctx context.Context, opts StatusOptions) (ClusterStatus, error) {
 	if opts.Watch {
 		look = ready.Follow
 	}
-	status, err := look(ctx, cluster.RESTConfig(), ready.Options{Events: opts.Events})
+	status, err := look(ctx, cluster.RESTConfig(), ready.Options{Events: opts.Events, Head: headAsFlux(cluster)})
 	if err == nil && !status.Ready {
 		err = report.Errorf(report.NotReady, "the cluster is not ready, because of %s", status.Causes[0].Ref)
 	}
 	return status, err
+}
+
+// headAsFlux asks the git host for the branch's head, with the credential that
+// the cluster has at that moment.
+func headAsFlux(cluster *kube.Client) func(context.Context) (string, error) {
+	return func(ctx context.Context) (string, error) {
+		live, err := readLiveFlux(ctx, cluster)
+		if err != nil || live.source == nil {
+			return "", err
+		}
+		follows := followedBy(live.root, live.source)
+		url, err := gitops.ParseURL(follows.url)
+		if err != nil {
+			return "", err
+		}
+		if !live.readsWithSecretAlone() {
+			return "", errors.New("only the cluster can use the identity, certificate or proxy that it reads git with")
+		}
+		auth := live.gitAuth
+		auth.AllowInsecureHTTP = true // Flux sends it to this address too.
+		head, err := gitops.BranchHead(ctx, url, auth, follows.branch)
+		if err != nil {
+			text := mask.Of(auth.Token, auth.BearerToken, auth.Passphrase).Text(err.Error())
+			if turnedDown(err) {
+				return "", fmt.Errorf("%w: %s", ready.ErrCredential, text)
+			}
+			return "", errors.New(text)
+		}
+		return head, nil
+	}
 }

@@ -1,9 +1,12 @@
 package bootstrap
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"strings"
 
+	"github.com/pilotlight-sh/pilotlight/internal/check"
 	"github.com/pilotlight-sh/pilotlight/internal/kube"
 	"github.com/pilotlight-sh/pilotlight/internal/ready"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
@@ -19,8 +22,27 @@ func (u *up) wait(ctx context.Context) error {
 	case WaitFlux:
 		scope = ready.Flux
 	}
-	snapshot, err := ready.Wait(ctx, u.cluster.RESTConfig(), u.readyOptions(scope))
-	u.run.result.Ready = err == nil && snapshot.Ready
+	err := u.await(ctx, u.readyOptions(scope))
+	u.run.result.Ready = err == nil
+	return err
+}
+
+// begin notes where the cluster stands before anything is planned.
+func (u *up) begin() {
+	revision := text(u.live.root, "status", "lastAppliedRevision")
+	result := &u.run.result
+	result.AppliedCommit = revision[strings.LastIndex(revision, ":")+1:]
+	follows, _ := u.live.follows()
+	result.WasBehind = result.WasBehind || follows.branch == u.repo.Branch() && result.AppliedCommit != u.repo.Head()
+	u.run.variables = func() []string { return check.SecretVariables(u.draft.Tree()) }
+}
+
+// await waits, and puts what it has seen in the result.
+func (u *up) await(ctx context.Context, options ready.Options) error {
+	snapshot, err := ready.Wait(ctx, u.cluster.RESTConfig(), options)
+	result := &u.run.result
+	result.AppliedCommit, result.Warnings = cmp.Or(snapshot.AppliedCommit, result.AppliedCommit), snapshot.Warnings
+	result.WasBehind = result.WasBehind || snapshot.CaughtUp
 	return err
 }
 

@@ -22,6 +22,7 @@ func (a *app) runsAmendment(cmd *cobra.Command, job amendJob) *cobra.Command {
 func (a *app) runsAmendmentWith(cmd *cobra.Command, flags *amendFlags, job amendJob) *cobra.Command {
 	var result bootstrap.Result
 	flags.add(cmd.Flags())
+	cmd.Flags().BoolVar(&flags.opts.NoRestart, "no-restart", false, "leave running the pods that have read a Secret's old value")
 	a.addOutput(cmd, resultDocument(&result))
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		opts, err := flags.read(cmd.Context(), a)
@@ -49,5 +50,5 @@ func (a *app) printAmendment(opts bootstrap.AmendOptions, result bootstrap.Resul
 	if result.Commit != "" {
 		done = fmt.Sprintf("Pushed %.8s.", result.Commit)
 	}
-	a.ui.Println(fmt.Sprintf("%s Applied and ready, after %s.", done, took.Round(100*time.Millisecond)))
+	a.ui.Println(fmt.Sprintf("%s Applied and ready%s, after %s.", done, atCommit(result), took.Round(100*time.Millisecond)))
 }

@@ -16,6 +16,9 @@ func (a *app) statusCommand() *cobra.Command {
 		Long: `Shows the tree of sources, Kustomizations and HelmReleases of any cluster with
 Flux, after the root causes of whatever is not ready. It writes nothing.
 
+Every workload that Flux applied has to be up. If the git host can be reached, the
+branch's head has to be applied, and the cluster's credential has to work.
+
 The exit status is 4 if the cluster is not ready.`,
 		Example: `  pilotlight status
   pilotlight status --watch
@@ -36,7 +39,8 @@ The exit status is 4 if the cluster is not ready.`,
 	cmd.Flags().DurationVar(&opts.Timeout, "timeout", 0, "how long the whole command may take (default no limit)")
 	a.addOutput(cmd, func(errorText string) any {
 		if status.Objects == nil {
-			status.Objects, status.Causes = []report.Object{}, []report.Cause{}
+			status.Objects, status.OrphanedClaims = []report.Object{}, []report.Ref{}
+			status.Causes, status.Warnings = []report.Cause{}, []report.Cause{}
 		}
 		return struct {
 			bootstrap.ClusterStatus

@@ -139,7 +139,9 @@ func (a *app) printOutcome(opts bootstrap.UpOptions, result bootstrap.Result, er
 	}
 	done := "Nothing to change."
 	switch {
-	case len(result.Changes) == 0:
+	case len(result.Changes) == 0 && !result.WasBehind:
+	case len(result.Changes) == 0 && !result.Ready:
+		done = "Nothing to write, but Flux has yet to apply the branch's head."
 	case opts.DryRun:
 		done = "This was a dry run: nothing was written."
 	case result.Commit != "":
@@ -154,8 +156,16 @@ func (a *app) printOutcome(opts bootstrap.UpOptions, result bootstrap.Result, er
 	case !result.Ready:
 		a.ui.Println(done + " Follow the cluster with `pilotlight status --watch`.")
 	case opts.Wait == bootstrap.WaitFlux:
-		a.ui.Println(fmt.Sprintf("%s Flux is ready, after %s.", done, took.Round(100*time.Millisecond)))
+		a.ui.Println(fmt.Sprintf("%s Flux is ready%s, after %s.", done, atCommit(result), took.Round(100*time.Millisecond)))
 	default:
-		a.ui.Println(fmt.Sprintf("%s The cluster is ready, after %s.", done, took.Round(100*time.Millisecond)))
+		a.ui.Println(fmt.Sprintf("%s The cluster is ready%s, after %s.", done, atCommit(result), took.Round(100*time.Millisecond)))
 	}
+}
+
+// atCommit is empty for a cluster whose source is not a git repository.
+func atCommit(result bootstrap.Result) string {
+	if result.AppliedCommit == "" {
+		return ""
+	}
+	return fmt.Sprintf(" at commit %.8s", result.AppliedCommit)
 }

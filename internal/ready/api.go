@@ -107,7 +107,7 @@ func (a *api) list(ctx context.Context, k *kind) (l listing, err error) {
 }
 
 func (a *api) fill(ctx context.Context, k *kind, l *listing) error {
-	opts := metav1.ListOptions{FieldSelector: k.fields, Limit: pageSize}
+	opts := metav1.ListOptions{FieldSelector: k.fields, LabelSelector: k.labels, Limit: pageSize}
 	for {
 		var page interface {
 			runtime.Object
@@ -137,7 +137,7 @@ func (a *api) fill(ctx context.Context, k *kind, l *listing) error {
 }
 
 func (a *api) watch(ctx context.Context, k *kind, l listing) (watch.Interface, error) {
-	opts := metav1.ListOptions{FieldSelector: k.fields, ResourceVersion: l.version}
+	opts := metav1.ListOptions{FieldSelector: k.fields, LabelSelector: k.labels, ResourceVersion: l.version}
 	if k.parse == nil {
 		return a.names.Resource(l.resource).Watch(ctx, opts)
 	}
@@ -147,6 +147,11 @@ func (a *api) watch(ctx context.Context, k *kind, l listing) (watch.Interface, e
 // reduce keeps what matters of an item.
 func (k *kind) reduce(item metav1.Object) *object {
 	o := &object{ref: report.Ref{Kind: k.name, Namespace: item.GetNamespace(), Name: item.GetName()}, created: item.GetCreationTimestamp().Time}
+	o.owner, o.optional = appliedBy(item.GetLabels()), whyOptional(item)
+	o.derived = metav1.GetControllerOf(item) != nil || item.GetAnnotations()["helm.sh/hook"] != ""
+	if k.name == kindSecret || k.name == kindConfigMap {
+		o.changed = DataChanged(item)
+	}
 	if u, ok := item.(*unstructured.Unstructured); ok {
 		k.parse(o, u)
 	}

@@ -20,6 +20,13 @@ type standing struct {
 	retry *request
 	// held says that a rehearsal keeps it, or all that it waits for, suspended.
 	held bool
+	// more are the failures of its other workloads, and warnings those of optional ones.
+	more     []*failure
+	warnings []report.Cause
+	// started says that a workload is up, and only too young to be believed.
+	started bool
+	// passedOver says that its health checks were not waited for.
+	passedOver bool
 }
 
 func progressing(format string, args ...any) standing {
@@ -49,21 +56,39 @@ func (j *judgement) assess(ref report.Ref) standing {
 	switch {
 	case o == nil:
 		return j.assessAbsent(ref)
+	case IsWorkload(ref.Kind) && j.whole[ref]:
+		return j.waive(j.assessWorkload(o), ref, j.cluster.get(o.owner))
 	case ref.Kind == kindDeployment:
 		return j.assessController(o)
+	case o == j.rootSource && j.opts.deadCredential != nil && o.state < failed:
+		return failing(j.opts.deadCredential)
 	case o.held != "":
 		return held(o.held)
 	case o.suspended && j.holdsHeadBack(o):
 		return failing(&failure{message: "it is suspended, so commit " + brief(j.opts.Revision) + " cannot be applied", hint: resume(ref)})
 	case o.suspended:
-		return standing{health: report.Suspended, message: "suspended"}
+		return j.assessWorkloads(o, standing{health: report.Suspended, message: "suspended"})
 	case j.healthy(ref) && j.history.pending(o) && j.now.Sub(j.history.latest[ref].at) < briefly:
 		return progressing("reconciling on request") // or it would turn unready just after the verdict
-	case j.healthy(ref):
-		return standing{health: report.Healthy, message: o.message}
 	}
+	again, outdated := j.assessInputs(o)
+	switch {
+	case j.healthy(ref) && outdated:
+		return again
+	case j.healthy(ref):
+		return j.assessWorkloads(o, standing{health: report.Healthy, message: o.message})
+	}
+	s := j.assessUnready(o)
+	if again.request != nil && s.health == report.Failing && o.state >= failed {
+		s.request = again.request // It may have failed on the old value.
+	}
+	return s
+}
+
+// assessUnready is for an object with which Flux is not done.
+func (j *judgement) assessUnready(o *object) standing {
 	for _, step := range []func(*object) (standing, bool){
-		j.awaitController, j.awaitSchema, j.awaitHeld, j.awaitSync, j.awaitSource, j.awaitDependencies, j.awaitChecks, j.awaitPods,
+		j.awaitController, j.awaitSchema, j.awaitHeld, j.awaitSync, j.awaitSource, j.awaitDependencies, j.passOverChecks, j.awaitChecks, j.awaitPods,
 	} {
 		if s, found := step(o); found {
 			return s
@@ -71,7 +96,7 @@ func (j *judgement) assess(ref report.Ref) standing {
 	}
 	switch o.state {
 	case unseen:
-		s := progressing("not yet seen by %s", kindOf(ref.Kind).controller)
+		s := progressing("not yet seen by %s", kindOf(o.ref.Kind).controller)
 		if o == j.rootSource && o.claimed { // a controller pauses after it has added its finalizer
 			s.request = j.fetch(o)
 		}
@@ -85,10 +110,10 @@ func (j *judgement) assess(ref report.Ref) standing {
 	}
 }
 
-// healthy reports whether an object is Ready for what it should be running.
+// healthy reports whether Flux has an object Ready for what it should be running.
 func (j *judgement) healthy(ref report.Ref) bool {
 	o := j.cluster.get(ref)
-	if o == nil || o.state != succeeded || j.behindHead(o) || j.unseenChild(o) != none || j.blockedPods(o) != nil {
+	if o == nil || o.state != succeeded || j.behindHead(o) || j.unseenChild(o) != none {
 		return false
 	}
 	if o.source == none {
@@ -126,7 +151,7 @@ func (j *judgement) holdsHeadBack(o *object) bool {
 // that a tree is never ready merely because its branches have not been seen.
 func (j *judgement) unseenChild(o *object) report.Ref {
 	for _, ref := range o.inventory {
-		matters := isFlux(ref.Kind) && j.opts.Scope == Tree || o.ref.Kind == kindInstance
+		matters := isFlux(ref.Kind) && j.counts(o.ref) || o.ref.Kind == kindInstance
 		// A Helm release may keep what it no longer has, and does not put it back.
 		if matters && o.ref.Kind != kindRelease && j.cluster.lacks(ref) && !j.history.answered(reapply(o.ref), o) {
 			return ref

@@ -108,7 +108,7 @@ func (j *judgement) awaitChecks(o *object) (standing, bool) {
 	var blockers []report.Ref
 	for _, ref := range o.checks {
 		switch {
-		case j.cluster.lacks(ref) && ref.Kind != kindJob && !slices.Contains(o.inventory, ref): // a Job may be cleaned up
+		case j.cluster.lacks(ref) && !finishes(ref.Kind) && !slices.Contains(o.inventory, ref):
 			absent = cmp.Or(absent, ref)
 		case ref != o.ref && j.unsettled(ref):
 			blockers = append(blockers, ref)
@@ -134,28 +134,29 @@ func (j *judgement) unsettled(ref report.Ref) bool {
 	return o != nil && isFlux(ref.Kind) && !o.suspended && !j.healthy(ref)
 }
 
+// awaitPods looks at the workloads that Flux's own check waits for.
 func (j *judgement) awaitPods(o *object) (standing, bool) {
-	if trouble := j.blockedPods(o); trouble != nil {
-		return failing(trouble), true
-	}
 	if o.state == succeeded {
 		return standing{}, false
 	}
-	var slow *object
-	for _, workload := range j.workloads(o) {
-		if trouble := j.troubleOf(workload); trouble != nil {
-			evidence := *trouble
+	var slow string
+	// An optional workload is to blame only if no other is.
+	workloads := j.awaitedByFlux(o)
+	slices.SortStableFunc(workloads, func(a, b *object) int { return min(len(a.optional), 1) - min(len(b.optional), 1) })
+	for _, workload := range workloads {
+		switch s := j.assessWorkload(workload); {
+		case s.health == report.Failing:
+			evidence := *s.failure
 			if o.state >= failed {
 				evidence.details = []string{o.message}
 			}
 			return failing(&evidence), true
-		}
-		if workload.state != succeeded {
-			slow = cmp.Or(slow, workload)
+		case s.health == report.Progressing && !s.started:
+			slow = cmp.Or(slow, s.message)
 		}
 	}
-	if slow != nil && o.state == working {
-		return progressing("%s: %s", slow.ref, slow.message), true
+	if slow != "" && o.state == working {
+		return progressing("%s", slow), true
 	}
 	return standing{}, false
 }

@@ -46,6 +46,8 @@ func cycle(ring []*node) *failure {
 // describe fills the Snapshot in.
 func (j *judgement) describe() {
 	j.snapshot = nothing()
+	j.snapshot.AppliedCommit, j.snapshot.Head = j.appliedCommit(), j.opts.Revision
+	j.snapshot.OrphanedClaims = j.cluster.orphanedClaims()
 	waiters := map[report.Ref][]report.Ref{}
 	var causes []*node
 	j.walk(func(n *node) {
@@ -57,6 +59,7 @@ func (j *judgement) describe() {
 			listed.Since = cmp.Or(o.since, o.created)
 		}
 		j.snapshot.Objects = append(j.snapshot.Objects, listed)
+		j.snapshot.Warnings = append(j.snapshot.Warnings, n.warnings...)
 		for _, blocker := range n.blockers {
 			waiters[blocker] = append(waiters[blocker], n.ref)
 		}
@@ -75,6 +78,9 @@ func (j *judgement) describe() {
 	slices.SortStableFunc(causes, func(a, b *node) int { return cmp.Or(a.weight()-b.weight(), waiting[b]-waiting[a]) })
 	for _, n := range causes {
 		j.snapshot.Causes = append(j.snapshot.Causes, j.cause(n, waiting[n]))
+		for _, f := range n.more {
+			j.snapshot.Causes = append(j.snapshot.Causes, j.cause(&node{ref: n.ref, standing: failing(f)}, 0))
+		}
 	}
 }
 

@@ -53,7 +53,7 @@ func problem(c report.Cause) error {
 func unreadable(code report.Code, err error) error {
 	hint := "check that the API server is up, with `kubectl get --raw /readyz`, and run again"
 	if denied(err) {
-		hint = "use a kubeconfig that may list CustomResourceDefinitions and Flux's objects in all namespaces"
+		hint = "use a kubeconfig that may list CustomResourceDefinitions, Flux's objects and workloads in all namespaces"
 	}
 	return report.Errorf(code, "cannot read the cluster: %w", err).WithHint("%s", hint)
 }

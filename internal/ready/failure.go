@@ -30,8 +30,6 @@ type failure struct {
 	absence bool
 	// needs is the Secret or ConfigMap that was missing.
 	needs report.Ref
-	// blocksPods is set if an admission webhook keeps Pods from being created.
-	blocksPods bool
 }
 
 var (
@@ -151,7 +149,7 @@ func (c cluster) nearest(ref report.Ref) *object {
 	var best *object
 	least := len(ref.Name)/3 + 2
 	for _, k := range kinds {
-		if k.name != ref.Kind && (!isWorkload(k.name) || !isWorkload(ref.Kind)) {
+		if k.name != ref.Kind && (!IsWorkload(k.name) || !IsWorkload(ref.Kind) || k.name == kindPod) {
 			continue
 		}
 		for _, o := range c.sorted(k.name) {

@@ -143,7 +143,7 @@ func fleet(docs ...doc) []doc {
 
 func clusterOf(docs []doc) cluster {
 	c := cluster{kindCRD: {}}
-	for _, k := range kinds {
+	for _, k := range statusKinds {
 		c[k.name] = map[report.Ref]*object{}
 	}
 	for _, d := range append(docs, crd(kindOf(kindGit).crd())) {

@@ -24,7 +24,7 @@ func held(message string) standing {
 // isHeld reports whether a rehearsal has suspended the object itself.
 func (j *judgement) isHeld(ref report.Ref) bool {
 	o := j.cluster.get(ref)
-	return o != nil && o.held != ""
+	return o != nil && o.held != "" && isFlux(ref.Kind)
 }
 
 // awaitHeld looks for held objects among all that o needs. They count only once
@@ -39,16 +39,17 @@ func (j *judgement) awaitHeld(o *object) (standing, bool) {
 		needs = o.dependsOn
 	case o.checking && source != nil && !j.behindHead(source) && sameRevision(o.attempted, source.revision):
 		needs = o.checks
-	case o.ref.Kind == kindResourceSet && o.state == working && o.waits:
+	case o.ref.Kind == kindResourceSet && o.waits && waitsOrTimedOut(o):
 		needs = j.applied(o)
+	case o.ref.Kind == kindRelease && waitsOrTimedOut(o): // Helm waits for its workloads.
 	case o.ref == j.instance:
 		needs = []report.Ref{o.sync}
 	default:
 		return standing{}, false
 	}
 	blockers := slices.DeleteFunc(slices.Clone(needs), func(ref report.Ref) bool { return !j.isHeld(ref) })
-	aside := slices.IndexFunc(o.bystanders, func(ref report.Ref) bool { return j.opts.Held != nil && j.opts.Held(ref) })
-	if len(blockers) == 0 && aside < 0 {
+	aside := j.heldAside(o)
+	if len(blockers) == 0 && aside == "" {
 		return standing{}, false
 	}
 	for _, ref := range needs {
@@ -60,9 +61,33 @@ func (j *judgement) awaitHeld(o *object) (standing, bool) {
 		}
 	}
 	if len(blockers) == 0 {
-		return j.settleForHeld(o, "waits for "+o.bystanders[aside].String()), true
+		return j.settleForHeld(o, aside), true
 	}
 	return waiting(blockers...), true
+}
+
+var timedOut = words(`timeout waiting for|timed out waiting|deadline exceeded|not ready\. status`)
+
+func waitsOrTimedOut(o *object) bool {
+	return o.state == working || o.state >= failed && timedOut.MatchString(o.message)
+}
+
+// heldAside names something held that o waits for and that is no part of the tree, or gives "".
+func (j *judgement) heldAside(o *object) string {
+	for _, ref := range o.bystanders {
+		if j.opts.Held != nil && j.opts.Held(ref) {
+			return "waits for " + ref.String()
+		}
+	}
+	for _, workload := range j.awaitedByFlux(o) {
+		if workload.state != succeeded && j.assessWorkload(workload).held {
+			return "waits for " + workload.ref.String()
+		}
+	}
+	if j.opts.Withheld == nil || o.ref == j.instance || o.reason == "DependencyNotReady" {
+		return ""
+	}
+	return j.opts.Withheld(o.ref)
 }
 
 // spreadHolds counts as held whatever waits only for held objects, once the
@@ -89,6 +114,9 @@ func (j *judgement) settleForHeld(o *object, message string) standing {
 	}
 	if o.checking && !sameRevision(o.attempted, j.revisionOf(o.source)) {
 		return progressing("%s", o.message)
+	}
+	if o.checking {
+		return j.assessWorkloads(o, held(message))
 	}
 	return held(message)
 }

@@ -66,6 +66,11 @@ func (h *history) answered(r *request, o *object) bool {
 	return h.sent[r.identity()] && !h.pending(o)
 }
 
+// delivered reports whether a request is on the object, answered or not.
+func (h *history) delivered(r *request, o *object) bool {
+	return h.sent[r.identity()] && o.requested != h.latest[o.ref].replaced
+}
+
 // still is how long an object has been failing while nothing turned ready.
 func (h *history) still(ref report.Ref, now time.Time) time.Duration {
 	since, ok := h.failing[ref]

@@ -33,12 +33,16 @@ type judgement struct {
 	namespace      string // of the controllers
 	nodes          map[report.Ref]*node
 	order          []*node
+	// whole are the objects that count with all below them although the Scope is
+	// not Tree, and needed those that hold another up.
+	whole, needed map[report.Ref]bool
 }
 
 // judge changes none of its arguments, and does no I/O.
 func judge(c cluster, opts Options, h *history, now time.Time) verdict {
 	j := &judgement{cluster: c, opts: opts, history: h, now: now,
-		owned: map[report.Ref][]*object{}, nodes: map[report.Ref]*node{}}
+		owned: map[report.Ref][]*object{}, nodes: map[report.Ref]*node{},
+		whole: map[report.Ref]bool{}, needed: map[report.Ref]bool{}}
 	for _, k := range kinds {
 		for _, o := range c[k.name] {
 			if o.owner != none {

@@ -18,7 +18,11 @@ const (
 	kindResourceSet   = "ResourceSet"
 	kindCRD           = "CustomResourceDefinition"
 	kindDeployment    = "Deployment"
+	kindDaemonSet     = "DaemonSet"
+	kindReplicaSet    = "ReplicaSet"
 	kindJob           = "Job"
+	kindNode          = "Node"
+	kindClaim         = "PersistentVolumeClaim"
 	kindPod           = "Pod"
 	kindEvent         = "Event"
 	kindSecret        = "Secret"
@@ -42,8 +46,9 @@ type kind struct {
 	// controller names the Deployment that reconciles one of Flux's kinds.
 	controller string
 	// parse fills in what is kept of an object. Without it only names are fetched.
-	parse  func(*object, *unstructured.Unstructured)
-	fields string
+	parse func(*object, *unstructured.Unstructured)
+	// fields and labels are selectors that leave out what does not matter.
+	fields, labels string
 }
 
 var (
@@ -54,17 +59,25 @@ var (
 
 	// verdictKinds decide whether the cluster is ready. Siblings are shown in this order.
 	verdictKinds []*kind
-	// evidenceKinds only explain why it is not.
-	evidenceKinds = []*kind{
+	// workloadKinds decide it too. They are watched only once something is found not ready.
+	workloadKinds = []*kind{
 		{name: "StatefulSet", group: "apps", resource: "statefulsets", versions: v1, parse: parseWorkload},
-		{name: "DaemonSet", group: "apps", resource: "daemonsets", versions: v1, parse: parseWorkload},
+		{name: kindDaemonSet, group: "apps", resource: "daemonsets", versions: v1, parse: parseWorkload},
+		{name: kindReplicaSet, group: "apps", resource: "replicasets", versions: v1, parse: parseWorkload, labels: "!pod-template-hash"},
 		{name: kindJob, group: "batch", resource: "jobs", versions: v1, parse: parseWorkload},
 		{name: kindPod, resource: "pods", versions: v1, parse: parsePod, fields: "status.phase!=Succeeded"},
-		{name: kindEvent, resource: "events", versions: v1, parse: parseEvent, fields: "type=Warning"},
+		{name: kindNode, resource: "nodes", versions: v1, parse: parseNode},
+	}
+	// inputKinds hold variables and Helm values. Only their metadata is read.
+	inputKinds = []*kind{
 		{name: kindSecret, resource: "secrets", versions: v1},
 		{name: kindConfigMap, resource: "configmaps", versions: v1},
 	}
-	kinds []*kind
+	eventKind = &kind{name: kindEvent, resource: "events", versions: v1, parse: parseEvent, fields: "type=Warning"}
+	claimKind = &kind{name: kindClaim, resource: "persistentvolumeclaims", versions: v1}
+
+	// kinds are all that a verdict and its explanation need, and statusKinds all that Observe shows.
+	kinds, statusKinds []*kind
 )
 
 // The parsers look kinds up, so the table cannot be a plain initialiser.
@@ -85,7 +98,8 @@ func init() {
 		flux(kindKustomization, kustomizeGroup, "kustomizations", "kustomize-controller", v1Beta),
 		flux(kindResourceSet, operatorGroup, "resourcesets", operator, v1),
 	}
-	kinds = slices.Concat(verdictKinds, evidenceKinds)
+	kinds = slices.Concat(verdictKinds, workloadKinds, inputKinds, []*kind{eventKind})
+	statusKinds = append(slices.Clone(kinds), claimKind)
 }
 
 func rank(name string) int {
@@ -105,12 +119,22 @@ func isFlux(name string) bool {
 	return k != nil && k.controller != ""
 }
 
-func isWorkload(name string) bool {
+// IsWorkload reports whether objects of a kind run Pods that have to be up. A
+// CronJob's do not: they come and go.
+func IsWorkload(name string) bool {
 	k := kindOf(name)
-	return k != nil && (k.group == "apps" || k.group == "batch")
+	return k != nil && (k.group == "apps" || finishes(name))
+}
+
+// finishes reports whether a workload of this kind may be gone because it is done.
+func finishes(name string) bool { return name == kindJob || name == kindPod }
+
+// Judges reports whether readiness is known for a kind: Flux's own, and workloads.
+func Judges(group, kind string) bool {
+	return (isFlux(kind) || IsWorkload(kind)) && group == kindOf(kind).group
 }
 
 // essential kinds must be readable. The verdict does without the others.
-func (k *kind) essential() bool { return k == crdKind || k.controller != "" }
+func (k *kind) essential() bool { return k == crdKind || k.controller != "" || IsWorkload(k.name) }
 
 func (k *kind) crd() string { return k.resource + "." + k.group }

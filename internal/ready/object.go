@@ -16,6 +16,10 @@ type object struct {
 	created time.Time
 	// owner applied the object or, for a Pod or Event, is its workload or subject.
 	owner report.Ref
+	// derived says that a controller or a Helm hook made it, whatever labels it has copied.
+	derived bool
+	// optional is the reason for which it, or the workloads below it, may be down.
+	optional string
 
 	state state
 	// reason and message are the Ready condition's, and since is its last change.
@@ -33,6 +37,15 @@ type object struct {
 	ownsChart bool // source is the HelmChart made from this HelmRelease
 	dependsOn []report.Ref
 	secrets   []report.Ref
+	// inputs hold its variables or Helm values, which were last read no earlier than inputsRead.
+	inputs     []report.Ref
+	inputsRead time.Time
+	// askedAt is when any run of pilotlight last made a request.
+	askedAt time.Time
+	// changed is when the data of a Secret or ConfigMap was last written.
+	changed time.Time
+	// claims are the PersistentVolumeClaims in the inventory.
+	claims []report.Ref
 	// inventory and checks hold only the kinds that are read, in this cluster.
 	inventory    []report.Ref
 	hasInventory bool
@@ -43,6 +56,8 @@ type object struct {
 	waits bool
 	// checking is set while health checks run, and after they have failed.
 	checking bool
+	// checksOldSpec says that the running checks began before its last change.
+	checksOldSpec bool
 	// revision is that of a source's artifact, and built the revision of its
 	// own source that the object last used.
 	revision, built string
@@ -57,8 +72,15 @@ type object struct {
 	partOfFlux bool
 	// short is set on a workload that has fewer Pods than it wants.
 	short bool
+	// wanted counts a workload's Pods, and outdated those that have yet to be replaced.
+	wanted, outdated int64
 	// trouble keeps a Pod or workload from running.
 	trouble *failure
+	// overdue is Kubernetes's own verdict, for when no Pod gives a better reason.
+	overdue *failure
+	// node is where a Pod runs, and steadyAt when it will have run long enough to be believed.
+	node     report.Ref
+	steadyAt time.Time
 }
 
 // state is what an object says about its current generation.

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/pilotlight-sh/pilotlight/internal/report"
@@ -29,6 +30,11 @@ func (f fields) text(path ...string) string { return field[string](f, path...) }
 func (f fields) flag(path ...string) bool   { return field[bool](f, path...) }
 func (f fields) count(path ...string) int64 { return field[int64](f, path...) }
 func (f fields) part(path ...string) fields { return field[map[string]any](f, path...) }
+
+func (f fields) time(path ...string) time.Time {
+	parsed, _ := time.Parse(time.RFC3339, f.text(path...))
+	return parsed
+}
 
 func (f fields) list(path ...string) []fields {
 	var items []fields
@@ -62,7 +68,7 @@ func (f fields) ref(kind, namespace string) report.Ref {
 // tracked reports whether a reference, which may leave its group out, is to
 // one of Flux's kinds or to a workload.
 func tracked(group, kind string) bool {
-	return (isFlux(kind) || isWorkload(kind)) && (group == "" || group == kindOf(kind).group)
+	return kindOf(kind) != nil && Judges(cmp.Or(group, kindOf(kind).group), kind)
 }
 
 func (f fields) group() string {
@@ -85,10 +91,20 @@ func appliedBy(labels map[string]string) report.Ref {
 	return report.Ref{}
 }
 
+// whyOptional reads an object's waiver. The first releases committed the add-on
+// tailscale without one, and its key expires.
+func whyOptional(item metav1.Object) string {
+	reason := strings.TrimSpace(item.GetAnnotations()[report.OptionalAnnotation])
+	if reason == "" && item.GetLabels()["pilotlight.sh/addon"] == "tailscale" {
+		return "the router cannot log in if its key in git has expired or was for one use; " +
+			"replace the key with `pilotlight add tailscale --update --auth-key-file FILE`"
+	}
+	return reason
+}
+
 func parseFlux(o *object, u *unstructured.Unstructured) {
 	f := fields(u.Object)
 	spec, status := f.part("spec"), f.part("status")
-	o.owner = appliedBy(u.GetLabels())
 	o.suspended = spec.flag("suspend") || strings.EqualFold(u.GetAnnotations()[operatorGroup+"/reconcile"], "disabled")
 	if o.suspended {
 		o.held = u.GetAnnotations()[HeldAnnotation]
@@ -98,6 +114,7 @@ func parseFlux(o *object, u *unstructured.Unstructured) {
 	o.revision = status.text("artifact", "revision")
 	parseState(o, f)
 	parseNeeds(o, spec)
+	o.inputsRead, o.askedAt = inputsRead(o, status), lastRequest(u)
 	if spec.part("kubeConfig") == nil {
 		parseApplied(o, f)
 	}
@@ -128,7 +145,7 @@ func parseFlux(o *object, u *unstructured.Unstructured) {
 func parseState(o *object, f fields) {
 	ready := f.condition("Ready")
 	o.reason, o.message = ready.text("reason"), ready.text("message")
-	if o.since, _ = time.Parse(time.RFC3339, ready.text("lastTransitionTime")); o.since.IsZero() {
+	if o.since = ready.time("lastTransitionTime"); o.since.IsZero() {
 		o.since = o.created
 	}
 	generation := f.count("metadata", "generation")
@@ -166,7 +183,11 @@ func parseNeeds(o *object, spec fields) {
 			o.bystanders = append(o.bystanders, ref)
 		}
 	}
-	for _, use := range slices.Concat(spec.list("valuesFrom"), spec.list("postBuild", "substituteFrom"), []fields{
+	inputs := slices.Concat(spec.list("valuesFrom"), spec.list("postBuild", "substituteFrom"))
+	for _, input := range inputs {
+		o.inputs = append(o.inputs, input.ref("", namespace))
+	}
+	for _, use := range slices.Concat(inputs, []fields{
 		spec.part("secretRef"), spec.part("certSecretRef"), spec.part("proxySecretRef"),
 		spec.part("decryption", "secretRef"), spec.part("kubeConfig", "secretRef"),
 	}) {
@@ -181,11 +202,13 @@ func parseApplied(o *object, f fields) {
 	for _, entry := range f.list("status", "inventory", "entries") {
 		// namespace_name_group_kind; none of the tracked kinds allows "_" in a name.
 		id := strings.Split(entry.text("id"), "_")
-		if len(id) != 4 || id[2] == "" {
+		if len(id) != 4 {
 			continue
 		}
-		if ref := (report.Ref{Kind: id[3], Namespace: id[0], Name: id[1]}); tracked(id[2], ref.Kind) {
+		if ref := (report.Ref{Kind: id[3], Namespace: id[0], Name: id[1]}); Judges(id[2], ref.Kind) {
 			o.inventory = append(o.inventory, ref)
+		} else if id[2] == "" && ref.Kind == kindClaim {
+			o.claims = append(o.claims, ref)
 		} else if bystander(id[2], ref.Kind) && o.waits {
 			o.bystanders = append(o.bystanders, ref)
 		}
@@ -195,6 +218,7 @@ func parseApplied(o *object, f fields) {
 	}
 	running := strings.HasPrefix(o.message, "Running health checks") && o.state == working
 	o.checking = running || o.state == failed && o.reason == "HealthCheckFailed"
+	o.checksOldSpec = running && f.condition("Reconciling").count("observedGeneration") != f.count("metadata", "generation")
 	if o.waits {
 		o.checks = o.inventory
 		return

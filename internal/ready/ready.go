@@ -24,6 +24,10 @@ const (
 	Tree Scope = iota
 	// Flux is the controllers, the root Kustomization and its source.
 	Flux
+	// Change is Flux, for a command that has changed one thing. A Kustomization
+	// only has to have applied its revision: its health checks may well fail for
+	// an app that the command did not touch.
+	Change
 )
 
 // Options say what to wait for. The zero value is the whole tree of any Flux
@@ -36,12 +40,20 @@ type Options struct {
 	Revision string
 	// Head asks the remote for its present head. It is called when the source
 	// has fetched another commit than Revision, as after someone else's push.
+	// Observe and Follow take the Revision from it.
 	Head  func(context.Context) (string, error)
 	Scope Scope
 	// Instance waits for a FluxInstance even if none exists yet.
 	Instance bool
-	// Also are waited for in either Scope.
+	// Also are waited for in any Scope.
 	Also []report.Ref
+	// Whole are workloads, and objects that are waited for with all that they
+	// have applied, in any Scope.
+	Whole []report.Ref
+	// Reapply are Kustomizations whose objects were found to differ from git.
+	Reapply []report.Ref
+	// RequireOptional counts the workloads that report.OptionalAnnotation waives.
+	RequireOptional bool
 	// Touched are Secrets that were just written. An object that uses one and
 	// has failed is asked to try again.
 	Touched []report.Ref
@@ -52,13 +64,22 @@ type Options struct {
 	// Held tells whether a rehearsal holds an object of a kind that is not
 	// watched, such as an ImagePolicy. What waits for one counts as held.
 	Held func(report.Ref) bool
+	// Withheld tells why a rehearsal keeps back something that an object has
+	// applied and that is not watched, or gives "". Its answers may change.
+	Withheld func(report.Ref) string
 	// Events receives Snapshots, a few a second at most.
 	Events report.Sink
+
+	// readOnly says that no request will be sent.
+	readOnly bool
+	// deadCredential is set once the git host has refused Flux's credential.
+	deadCredential *failure
 }
 
 // Wait returns nil once the cluster is ready. At ctx's deadline, or earlier if
 // nothing can mend by itself any more, it returns one report.NotReady error for
-// each root cause. Its only writes are requests to reconcile.
+// each root cause. Its only writes are requests to reconcile. No Snapshot or
+// error of this package holds a Secret's value.
 func Wait(ctx context.Context, cfg *rest.Config, opts Options) (report.Snapshot, error) {
 	api, err := connect(cfg)
 	if err != nil {
@@ -76,14 +97,21 @@ func Observe(ctx context.Context, cfg *rest.Config, opts Options) (report.Snapsh
 	if err != nil {
 		return nothing(), err
 	}
-	c, err := api.read(ctx, kinds)
+	opts.readOnly = true
+	// The host comes first: a commit that Flux fetches meanwhile is then seldom newer than its answer.
+	if err := opts.askHost(ctx); err != nil {
+		opts.Events.Send(hostOutOfReach(err))
+	}
+	c, err := api.read(ctx, statusKinds)
 	if err != nil {
 		return nothing(), err
 	}
 	if !c.hasFlux() {
 		return nothing(), noFlux()
 	}
-	return judge(c, opts, newHistory(), time.Now()).snapshot, nil
+	snapshot := judge(c, opts, newHistory(), time.Now()).snapshot
+	newConcealer(api.secretValues).conceal(ctx, c, &snapshot)
+	return snapshot, nil
 }
 
 // Follow sends Snapshots to opts.Events until ctx ends, and then returns as
@@ -100,5 +128,5 @@ func Follow(ctx context.Context, cfg *rest.Config, opts Options) (report.Snapsho
 
 // nothing is the Snapshot of a cluster that has not been seen.
 func nothing() report.Snapshot {
-	return report.Snapshot{Objects: []report.Object{}, Causes: []report.Cause{}}
+	return report.Snapshot{Objects: []report.Object{}, Causes: []report.Cause{}, Warnings: []report.Cause{}, OrphanedClaims: []report.Ref{}}
 }

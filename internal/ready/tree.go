@@ -40,7 +40,7 @@ func (j *judgement) findRoots() {
 func (j *judgement) growTree() {
 	instance := j.add(nil, j.instance)
 	for _, deployment := range j.cluster.sorted(kindDeployment) {
-		if deployment.partOfFlux && deployment.ref.Namespace == j.namespace && deployment.state != succeeded {
+		if j.isController(deployment) && deployment.state != succeeded {
 			j.add(instance, deployment.ref)
 		}
 	}
@@ -55,17 +55,46 @@ func (j *judgement) growTree() {
 	for _, ref := range j.opts.Also {
 		j.descend(j.add(root, ref))
 	}
-	for i := 0; i < len(j.order); i++ { // the order grows meanwhile
-		n := j.order[i]
-		n.standing = j.assess(n.ref)
-		if o := j.cluster.get(n.ref); o != nil && !o.suspended && j.cluster.get(o.source) != nil {
-			j.add(n, o.source)
+	for _, ref := range j.opts.Whole {
+		if j.cluster.get(ref) != nil || !finishes(ref.Kind) {
+			j.add(root, ref)
+			j.takeWhole(ref)
 		}
-		for _, blocker := range n.blockers {
-			j.descend(j.add(n, blocker))
+	}
+	for i := 0; i < len(j.order); i++ { // the order grows meanwhile
+		j.assessNode(j.order[i])
+	}
+}
+
+// assessNode also adds to the tree what n needs.
+func (j *judgement) assessNode(n *node) {
+	n.standing = j.assess(n.ref)
+	if o := j.cluster.get(n.ref); o != nil && !o.suspended && j.cluster.get(o.source) != nil {
+		j.add(n, o.source)
+	}
+	for _, blocker := range n.blockers {
+		j.needed[blocker] = true
+		j.descend(j.add(n, blocker))
+		if j.nodes[blocker].passedOver {
+			j.assessNode(j.nodes[blocker])
 		}
 	}
 }
+
+// takeWhole makes an object of the tree count with all that it has applied.
+func (j *judgement) takeWhole(ref report.Ref) {
+	if j.whole[ref] {
+		return
+	}
+	j.whole[ref] = true
+	for _, child := range j.applied(j.cluster.get(ref)) {
+		j.add(j.nodes[ref], child)
+		j.takeWhole(child)
+	}
+}
+
+// counts reports whether what an object has applied has to be ready too.
+func (j *judgement) counts(ref report.Ref) bool { return j.opts.Scope == Tree || j.whole[ref] }
 
 // add returns nil if ref is zero or already in the tree.
 func (j *judgement) add(parent *node, ref report.Ref) *node {

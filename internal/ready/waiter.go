@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -31,7 +32,8 @@ type waiter struct {
 	mirror  *mirror
 	opts    Options
 	history *history
-	// watched grows to include the evidence once the cluster is found not ready.
+	hider   *concealer
+	// watched grows to all kinds once the cluster is found not ready.
 	watched []*kind
 	slots   *semaphore.Weighted
 
@@ -47,11 +49,17 @@ type waiter struct {
 
 func newWaiter(api *api, opts Options) *waiter {
 	return &waiter{api: api, mirror: newMirror(api), opts: opts, history: newHistory(), watched: verdictKinds,
+		hider: newConcealer(api.secretValues),
 		slots: semaphore.NewWeighted(parallelRequests), latest: nothing()}
 }
 
 func (w *waiter) wait(ctx context.Context) (report.Snapshot, error) {
-	defer func() { w.publish(0) }()
+	defer func() {
+		w.publish(0)
+		for _, warning := range w.latest.Warnings {
+			w.opts.Events.Send(warning.AsWarning())
+		}
+	}()
 	for {
 		c, err := w.next(ctx)
 		if err != nil {
@@ -59,13 +67,23 @@ func (w *waiter) wait(ctx context.Context) (report.Snapshot, error) {
 		}
 		now := time.Now()
 		v := judge(c, w.opts, w.history, now)
-		if v.snapshot.Ready && !w.confirm(ctx) {
-			continue
+		if v.snapshot.Ready {
+			fresh, snapshot := w.confirm(ctx, c)
+			if !snapshot.Ready {
+				w.watched = kinds
+				continue
+			}
+			c, v.snapshot = fresh, snapshot
 		}
 		if v.fetched != "" && w.refreshHead(ctx, v.fetched) {
 			continue
 		}
+		w.hider.conceal(ctx, c, &v.snapshot)
+		if ctx.Err() != nil && !v.snapshot.Ready { // A Secret that was not read in time would cost a message.
+			continue
+		}
 		w.latest = v.snapshot
+		w.latest.CaughtUp = len(w.history.first) > 0
 		switch {
 		case v.snapshot.Ready:
 			return w.latest, nil
@@ -81,7 +99,7 @@ func (w *waiter) wait(ctx context.Context) (report.Snapshot, error) {
 }
 
 func (w *waiter) follow(ctx context.Context) (report.Snapshot, error) {
-	w.watched = kinds
+	w.watched, w.opts.readOnly = statusKinds, true
 	for hasFlux := true; ; {
 		c, err := w.next(ctx)
 		switch {
@@ -98,9 +116,29 @@ func (w *waiter) follow(ctx context.Context) (report.Snapshot, error) {
 		if hasFlux && !c.hasFlux() {
 			w.opts.Events.Send(report.Message{Level: report.Info, Text: noFlux().Error() + " yet"})
 		}
-		hasFlux, w.latest = c.hasFlux(), judge(c, w.opts, w.history, time.Now()).snapshot
+		hasFlux = c.hasFlux()
+		w.followHost(ctx, c)
+		snapshot := judge(c, w.opts, w.history, time.Now()).snapshot
+		if w.hider.conceal(ctx, c, &snapshot); ctx.Err() == nil {
+			w.latest = snapshot
+		}
 		w.publish(tick)
 	}
+}
+
+// followHost asks the git host now and then, and whenever Flux has fetched a commit.
+func (w *waiter) followHost(ctx context.Context, c cluster) {
+	var fetched string
+	for _, source := range c.sorted(kindGit) {
+		fetched += source.revision + source.handled
+	}
+	if fetched == w.asked && time.Since(w.askedAt) < hostInterval {
+		return
+	}
+	if err := w.opts.askHost(ctx); err != nil && w.askedAt.IsZero() {
+		w.opts.Events.Send(hostOutOfReach(err))
+	}
+	w.asked, w.askedAt = fetched, time.Now()
 }
 
 // next waits for a change or a tick, and returns a complete copy of the cluster.
@@ -139,9 +177,16 @@ func (w *waiter) lost(code report.Code) error {
 
 // confirm reads the cluster afresh. Watches of different kinds are not in step:
 // a HelmRelease may still look Ready when its parent has already changed it.
-func (w *waiter) confirm(ctx context.Context) bool {
-	c, err := w.api.read(ctx, verdictKinds)
-	return err == nil && judge(c, w.opts, w.history, time.Now()).snapshot.Ready
+func (w *waiter) confirm(ctx context.Context, watched cluster) (cluster, report.Snapshot) {
+	wanted := slices.Concat(verdictKinds, workloadKinds)
+	if watched.hasInputs() {
+		wanted = append(wanted, inputKinds...)
+	}
+	c, err := w.api.read(ctx, wanted)
+	if err != nil {
+		return nil, nothing()
+	}
+	return c, judge(c, w.opts, w.history, time.Now()).snapshot
 }
 
 // refreshHead reports whether the branch has moved on since the head was read.

@@ -3,10 +3,7 @@ package ready
 import (
 	"cmp"
 	"fmt"
-	"slices"
-	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/pilotlight-sh/pilotlight/internal/report"
@@ -14,54 +11,50 @@ import (
 
 func parseWorkload(o *object, u *unstructured.Unstructured) {
 	f := fields(u.Object)
-	status := f.part("status")
-	o.owner = appliedBy(u.GetLabels())
+	spec, status := f.part("spec"), f.part("status")
 	o.partOfFlux = u.GetLabels()["app.kubernetes.io/part-of"] == "flux"
-	o.state = working
+	o.held, o.state = u.GetAnnotations()[HeldAnnotation], working
 
-	want, have := f.count("spec", "replicas"), status.count("replicas")
+	want, have := spec.count("replicas"), status.count("replicas")
 	ready, updated := status.count("readyReplicas"), status.count("updatedReplicas")
 	switch o.ref.Kind {
-	case "DaemonSet":
+	case kindDaemonSet:
 		want, have = status.count("desiredNumberScheduled"), status.count("currentNumberScheduled")
 		ready, updated = status.count("numberReady"), status.count("updatedNumberScheduled")
 	case kindJob:
-		o.message, o.short = "running", status.count("active") == 0
-		if f.condition("Complete").holds() {
-			o.state = succeeded
-		}
+		parseJob(o, f)
 		return
 	}
-	o.message, o.short = fmt.Sprintf("%d of %d pods ready", ready, want), have < want
+	// Only the Pods that the controller is to replace can be outdated.
+	if o.ref.Kind != kindReplicaSet && !spec.flag("paused") && spec.text("updateStrategy", "type") != "OnDelete" {
+		o.outdated = want - updated - spec.count("updateStrategy", "rollingUpdate", "partition")
+	}
+	o.message, o.wanted, o.short = fmt.Sprintf("%d of %d pods ready", ready, want), want, have < want
+	if ready >= want {
+		o.message = "its pods are being replaced"
+	}
 	switch refusal := f.condition("ReplicaFailure"); {
 	case want == 0 && o.partOfFlux:
 		o.trouble = &failure{message: "it is scaled to zero", patience: briefly,
 			hint: fmt.Sprintf("run `kubectl -n %s scale deployment %s --replicas=1`", o.ref.Namespace, o.ref.Name)}
-	case status.count("observedGeneration") == u.GetGeneration() && min(ready, updated) >= want && have == want:
+	case status.count("observedGeneration") != u.GetGeneration():
+		o.state, o.message = unseen, "its change has yet to be acted on"
+	case ready >= want && o.outdated <= 0 && have == want:
 		o.state = succeeded
 	case refusal.holds():
 		o.trouble = creationFailure(o.ref, refusal.text("message"))
+	case f.condition("Progressing").text("reason") == "ProgressDeadlineExceeded":
+		o.overdue = &failure{message: fmt.Sprintf("%s has passed its progress deadline: %s", o.ref, o.message), patience: briefly, hint: describe(o.ref)}
 	}
 }
 
-// parsePod leaves a Pod working while it may still be on its way to bring
-// something that others need.
-func parsePod(o *object, u *unstructured.Unstructured) {
-	f := fields(u.Object)
-	if controller := metav1.GetControllerOf(u); controller != nil {
-		o.owner = report.Ref{Kind: controller.Kind, Namespace: o.ref.Namespace, Name: controller.Name}
-		if name, ok := strings.CutSuffix(controller.Name, "-"+u.GetLabels()["pod-template-hash"]); ok && controller.Kind == "ReplicaSet" {
-			o.owner.Kind, o.owner.Name = kindDeployment, name
-		}
-	}
-	o.reason = f.text("status", "phase")
-	switch {
-	case u.GetDeletionTimestamp() != nil || o.reason == "Failed":
-		o.state = failed
-	case f.condition("Ready").holds() && o.owner.Kind != kindJob:
+func parseJob(o *object, f fields) {
+	o.message, o.short, o.suspended = "running", f.count("status", "active") == 0, f.flag("spec", "suspend")
+	if f.condition("Complete").holds() {
 		o.state = succeeded
-	default:
-		o.state, o.trouble = working, podFailure(o.ref, f)
+	} else if end := f.condition("Failed"); end.holds() {
+		o.trouble = &failure{message: fmt.Sprintf("%s has failed: %s", o.ref, cmp.Or(end.text("message"), end.text("reason"))),
+			hint: fmt.Sprintf("read `kubectl -n %s logs job/%s`, and delete the Job so that it runs again", o.ref.Namespace, o.ref.Name)}
 	}
 }
 
@@ -80,66 +73,14 @@ func parseEvent(o *object, u *unstructured.Unstructured) {
 func creationFailure(workload report.Ref, message string) *failure {
 	text := fmt.Sprintf("%s cannot create pods: %s", workload, message)
 	if f := webhookFailure(text); f != nil {
-		f.blocksPods = true
 		return f
 	}
 	return &failure{message: text, patience: aWhile, hint: "change the workload, or the quota or policy that refuses its pods"}
 }
 
-func podFailure(pod report.Ref, f fields) *failure {
-	if scheduled := f.condition("PodScheduled"); scheduled.text("reason") == "Unschedulable" {
-		return &failure{
-			message: fmt.Sprintf("%s cannot be scheduled: %s", pod, scheduled.text("message")), patience: long,
-			hint: "compare its requests, node selector and volumes with `kubectl describe nodes`",
-		}
-	}
-	for _, container := range slices.Concat(f.list("status", "initContainerStatuses"), f.list("status", "containerStatuses")) {
-		if trouble := containerFailure(pod, container); trouble != nil {
-			return trouble
-		}
-	}
-	return nil
-}
-
-func containerFailure(pod report.Ref, container fields) *failure {
-	waiting := container.part("state", "waiting")
-	reason := waiting.text("reason")
-	message := cmp.Or(waiting.text("message"), reason)
-	switch reason {
-	case "ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull":
-		return pullFailure(pod, container.text("image"), reason, message)
-	case "CreateContainerConfigError", "CreateContainerError", "RunContainerError":
-		text := fmt.Sprintf("%s cannot start: %s", pod, message)
-		return cmp.Or(missingInput(pod, text), &failure{message: text, patience: aWhile, hint: describe(pod)})
-	case "CrashLoopBackOff":
-		last := container.part("lastState", "terminated")
-		return &failure{
-			message: fmt.Sprintf("%s keeps crashing: container %s ended with %s, status %d",
-				pod, container.text("name"), cmp.Or(last.text("reason"), "Error"), last.count("exitCode")),
-			hint:     fmt.Sprintf("read `kubectl -n %s logs %s -c %s --previous`", pod.Namespace, pod.Name, container.text("name")),
-			patience: long,
-		}
-	}
-	return nil
-}
-
-func pullFailure(pod report.Ref, image, reason, message string) *failure {
-	f := &failure{
-		message: fmt.Sprintf("%s cannot pull %s: %s", pod, image, message), patience: long,
-		hint: "check that the node can reach the registry, and the image's name, tag and pull secret",
-	}
-	switch {
-	case strings.Contains(message, "no match for platform"):
-		f.patience, f.hint = briefly, "the image is not built for this node's architecture: use one that is"
-	case reason == "InvalidImageName" || strings.Contains(message, "not found"):
-		f.patience, f.hint = briefly, "correct the image's name or tag"
-	}
-	return f
-}
-
 // troubleOf finds what keeps a workload's Pods from being created or running.
 func (j *judgement) troubleOf(o *object) *failure {
-	if o == nil || o.state == succeeded {
+	if o == nil || o.state == succeeded || j.offline(o) {
 		return nil
 	}
 	if o.trouble != nil {
@@ -161,19 +102,19 @@ func (j *judgement) troubleOf(o *object) *failure {
 	return nil
 }
 
-// workloads returns those that o waits for.
-func (j *judgement) workloads(o *object) []*object {
+// awaitedByFlux returns the workloads that o's controller may be waiting for.
+func (j *judgement) awaitedByFlux(o *object) []*object {
 	var found []*object
 	switch {
 	case o.checking:
 		for _, ref := range o.checks {
-			if w := j.cluster.get(ref); w != nil && isWorkload(ref.Kind) {
+			if w := j.cluster.get(ref); w != nil && IsWorkload(ref.Kind) {
 				found = append(found, w)
 			}
 		}
 	case o.ref.Kind == kindRelease || o.ref.Kind == kindResourceSet:
 		for _, w := range j.owned[o.ref] {
-			if isWorkload(w.ref.Kind) {
+			if IsWorkload(w.ref.Kind) {
 				found = append(found, w)
 			}
 		}
@@ -181,22 +122,11 @@ func (j *judgement) workloads(o *object) []*object {
 	return found
 }
 
-// blockedPods finds a webhook that keeps one of o's Deployments from creating
-// Pods. Flux does not notice that in a release or Kustomization that is Ready.
-func (j *judgement) blockedPods(o *object) *failure {
-	for _, w := range j.owned[o.ref] {
-		if w.ref.Kind == kindDeployment && !w.partOfFlux && w.trouble != nil && w.trouble.blocksPods && j.opts.Scope == Tree {
-			return w.trouble
-		}
-	}
-	return nil
-}
-
 // podsStarting reports whether any young Pod in the cluster is still on its
 // way: it may be the DNS server, webhook or Secret store that others lack.
 func (j *judgement) podsStarting() bool {
 	for _, pod := range j.cluster[kindPod] {
-		if pod.state == working && j.now.Sub(pod.created) < podStart && j.troubleOf(pod) == nil {
+		if pod.state == working && j.now.Sub(pod.created) < podStart && j.troubleOf(pod) == nil && !j.offline(pod) && pod.held == "" {
 			return true
 		}
 	}

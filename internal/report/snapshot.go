@@ -21,9 +21,21 @@ type Snapshot struct {
 	Objects []Object `json:"objects"`
 	// Causes are the reasons why the cluster is not ready, the weightiest first.
 	Causes []Cause `json:"causes"`
+	// Warnings are the optional workloads that are down. The Hint of each is its waiver.
+	Warnings []Cause `json:"warnings"`
+	// AppliedCommit is the one that the root Kustomization has applied, and Head
+	// the one at which its branch is. Either is empty if it is not known.
+	AppliedCommit string `json:"appliedCommit"`
+	Head          string `json:"head"`
+	// OrphanedClaims are the PersistentVolumeClaims that Flux applied and that git
+	// no longer has. A wait does not look for them.
+	OrphanedClaims []Ref `json:"orphanedClaims"`
+	// CaughtUp says that a wait found Flux with work still to do.
+	CaughtUp bool `json:"-"`
 }
 
-// Object is a source, Kustomization, HelmRelease, ResourceSet or FluxInstance.
+// Object is a source, Kustomization, HelmRelease, ResourceSet or FluxInstance,
+// or a workload that is waited for by itself.
 type Object struct {
 	Ref
 	Ready   bool   `json:"ready"`
@@ -50,6 +62,11 @@ type Cause struct {
 	Hint    string   `json:"hint,omitempty"`
 	// Waiting counts the objects that cannot turn ready before this one.
 	Waiting int `json:"waiting"`
+}
+
+// AsWarning words one of a Snapshot's Warnings.
+func (c Cause) AsWarning() Message {
+	return Message{Level: Warning, Text: "the optional " + c.String() + " is not up: " + c.Message, Hint: c.Hint}
 }
 
 func (Snapshot) event() {}

@@ -35,11 +35,39 @@ func (u *UI) Status(s report.Snapshot) {
 	if len(s.Objects) > 0 {
 		lines = append(lines, "")
 	}
+	lines = append(lines, u.noticeLines(s)...)
 	verdict := u.out.paint(green, "ready")
 	if !s.Ready {
 		verdict = u.out.paint(red, "not ready")
 	}
 	u.print(u.opts.Stdout, append(lines, "The cluster is "+verdict+": "+tally(s.Objects)+".")...)
+}
+
+// noticeLines are what a ready cluster may have to say too.
+func (u *UI) noticeLines(s report.Snapshot) (lines []string) {
+	for _, cause := range s.Warnings {
+		warning := cause.AsWarning()
+		lines = append(lines, hang(u.out.paint(yellow, "warning:")+" ", "  ", u.filter.text(warning.Text)))
+		lines = append(append(lines, u.hintLines(u.out, "", warning.Hint)...), "")
+	}
+	if len(s.OrphanedClaims) > 0 {
+		lines = append(lines, "Git no longer has these claims. They keep their data until you delete them:")
+		for _, claim := range s.OrphanedClaims {
+			lines = append(lines, "  "+u.filter.line(claim.String()))
+		}
+		lines = append(lines, "")
+	}
+	applied := u.filter.line(fmt.Sprintf("Flux has applied commit %.8s", s.AppliedCommit))
+	switch {
+	case s.AppliedCommit == "":
+	case s.Head == "":
+		lines = append(lines, applied+".")
+	case s.Head == s.AppliedCommit:
+		lines = append(lines, applied+", the branch's head.")
+	default:
+		lines = append(lines, applied+u.filter.line(fmt.Sprintf(". The branch is ahead, at %.8s.", s.Head)))
+	}
+	return lines
 }
 
 func (u *UI) causeLines(c report.Cause) []string {

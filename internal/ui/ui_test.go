@@ -229,3 +229,22 @@ func TestNoQuestionWithoutTerminal(t *testing.T) {
 		t.Errorf("got %v, %v", yes, err)
 	}
 }
+
+func TestStatusNamesTheCommitAndWhatIsLeftOut(t *testing.T) {
+	u, out := plainUI()
+	u.Status(report.Snapshot{
+		AppliedCommit: "aaaaaaaaaaaa", Head: "bbbbbbbbbbbb",
+		Warnings:       []report.Cause{{Ref: report.Ref{Kind: "Deployment", Namespace: "tv", Name: "tuner"}, Message: "it keeps crashing", Hint: "plug it in"}},
+		OrphanedClaims: []report.Ref{{Kind: "PersistentVolumeClaim", Namespace: "db", Name: "data"}},
+	})
+	expect(t, out.String(), `
+warning: the optional Deployment tv/tuner is not up: it keeps crashing
+hint: plug it in
+
+Git no longer has these claims. They keep their data until you delete them:
+  PersistentVolumeClaim db/data
+
+Flux has applied commit aaaaaaaa. The branch is ahead, at bbbbbbbb.
+The cluster is not ready: 0 of 0 ready.
+`)
+}
