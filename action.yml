@@ -17,12 +17,12 @@ inputs:
   path:
     description: The cluster's folder, if the repository has several.
   token:
-    description: A token that may read the repository. Flux gets it too.
+    description: A token that may read the repository. Flux on kind gets it too. The default ends with the job, and needs only `contents` set to `read`.
     default: ${{ github.token }}
   age-key:
     description: The age key, to prove that it opens every file. It never enters the cluster.
   include:
-    description: Objects to release, each as KIND/NAMESPACE/NAME, one a line.
+    description: Objects to run with their real storage and network, each as KIND/NAMESPACE/NAME, one a line.
   timeout:
     description: How long the rehearsal may take.
     default: 15m

@@ -36,6 +36,7 @@ type drill struct {
 	// blind sees placeholders. All else that enters the cluster comes from it.
 	blind   *up
 	rules   rehearsal.Rules
+	network rehearsal.Network
 	outcome Rehearsal
 }
 
@@ -107,6 +108,7 @@ func (d *drill) plan(ctx context.Context, u *up) (plan.Plan, error) {
 func (d *drill) planChanges(ctx context.Context) (plan.Plan, error) {
 	u, t := d.blind, d.blind.draft.Tree()
 	d.rules.Pin, d.rules.Patches = d.pin(), rehearsal.Patches(u.repo.FS(), t)
+	d.rules.PlaysK3s = !rehearsal.IsK3s(u.cluster)
 	seeds, seedsErr := d.planSecrets(ctx) // It completes the rules.
 	d.rules.Unworkable = d.rules.FindUnworkable(t)
 	policies, err := d.rules.Policies()
@@ -118,7 +120,7 @@ func (d *drill) planChanges(ctx context.Context) (plan.Plan, error) {
 		seeded = union(seeded, []string{write.Namespace})
 	}
 
-	var mark, policy, catchUp, namespaces, operator, flux plan.Plan
+	var mark, policy, catchUp, probe, standIns, namespaces, operator, flux plan.Plan
 	err = together(
 		func() error { return u.guardCluster(ctx) },
 		func() (err error) { mark, err = u.planApply(ctx, "Mark the cluster", rehearsal.Marker()); return err },
@@ -132,6 +134,8 @@ func (d *drill) planChanges(ctx context.Context) (plan.Plan, error) {
 			return err
 		},
 		func() (err error) { catchUp, err = d.rules.PlanCatchUp(ctx, u.cluster); return err },
+		func() (err error) { probe, err = d.network.PlanProbe(ctx, u.cluster); return err },
+		func() (err error) { standIns, err = d.planStandIns(ctx); return err },
 		func() (err error) { namespaces, err = u.planNamedNamespaces(ctx, seeded); return err },
 		func() (err error) { operator, err = u.planOperator(ctx); return err },
 		func() (err error) { flux, err = u.planFlux(ctx); return err },
@@ -140,7 +144,23 @@ func (d *drill) planChanges(ctx context.Context) (plan.Plan, error) {
 		Title: "See that the policies are in force",
 		Apply: func(ctx context.Context) error { return d.rules.AwaitInForce(ctx, u.cluster) },
 	}}
-	return plan.Sequence(mark, policy, inForce, namespaces, slices.Concat(seeds, operator), catchUp, flux), errors.Join(seedsErr, err)
+	return plan.Sequence(mark, policy, inForce, namespaces, slices.Concat(seeds, probe, standIns, operator), catchUp, flux), errors.Join(seedsErr, err)
+}
+
+// planStandIns gives another cluster the kinds that a repository expects of k3s.
+func (d *drill) planStandIns(ctx context.Context) (plan.Plan, error) {
+	if !d.rules.PlaysK3s {
+		return nil, nil
+	}
+	u, t := d.blind, d.blind.draft.Tree()
+	crds, err := rehearsal.Lacking(ctx, u.cluster, rehearsal.K3sStandIns(t))
+	if err != nil {
+		return nil, err
+	}
+	for _, ref := range rehearsal.Inert(t, crds) {
+		d.outcome.doubt(ref, "only k3s would check it and act on it")
+	}
+	return u.planApply(ctx, "Stand in for the kinds of k3s", crds...)
 }
 
 // defineOperator runs the operator that a real recovery would commit.

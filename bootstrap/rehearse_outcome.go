@@ -1,6 +1,7 @@
 package bootstrap
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -18,6 +19,9 @@ const lastLook = 30 * time.Second
 type Rehearsal struct {
 	// Commit is the one that was rehearsed.
 	Commit string `json:"commit"`
+	// Isolated says that the cluster was seen to enforce NetworkPolicies. Where
+	// it was not, only the workloads that were included have started.
+	Isolated bool `json:"isolated"`
 	// Up are the objects of Flux that turned ready.
 	Up []Rehearsed `json:"up"`
 	// Held were kept from running, or wait for what was.
@@ -63,15 +67,24 @@ func lists(list []Rehearsed, ref report.Ref) bool {
 // run is healthy, and that is more than Flux itself.
 func (d *drill) wait(ctx context.Context) error {
 	u := d.blind
+	if d.outcome.Isolated = d.network.Enforced(); !d.outcome.Isolated {
+		d.outcome.doubt(report.Ref{Kind: "NetworkPolicy", Name: rehearsal.Name}, d.network.Doubt+", so no workload was started unless --include names it")
+	}
+	keeper, err := rehearsal.NewGatekeeper(ctx, u.cluster, d.rules, d.network)
+	if err != nil {
+		return err
+	}
 	options := u.readyOptions(ready.Tree)
 	options.Revision, options.Head, options.Held = d.outcome.Commit, nil, d.rules.Holds(u.draft.Tree())
-	status, err := ready.Wait(ctx, u.cluster.RESTConfig(), options)
+	options.Withheld = keeper.Withheld
+	var status report.Snapshot
+	keeperErr := keeper.During(ctx, func() { status, err = ready.Wait(ctx, u.cluster.RESTConfig(), options) })
 	if errors.Is(ctx.Err(), context.Canceled) {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), lastLook)
 	defer cancel()
-	state, stateErr := rehearsal.ReadState(ctx, u.cluster)
+	state, stateErr := keeper.State(ctx)
 	if stateErr != nil {
 		return errors.Join(err, stateErr)
 	}
@@ -79,8 +92,8 @@ func (d *drill) wait(ctx context.Context) error {
 	if len(status.Causes) > 0 {
 		err = ready.Explain(faults)
 	}
-	if err = errors.Join(err, d.recordFindings()); err == nil {
-		err = d.guardProof(ctx)
+	if err = errors.Join(err, keeperErr, d.recordFindings()); err == nil {
+		err = d.guardProof(ctx, state)
 	}
 	d.outcome.Seconds = time.Since(d.started).Round(100 * time.Millisecond).Seconds()
 	u.run.result.Ready, u.run.result.Rehearsal = err == nil, &d.outcome
@@ -90,16 +103,18 @@ func (d *drill) wait(ctx context.Context) error {
 // record fills the outcome in, and returns the failures that are the repository's own.
 func (d *drill) record(status report.Snapshot, state rehearsal.State) (faults []report.Cause) {
 	t, outcome := d.blind.draft.Tree(), &d.outcome
-	for _, object := range status.Objects {
-		if object.Ready {
-			outcome.Up = append(outcome.Up, Rehearsed{Ref: object.Ref})
-		} else if object.Held {
-			outcome.hold(object.Ref, object.Message)
-		}
-	}
 	for _, ref := range state.Objects {
 		if reason, held := state.Reasons[ref]; held {
 			outcome.hold(ref, reason)
+		}
+	}
+	for _, object := range status.Objects {
+		if reason := state.Withheld(object.Ref); object.Ready && reason != "" {
+			outcome.hold(object.Ref, reason)
+		} else if object.Ready {
+			outcome.Up = append(outcome.Up, Rehearsed{Ref: object.Ref})
+		} else if object.Held {
+			outcome.hold(object.Ref, object.Message)
 		}
 	}
 	// What still waits shares the lot of the causes.
@@ -107,11 +122,11 @@ func (d *drill) record(status report.Snapshot, state rehearsal.State) (faults []
 	for _, cause := range status.Causes {
 		if holder, found := rehearsal.Withheld(t, cause, func(ref report.Ref) bool { return lists(outcome.Held, ref) }); found {
 			outcome.hold(cause.Ref, "waits for "+holder.String())
-		} else if excuse := d.rules.Excuse(t, cause); excuse != "" {
+		} else if excuse := cmp.Or(d.rules.Excuse(t, cause), state.Excuse(cause)); excuse != "" {
 			outcome.doubt(cause.Ref, excuse+": "+cause.Message)
 			settle = outcome.doubt
 		} else {
-			faults, outcome.Failed = append(faults, cause), append(outcome.Failed, Rehearsed{cause.Ref, cause.Message})
+			faults, outcome.Failed = append(faults, rehearsal.WithNetworkNote(cause)), append(outcome.Failed, Rehearsed{cause.Ref, cause.Message})
 		}
 	}
 	for _, object := range status.Objects {
@@ -151,7 +166,7 @@ func (d *drill) recordFindings() error {
 
 // guardProof fails a drill that has not applied the very commit, or in which
 // everything of the user's was held back.
-func (d *drill) guardProof(ctx context.Context) error {
+func (d *drill) guardProof(ctx context.Context, state rehearsal.State) error {
 	t, outcome := d.blind.draft.Tree(), d.outcome
 	root, err := d.blind.cluster.Get(ctx, kustomizeAPI, t.Root.Ref)
 	if err != nil {
@@ -177,7 +192,7 @@ func (d *drill) guardProof(ctx context.Context) error {
 		}
 		return refs
 	}
-	if rehearsal.ProvedNothing(t, theUsers(outcome.Up), theUsers(slices.Concat(outcome.Held, outcome.NotProven))) {
+	if !state.Started && rehearsal.ProvedNothing(t, theUsers(outcome.Up), theUsers(slices.Concat(outcome.Held, outcome.NotProven))) {
 		return report.Errorf(report.NotReady, "the rehearsal proved nothing: all but Flux itself was held, or could not be tried").
 			WithHint("release what is safe to run with --include KIND/NAMESPACE/NAME")
 	}

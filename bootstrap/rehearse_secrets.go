@@ -7,10 +7,8 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/fluxcd/flux2/v2/pkg/manifestgen/sourcesecret"
-
 	"github.com/pilotlight-sh/pilotlight/internal/draft"
-	"github.com/pilotlight-sh/pilotlight/internal/gitops"
+	"github.com/pilotlight-sh/pilotlight/internal/gitaccess"
 	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/rehearsal"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
@@ -176,7 +174,8 @@ func (d *drill) planRealSecret(ctx context.Context, ref report.Ref, purpose stri
 func (d *drill) planGitSecret(ctx context.Context, ref report.Ref) (plan.Plan, error) {
 	u := d.keyed
 	if u.secretInGit(ref) != nil && u.secretInGit(ref).Owner != nil {
-		return d.planRealSecret(ctx, ref, "read the repository")
+		changes, err := d.planRealSecret(ctx, ref, "read the repository")
+		return gitaccess.Name(changes, gitaccess.Committed(u.secretInGit(ref).File)), err
 	}
 	url, auth := u.target.cloneURL(), u.auth
 	if url.IsSSH() && len(auth.PrivateKey) == 0 && u.target.host.Kind != "" && auth.HasToken(u.url) {
@@ -188,17 +187,7 @@ func (d *drill) planGitSecret(ctx context.Context, ref report.Ref) (plan.Plan, e
 		return u.planGitSecret(ctx, ref)
 	}
 
-	values := map[string][]byte{sourcesecret.CACrtSecretKey: auth.CA}
-	public, err := u.isPublic(ctx, url)
-	if err == nil && !public {
-		values, err = gitops.Auth{Username: auth.Username, Token: auth.Token, BearerToken: auth.BearerToken,
-			CA: auth.CA, AllowInsecureHTTP: auth.AllowInsecureHTTP}.SecretData(url)
-	}
-	if err != nil {
-		return nil, err
-	}
-	live, err := u.cluster.Secret(ctx, ref.Namespace, ref.Name)
 	d.rules.Pin.Address, d.rules.Pin.Secret = url.String(), ref
 	d.outcome.doubt(ref, "Flux's own key or App for git is not at hand, so it read "+url.String())
-	return planSecret(u.cluster, ref, live, values), err
+	return u.planTokenInPlaceOfKey(ctx, ref, url)
 }

@@ -12,7 +12,7 @@ import (
 func addRehearsalFlags(flags *pflag.FlagSet, opts *bootstrap.RehearsalOptions) {
 	flags.BoolVar(&opts.Enabled, "rehearse", false, "try a recovery on a throwaway cluster, and write nothing anywhere else")
 	flags.StringVar(&opts.Ref, "ref", "", "the branch, commit or pull request `ref` to rehearse (default the branch's head)")
-	flags.StringSliceVar(&opts.Include, "include", nil, "an `object` that a rehearsal would hold and is to run, as KIND/NAMESPACE/NAME")
+	flags.StringSliceVar(&opts.Include, "include", nil, "an `object` that a rehearsal is to run with its real network and storage, as KIND/NAMESPACE/NAME")
 }
 
 func (a *app) printRehearsal(rehearsal bootstrap.Rehearsal, passed bool, took time.Duration) {
@@ -40,6 +40,11 @@ func (a *app) printRehearsal(rehearsal bootstrap.Rehearsal, passed bool, took ti
 	}
 	a.ui.Println(fmt.Sprintf("\nThe rehearsal of %.8s %s after %s: %d up, %d held, %d not proven.", rehearsal.Commit, verdict,
 		took.Round(100*time.Millisecond), len(rehearsal.Up), len(rehearsal.Held), len(rehearsal.NotProven)))
+	if rehearsal.Isolated {
+		a.ui.Println("Workloads reached nothing beyond the cluster, unless they were included.")
+	} else {
+		a.ui.Println("The cluster was not seen to enforce NetworkPolicies, so only included workloads were started.")
+	}
 	switch files := len(rehearsal.Decrypted); {
 	case files == 1:
 		a.ui.Println("The age key opens 1 encrypted file.")

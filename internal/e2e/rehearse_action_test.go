@@ -65,6 +65,7 @@ func (w world) actionStep(temp string, inputs map[string]string) *lab.Command {
 // repository whose Flux reads by SSH.
 func TestRehearsalAction(t *testing.T) {
 	w := start(t)
+	w.EnforceNetworkPolicies()
 	key := w.newAgeKey()
 	w.up("--wait=none", "--age-key-file="+key.file, "--url="+w.Getenv("LAB_GIT_SSH_URL"),
 		"--private-key-file="+w.Getenv("LAB_GIT_SSH_KEY_FILE"), "--known-hosts-file="+w.Getenv("LAB_GIT_KNOWN_HOSTS_FILE")).Expect(0)

@@ -154,6 +154,7 @@ func (w world) holdsNoSecret(values ...string) {
 // TestRehearsal drills one repository, whose real cluster is lost, again and again.
 func TestRehearsal(t *testing.T) {
 	w := start(t)
+	w.EnforceNetworkPolicies()
 	key := w.newAgeKey()
 	withKey := "--age-key-file=" + key.file
 	const settings = "shop/shop.yaml"

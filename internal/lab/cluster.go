@@ -141,6 +141,7 @@ func (c *cluster) startPodRunner(ctx context.Context) (err error) {
 		LogDir:        c.rig.path("logs"),
 		Host:          c.rig.host,
 		Log:           c.runnerLog,
+		ExitCode:      c.runScript,
 	})
 	return err
 }

@@ -43,6 +43,7 @@ func (r *rig) variables() []string {
 		"LAB_GIT_SSH_KEY_FILE="+r.path("git", "identity"),
 		"LAB_GIT_KNOWN_HOSTS_FILE="+r.path("git", "known_hosts"),
 		"LAB_NETBIRD_API_KEY="+r.NetBird.Token,
+		"LAB_ENFORCE_POLICIES="+r.path(enforcementFile),
 		"LAB_PEER_ARTIFACT="+r.PeerArtifact,
 		"LAB_REGISTRY="+r.Registry.Addr,
 	)

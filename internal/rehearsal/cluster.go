@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/kubernetes"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/pilotlight-sh/pilotlight/internal/kube"
@@ -63,15 +64,13 @@ func CheckSupport(cluster *kube.Client) error {
 // AwaitInForce returns once the API server enforces these very Rules, as dry
 // runs show. Every expression is evaluated for them, so a faulty one fails here.
 func (r Rules) AwaitInForce(ctx context.Context, cluster *kube.Client) error {
-	config := cluster.RESTConfig()
-	config.QPS = -1
-	core, err := coreclient.NewForConfig(config)
+	api, err := connect(cluster)
 	if err != nil {
 		return err
 	}
 	var fault error
 	err = wait.PollUntilContextTimeout(ctx, probeInterval, probePatience, true, func(context.Context) (bool, error) {
-		fault = r.tryOut(ctx, core)
+		fault = r.tryOut(ctx, api)
 		return fault == nil, nil
 	})
 	if err == nil || ctx.Err() != nil {
@@ -82,7 +81,41 @@ func (r Rules) AwaitInForce(ctx context.Context, cluster *kube.Client) error {
 		WithHint("check that it runs the admission plugins MutatingAdmissionPolicy and ValidatingAdmissionPolicy")
 }
 
-func (r Rules) tryOut(ctx context.Context, core coreclient.CoreV1Interface) error {
+func connect(cluster *kube.Client) (kubernetes.Interface, error) {
+	config := cluster.RESTConfig()
+	config.QPS = -1
+	return kubernetes.NewForConfig(config)
+}
+
+func (r Rules) tryOut(ctx context.Context, api kubernetes.Interface) error {
+	return errors.Join(r.trySecrets(ctx, api.CoreV1()), r.tryIsolation(ctx, api))
+}
+
+func (r Rules) tryIsolation(ctx context.Context, api kubernetes.Interface) error {
+	dryRun := metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}, FieldManager: "trial"}
+	pod, err := api.CoreV1().Pods(probe.Namespace).Create(ctx, &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{GenerateName: Name}, Spec: corev1.PodSpec{Containers: []corev1.Container{{Name: "probe", Image: "probe"}}},
+	}, dryRun)
+	if err != nil {
+		return err
+	}
+	if !isGated(pod) || pod.Annotations[rulesAnnotation] != r.digest() {
+		return errors.New("a trial Pod got no scheduling gate")
+	}
+	policies, policy := api.NetworkingV1().NetworkPolicies(probe.Namespace), Fence(probe.Namespace, nil, nil)
+	if _, err = policies.Create(ctx, policy, dryRun); err == nil {
+		return errors.New("a trial NetworkPolicy took the place of the rehearsal's")
+	} else if !strings.Contains(err.Error(), fenceRefusal) {
+		return err
+	}
+	policy.Name += "-trial"
+	if policy, err = policies.Create(ctx, policy, dryRun); err == nil && len(policy.Spec.Egress) > 0 {
+		return errors.New("a trial NetworkPolicy kept its rules for egress")
+	}
+	return err
+}
+
+func (r Rules) trySecrets(ctx context.Context, core coreclient.CoreV1Interface) error {
 	meta := metav1.ObjectMeta{Name: probe.Name}
 	dryRun := metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}, FieldManager: kube.FieldManager}
 	secret, err := core.Secrets(probe.Namespace).Create(ctx, &corev1.Secret{ObjectMeta: meta, StringData: map[string]string{"key": "value"}}, dryRun)
@@ -127,7 +160,7 @@ func (r Rules) PlanCatchUp(ctx context.Context, cluster *kube.Client) (plan.Plan
 		for _, object := range stale {
 			if object.GetKind() == kindSecret {
 				err = errors.Join(err, cluster.Delete(ctx, "v1", kube.RefOf(&object)))
-			} else if fault := cluster.MergePatchAs(ctx, "pilotlight", object.GetAPIVersion(), kube.RefOf(&object), touch); !apierrors.IsNotFound(fault) {
+			} else if fault := cluster.MergePatchAs(ctx, patchManager, object.GetAPIVersion(), kube.RefOf(&object), touch); !apierrors.IsNotFound(fault) {
 				err = errors.Join(err, fault)
 			}
 		}
@@ -136,13 +169,20 @@ func (r Rules) PlanCatchUp(ctx context.Context, cluster *kube.Client) (plan.Plan
 	return plan.Plan{change}, err
 }
 
-// stale lists the Secrets that may no longer be real, and the objects that other
-// Rules admitted. kustomize-controller is last, to restart with all in place.
+// stale lists the Secrets that may no longer be real, the NetworkPolicies that
+// the cluster came with, and the objects that other Rules admitted.
+// kustomize-controller is last, to restart with all in place.
 func (r Rules) stale(ctx context.Context, cluster *kube.Client) ([]unstructured.Unstructured, error) {
 	all, secretsErr := cluster.List(ctx, "v1", kindSecret, "")
 	all = slices.DeleteFunc(all, func(secret unstructured.Unstructured) bool {
 		return secret.GetAnnotations()[realAnnotation] == "" || slices.Contains(r.real(), kube.RefOf(&secret))
 	})
+	policies, policiesErr := cluster.List(ctx, "networking.k8s.io/v1", kindNetworkPolicy, "")
+	for _, policy := range policies {
+		if egress, _, _ := unstructured.NestedSlice(policy.Object, "spec", "egress"); len(egress) > 0 && policy.GetName() != Name {
+			all = append(all, policy)
+		}
+	}
 	objects, objectsErr := holdable(ctx, cluster)
 	deployments, err := cluster.List(ctx, "apps/v1", "Deployment", "")
 	for _, object := range slices.Concat(objects, deployments) {
@@ -150,14 +190,14 @@ func (r Rules) stale(ctx context.Context, cluster *kube.Client) ([]unstructured.
 			all = append(all, object)
 		}
 	}
-	return all, errors.Join(secretsErr, objectsErr, err)
+	return all, errors.Join(secretsErr, policiesErr, objectsErr, err)
 }
 
 // holdable lists the cluster's objects of the kinds that can be held.
 func holdable(ctx context.Context, cluster *kube.Client) ([]unstructured.Unstructured, error) {
 	var all []unstructured.Unstructured
 	for _, k := range kinds {
-		crd, err := cluster.Get(ctx, kube.CRDVersion, report.Ref{Kind: "CustomResourceDefinition", Name: k.Resource + "." + k.Group})
+		crd, err := cluster.Get(ctx, kube.CRDVersion, report.Ref{Kind: kindCRD, Name: k.Resource + "." + k.Group})
 		if err != nil {
 			return nil, err
 		}

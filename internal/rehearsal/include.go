@@ -21,6 +21,7 @@ func ParseIncluded(values []string) ([]report.Ref, error) {
 			names = append(names, k.Name)
 		}
 	}
+	names = append(names, workloadKinds...)
 	var refs []report.Ref
 	var errs []error
 	for _, value := range values {
@@ -39,7 +40,7 @@ func ParseIncluded(values []string) ([]report.Ref, error) {
 			refs = append(refs, report.Ref{Kind: names[i], Namespace: parts[1], Name: parts[2]})
 		}
 	}
-	slices.SortFunc(refs, func(a, b report.Ref) int { return strings.Compare(keyOf(a), keyOf(b)) })
+	slices.SortFunc(refs, compareRefs)
 	return slices.Compact(refs), errors.Join(errs...)
 }
 

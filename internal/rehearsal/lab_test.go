@@ -11,7 +11,7 @@ import (
 
 	"github.com/fluxcd/pkg/ssa/utils"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/kubernetes"
 
 	"github.com/pilotlight-sh/pilotlight/internal/kube"
 	"github.com/pilotlight-sh/pilotlight/internal/lab"
@@ -19,7 +19,7 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/tree"
 )
 
-// TestPolicies asks the real API server what it would store. No controller runs.
+// TestPolicies asks the real API server what it would store. No controller of Flux runs.
 func TestPolicies(t *testing.T) {
 	l := lab.Start(t)
 	cluster := must(kube.Connect(t.Context(), kube.Config{Kubeconfig: l.Getenv("KUBECONFIG")}))
@@ -37,6 +37,7 @@ func TestPolicies(t *testing.T) {
 	rules := Rules{
 		Pin: Pin{Commit: commit, Tip: "refs/heads/next", Root: ref("GitRepository", "flux-system"), URLs: []string{ssh},
 			Followed: "refs/heads/main", Address: https, Secret: ref(kindSecret, "git")},
+		PlaysK3s:     true,
 		Credentials:  []report.Ref{ref(kindSecret, "git")},
 		Placeholders: []report.Ref{ref(kindSecret, "env"), ref(kindSecret, "released")},
 		Included: []report.Ref{ref(kindKustomization, "released"), ref(kindRelease, "released"), ref("Alert", "released"),
@@ -44,7 +45,7 @@ func TestPolicies(t *testing.T) {
 		Unworkable: map[report.Ref]string{ref(kindKustomization, "issuers"): "no key", ref(kindKustomization, "released"): "no key"},
 		Patches:    map[report.Ref][]Patch{ref(kindKustomization, "own"): {{Patch: patchHeader + awkward, Target: map[string]string{"name": "db"}}}},
 	}
-	core := must(coreclient.NewForConfig(l.RESTConfig()))
+	core := must(kubernetes.NewForConfig(l.RESTConfig()))
 	if rules.tryOut(t.Context(), core) == nil {
 		t.Error("the policies count as in force before they exist")
 	}
@@ -90,14 +91,14 @@ func TestPolicies(t *testing.T) {
 		values = `{.data.token} {.data.values\.yaml}`
 	)
 	for _, test := range []struct{ manifest, path, want string }{
-		{sync("a", ""), held, ":"},
-		{sync("issuers", ""), held, "true:no key"},
-		{sync("a", "suspend: true"), held, "true:"},
-		{with(asks, sync("a", "suspend: false")), held, "true:git asks for it to be held"},
-		{with(asks, sync("released", "")), held, ":"},
+		{syncOf("a", ""), held, ":"},
+		{syncOf("issuers", ""), held, "true:no key"},
+		{syncOf("a", "suspend: true"), held, "true:"},
+		{with(asks, syncOf("a", "suspend: false")), held, "true:git asks for it to be held"},
+		{with(asks, syncOf("released", "")), held, ":"},
 		{with(child, release("a", "")), held, "true:only its parent is included"},
-		{sync("released", "kubeConfig: {secretRef: {name: env}}"), held, "true:it applies to another cluster"},
-		{sync("released", "postBuild: {substituteFrom: [{kind: Secret, name: git}]}"), held, "true:it would use a credential of Flux"},
+		{syncOf("released", "kubeConfig: {secretRef: {name: env}}"), held, "true:it applies to another cluster"},
+		{syncOf("released", "postBuild: {substituteFrom: [{kind: Secret, name: git}]}"), held, "true:it would use a credential of Flux"},
 		{release("released", "valuesFrom: [{kind: Secret, name: git}]"), held, "true:it would use a credential of Flux"},
 		{release("a", "valuesFrom: [{kind: Secret, name: env}, {kind: ConfigMap, name: git}]"), held, ":"},
 		{alert("a"), held, "true:it would send notifications"},
@@ -114,10 +115,11 @@ func TestPolicies(t *testing.T) {
 
 		{git("flux-system", ssh, "ref: {tag: v1}, secretRef: {name: git}"), pin + held, https + " next " + commit + ":"},
 		{git("twin", strings.TrimSuffix(ssh, ".git"), "ref: {name: refs/heads/main}, secretRef: {name: git}"), pin + held, https + " next " + commit + ":"},
+		{git("twin", strings.Replace(ssh, "fleet", "Fleet", 1), "ref: {branch: main}"), pin, https + " next " + commit},
 		{git("a", ssh, "ref: {branch: other}"), pin, ssh + " other "},
 
-		{sync("a", decrypts), "{.spec.decryption}{.spec.patches[*].target.kind}", kindSecret},
-		{sync("own", decrypts), "{.spec.patches[1:].patch}", patchHeader + awkward},
+		{syncOf("a", decrypts), "{.spec.decryption}{.spec.patches[*].target.kind}", kindSecret},
+		{syncOf("own", decrypts), "{.spec.patches[1:].patch}", patchHeader + awkward},
 		{secret("unknown"), values, encoded(Placeholder) + " " + encoded(emptyDocument)},
 		{secret("released"), values, encoded(realValue) + " " + encoded(realValue)},
 	} {
@@ -149,4 +151,7 @@ func TestPolicies(t *testing.T) {
 		}
 		create(strings.ReplaceAll(spec, "name: git", "name: env")).Expect(0)
 	}
+
+	checkIsolationPolicies(t, cluster, admit)
+	checkGatekeeper(t, l, cluster, admit)
 }

@@ -2,8 +2,8 @@ package rehearsal
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -21,20 +21,52 @@ type State struct {
 	// Objects are all that could be held, and Reasons say why those are that are.
 	Objects []report.Ref
 	Reasons map[report.Ref]string
+	// Holds are the workloads and claims among them.
+	Holds map[report.Ref]Hold
+	// Started says that some workload from git was let through.
+	Started bool
 }
 
-// ReadState asks the cluster, which also knows what charts and other
-// repositories have brought.
-func ReadState(ctx context.Context, cluster *kube.Client) (State, error) {
-	state := State{Reasons: map[report.Ref]string{}}
-	objects, err := holdable(ctx, cluster)
-	for _, object := range objects {
-		state.Objects = append(state.Objects, kube.RefOf(&object))
-		if reason := object.GetAnnotations()[heldAnnotation]; reason != "" {
-			state.Reasons[kube.RefOf(&object)] = reason
+// Withheld tells why something that an object of Flux has applied is held, or gives "".
+func (s State) Withheld(applier report.Ref) string {
+	if held, found := s.findHold(func(_ report.Ref, hold Hold) bool { return hold.Applier == applier }); found {
+		return "its " + held.String() + " is held"
+	}
+	return ""
+}
+
+func (s State) findHold(matches func(report.Ref, Hold) bool) (report.Ref, bool) {
+	for _, ref := range slices.SortedFunc(maps.Keys(s.Holds), compareRefs) {
+		if matches(ref, s.Holds[ref]) {
+			return ref, true
 		}
 	}
-	return state, err
+	return report.Ref{}, false
+}
+
+var silentWebhook = regexp.MustCompile(`failed calling webhook .*https://[^./]+\.([^./]+)\.svc`)
+
+// Excuse says how a held workload explains a failure, or gives "": it may be the
+// database of a Pod that crashes beside it, or the server of a webhook.
+func (s State) Excuse(cause report.Cause) string {
+	for _, sign := range []*regexp.Regexp{crashingPod, silentWebhook} {
+		match := sign.FindStringSubmatch(cause.Message)
+		if match == nil || cause.Health != report.Failing {
+			continue
+		}
+		if held, found := s.findHold(func(ref report.Ref, _ Hold) bool { return ref.Kind != kindClaim && ref.Namespace == match[1] }); found {
+			return "it may need the " + held.String() + ", which is held"
+		}
+	}
+	return ""
+}
+
+// WithNetworkNote tells the reader of a crash what the Pod could not reach.
+func WithNetworkNote(cause report.Cause) report.Cause {
+	if crashingPod.MatchString(cause.Message) {
+		cause.Details = append(cause.Details, "unless --include names it, a workload of a rehearsal reaches nothing beyond the cluster")
+	}
+	return cause
 }
 
 // Holds answers for the kinds that the wait does not watch.
@@ -70,6 +102,8 @@ func (r Rules) Excuse(t *tree.Tree, cause report.Cause) string {
 		return "it has ciphertext that pilotlight cannot see in this repository"
 	case cause.Kind == kindRelease && object != nil && valuesFault.MatchString(cause.Message) && r.takesValuesFromPlaceholder(object):
 		return "its values are placeholders"
+	case r.PlaysK3s && missesK3sChart(t, cause.Message):
+		return "it may need what a HelmChart of k3s installs"
 	case pod == nil:
 	case cause.Kind == kindRelease && object != nil && r.usesPlaceholder(object.Object["spec"], object.GetNamespace(), pod[1]),
 		i >= 0 && slices.ContainsFunc(t.Kustomizations[i].Objects, func(workload *tree.Object) bool {
@@ -78,6 +112,15 @@ func (r Rules) Excuse(t *tree.Tree, cause report.Cause) string {
 		return "its Pods crash, and have placeholders for their secrets"
 	}
 	return ""
+}
+
+// missesK3sChart reports whether a message asks for the namespace of a chart that
+// only k3s would install, or for a kind that such a chart may define.
+func missesK3sChart(t *tree.Tree, message string) bool {
+	return slices.ContainsFunc(t.OfKind(k3sHelmGroup, "HelmChart"), func(chart *tree.Object) bool {
+		namespace, _, _ := unstructured.NestedString(chart.Object, "spec", "targetNamespace")
+		return strings.Contains(message, "no matches for kind") || strings.Contains(message, "namespaces "+strconv.Quote(namespace)+" not found")
+	})
 }
 
 // valuesFault matches what Helm says of values that are missing or misshapen.
@@ -115,7 +158,7 @@ func Withheld(t *tree.Tree, cause report.Cause, isHeld func(report.Ref) bool) (r
 func misses(message string, object *tree.Object) bool {
 	lower, name := strings.ToLower(object.GetKind()), strconv.Quote(object.GetName())
 	signs := []string{object.Ref().String() + ", which does not exist", lower + " " + name + " not found", lower + "s " + name + " not found"}
-	if object.GetKind() == "CustomResourceDefinition" {
+	if object.GetKind() == kindCRD {
 		_, defined := kube.KindOf(object.Unstructured)
 		signs = append(signs, "no matches for kind "+strconv.Quote(defined))
 	}

@@ -7,6 +7,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -19,11 +20,23 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
-// podRefusal is the policy's answer to a Pod that asks for one of the Credentials.
-const podRefusal = "a rehearsal gives no Pod the credentials of Flux"
+const (
+	// podRefusal is the policy's answer to a Pod that asks for one of the Credentials.
+	podRefusal = "a rehearsal gives no Pod the credentials of Flux"
+	// fenceRefusal is its answer to anyone else who writes a Fence.
+	fenceRefusal = "only pilotlight changes the NetworkPolicy of a rehearsal"
+	// fluxImage matches the images of Flux and its operator, from any registry.
+	fluxImage = `((source|kustomize|helm|notification|image-reflector|image-automation)-controller|source-watcher|flux-operator)([:@][^/]*)?$`
+)
 
-//go:embed policy.yaml
-var policyText string
+var (
+	//go:embed policy.yaml
+	fluxPolicies string
+	//go:embed isolation.yaml
+	isolationPolicies string
+
+	policyText = fluxPolicies + "---\n" + isolationPolicies
+)
 
 var policyTemplate = template.Must(template.New("policy").Delims("<<", ">>").Option("missingkey=error").Funcs(template.FuncMap{
 	"cel":    literal,
@@ -33,6 +46,8 @@ var policyTemplate = template.Must(template.New("policy").Delims("<<", ">>").Opt
 	"annotation": func(name string) string {
 		return literal("/metadata/annotations/" + strings.ReplaceAll(name, "/", "~1"))
 	},
+	"label":  func(name string) string { return literal("/metadata/labels/" + strings.ReplaceAll(name, "/", "~1")) },
+	"object": func(value any) string { return mixedLiteral(toUnstructured(value).Object) },
 	// annotate is the list of patches that lets an annotation be added.
 	"annotate": func() string {
 		return `(has(object.metadata.annotations) ? [] : [JSONPatch{op: "add", path: "/metadata/annotations", value: {}}])`
@@ -64,6 +79,10 @@ func (r Rules) Policies() ([]*unstructured.Unstructured, error) {
 		"PatchHeader": patchHeader, "CommonPatches": []Patch{anySecret}, "OwnPatches": own,
 
 		"Pin": r.Pin, "PinnedRef": r.Pin.ref(), "URLs": r.Pin.spellings(),
+
+		"Gate": gate, "NetworkLabel": networkLabel, "StorageAnnotation": storageAnnotation, "Open": open, "Closed": closed,
+		"Waiter": new(waiter()), "FluxImage": fluxImage, "PassingVolumes": passingVolumes, "LocalProvisioners": localProvisioners,
+		"FieldManager": kube.FieldManager, "PatchManager": patchManager, "FenceRefusal": fenceRefusal, "PlaysK3s": r.PlaysK3s,
 	})
 	if err != nil {
 		return nil, err
@@ -91,7 +110,7 @@ func (p Pin) ref() map[string]string {
 func (p Pin) spellings() []string {
 	all := []string{}
 	for _, url := range append([]string{p.Address}, p.URLs...) {
-		if url = strings.TrimSuffix(strings.TrimRight(url, "/"), ".git"); url != "" && !slices.Contains(all, url) {
+		if url = strings.TrimSuffix(strings.TrimRight(strings.ToLower(url), "/"), ".git"); url != "" && !slices.Contains(all, url) {
 			all = append(all, url, url+"/", url+".git")
 		}
 	}
@@ -100,6 +119,8 @@ func (p Pin) spellings() []string {
 
 // keyOf spells a Ref as --include takes it.
 func keyOf(ref report.Ref) string { return ref.Kind + "/" + ref.Namespace + "/" + ref.Name }
+
+func compareRefs(a, b report.Ref) int { return strings.Compare(keyOf(a), keyOf(b)) }
 
 func keysOf(refs []report.Ref) []string {
 	keys := []string{}
@@ -125,4 +146,22 @@ func literal(value any) string {
 	}
 	text, _ := json.Marshal(value) // Lists and maps of strings always encode.
 	return string(text)
+}
+
+// mixedLiteral is literal for JSON whose maps have values of several types.
+func mixedLiteral(value any) string {
+	var items []string
+	switch value := value.(type) {
+	case map[string]any:
+		for _, key := range slices.Sorted(maps.Keys(value)) {
+			items = append(items, literal(key)+": dyn("+mixedLiteral(value[key])+")")
+		}
+		return "{" + strings.Join(items, ", ") + "}"
+	case []any:
+		for _, each := range value {
+			items = append(items, mixedLiteral(each))
+		}
+		return "[" + strings.Join(items, ", ") + "]"
+	}
+	return literal(value)
 }

@@ -8,7 +8,7 @@ spec:
   matchConstraints:
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [secrets]}
-      - {apiGroups: [apps], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [deployments], resourceNames: [kustomize-controller]}
+      - {apiGroups: [apps], apiVersions: [v1], operations: [CREATE, UPDATE], resources: [deployments], resourceNames: [kustomize-controller, helm-controller]}
 <<- range .Kinds >>
       - {apiGroups: [<< .Group >>], apiVersions: ["*"], operations: [CREATE, UPDATE], resources: [<< .Resource >>]}
 <<- end >>
@@ -65,7 +65,7 @@ spec:
     - name: pinned
       expression: |-
         variables.key == << cel (key .Pin.Root) >> ||
-        variables.kind == "GitRepository" && variables.spec.?url.orValue("") in << cel .URLs >> && variables.followed == << cel .Pin.Followed >>
+        variables.kind == "GitRepository" && string(variables.spec.?url.orValue("")).lowerAscii() in << cel .URLs >> && variables.followed == << cel .Pin.Followed >>
     - name: decrypts
       expression: |-
         variables.kind == "Kustomization" &&
@@ -120,14 +120,16 @@ spec:
                 value: key.matches(<< cel .DocumentKey >>) ? << base64 .EmptyDocument >> : << base64 .Placeholder >>}) :
           []
 
-    # A Kustomization that waits for a held object keeps a worker busy until it
-    # times out. So there are more workers, and new rules restart them.
+    # What waits for a held object keeps a worker busy until it times out. So there
+    # are more workers. New rules restart those of kustomize-controller; a restart
+    # of helm-controller would fail the installations that are under way.
     - patchType: JSONPatch
       jsonPatch:
         expression: |-
           variables.kind != "Deployment" ? [] :
-          (has(variables.spec.template.metadata.annotations) ? [] : [JSONPatch{op: "add", path: "/spec/template/metadata/annotations", value: {}}]) + [
-            JSONPatch{op: "add", path: "/spec/template" + << annotation .RulesAnnotation >>, value: << cel .Digest >>},
+          (has(variables.spec.template.metadata.annotations) ? [] : [JSONPatch{op: "add", path: "/spec/template/metadata/annotations", value: {}}]) +
+          (object.metadata.name == "helm-controller" ? [] :
+            [JSONPatch{op: "add", path: "/spec/template" + << annotation .RulesAnnotation >>, value: << cel .Digest >>}]) + [
             JSONPatch{op: "add", path: "/spec/template/spec/containers/0/args",
               value: variables.spec.template.spec.containers[0].?args.orValue([]).filter(arg, !arg.startsWith("--concurrent=")) + ["--concurrent=50"]}
           ]
@@ -166,6 +168,17 @@ spec:
             JSONPatch{op: "add", path: << annotation .PinnedAnnotation >>, value: variables.followed},
             JSONPatch{op: "add", path: "/spec/ref", value: << cel .PinnedRef >>}
           ]
+<<- if .PlaysK3s >>
+
+    # The Traefik of k3s is not there to be waited for.
+    - patchType: JSONPatch
+      jsonPatch:
+        expression: |-
+          variables.kind != "Kustomization" || !has(variables.spec.healthChecks) ? [] : [
+            JSONPatch{op: "add", path: "/spec/healthChecks", value: variables.spec.healthChecks.filter(each,
+              !(each.kind == "Deployment" && each.name == "traefik" && each.?namespace.orValue("") == "kube-system"))}
+          ]
+<<- end >>
 
     # Patches take the place of decryption.
     - patchType: JSONPatch

@@ -5,6 +5,9 @@
 // Admission policies take decryption out of every Kustomization, give Secrets
 // placeholders, pin the commit, and suspend what has to be held. They see each
 // object before it is stored, whoever applies it and however deep it lies.
+//
+// They also store every Pod behind a scheduling gate. The Gatekeeper lifts it
+// only for a Pod that reaches no lasting storage, and whose network is closed.
 package rehearsal
 
 import (
@@ -13,6 +16,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/pilotlight-sh/pilotlight/internal/mask"
 	"github.com/pilotlight-sh/pilotlight/internal/ready"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/internal/tree"
@@ -22,9 +26,10 @@ const (
 	// Name is that of the policies, and of the ConfigMap that marks the cluster.
 	Name = "pilotlight-rehearsal"
 	// Placeholder stands for a secret value. It is fit for a name or a host.
-	Placeholder = "rehearsal-placeholder"
+	Placeholder = mask.Placeholder
 	// StandIn is the annotation of a Secret that the user has made for a rehearsal.
-	StandIn = holdAnnotation + "=stand-in"
+	StandIn      = holdAnnotation + "=" + standInValue
+	standInValue = "stand-in"
 
 	// holdAnnotation, with the value "hold", is how git asks for an object to be held.
 	holdAnnotation = "pilotlight.sh/rehearsal"
@@ -36,6 +41,23 @@ const (
 	pinnedAnnotation = "pilotlight.sh/rehearsal-followed"
 	heldAnnotation   = ready.HeldAnnotation
 
+	// gate is the scheduling gate of a Pod that has not been let through.
+	gate = "pilotlight.sh/rehearsal"
+	// networkLabel says whether a Pod's network is open or closed.
+	networkLabel = "pilotlight.sh/rehearsal-network"
+	// storageAnnotation is open on a claim that may get any volume, and closed on
+	// one that may get only a new one.
+	storageAnnotation = "pilotlight.sh/rehearsal-storage"
+	// canaryAnnotation gives a Pod's waiter the canary's address.
+	canaryAnnotation = "pilotlight.sh/rehearsal-canary"
+	open, closed     = "open", "closed"
+	// patchManager is a field manager whose fields Flux does not take over.
+	patchManager = "pilotlight"
+
+	kindPod           = "Pod"
+	kindClaim         = "PersistentVolumeClaim"
+	kindNetworkPolicy = "NetworkPolicy"
+	kindInstance      = "FluxInstance"
 	kindSecret        = "Secret"
 	kindKustomization = "Kustomization"
 	kindRelease       = "HelmRelease"
@@ -79,9 +101,9 @@ func IsOfFlux(name string) bool {
 	return strings.HasSuffix(name, ".fluxcd.io") || strings.HasSuffix(name, tree.OperatorGroup)
 }
 
-// IsStandIn reports whether a Secret has the annotation StandIn.
-func IsStandIn(secret *unstructured.Unstructured) bool {
-	return holdAnnotation+"="+secret.GetAnnotations()[holdAnnotation] == StandIn
+// IsStandIn reports whether an object has the annotation StandIn.
+func IsStandIn(object *unstructured.Unstructured) bool {
+	return object.GetAnnotations()[holdAnnotation] == standInValue
 }
 
 // Rules are what one rehearsal's policies enforce.
@@ -98,6 +120,8 @@ type Rules struct {
 	Unworkable map[report.Ref]string
 	// Patches let each Kustomization build without decryption.
 	Patches map[report.Ref][]Patch
+	// PlaysK3s is set on another cluster than k3s, which lacks its Traefik and its addresses.
+	PlaysK3s bool
 }
 
 // Pin keeps the repository's sources at one commit.

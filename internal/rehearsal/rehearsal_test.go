@@ -40,8 +40,8 @@ func manifest(apiVersion, kind, name, rest string) string {
 	return fmt.Sprintf("---\napiVersion: %s\nkind: %s\nmetadata: {name: %s, namespace: flux-system}\n%s\n", apiVersion, kind, name, rest)
 }
 
-// sync is a Kustomization of the folder that has its name.
-func sync(name, more string) string {
+// syncOf is a Kustomization of the folder that has its name.
+func syncOf(name, more string) string {
 	return manifest(tree.KustomizeGroup+"/v1", kindKustomization, name,
 		"spec: {interval: 1h, prune: true, path: "+name+", sourceRef: {kind: GitRepository, name: flux-system}, "+more+"}")
 }
@@ -74,7 +74,7 @@ func TestParseIncluded(t *testing.T) {
 	for value, want := range map[string]string{
 		"web":                       "does not name an object",
 		"HelmRelease//web":          "does not name an object",
-		"Deployment/apps/web":       "holds nothing of that kind",
+		"ConfigMap/apps/web":        "holds nothing of that kind",
 		"imageupdateautomation/a/b": "would push to git",
 	} {
 		if _, err := ParseIncluded([]string{value}); report.CodeOf(err) != report.Usage || !strings.Contains(err.Error(), want) {
@@ -103,7 +103,7 @@ func TestBlindKeepsTheShape(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			fsys, rendered := render(map[string]string{
-				"cluster/apps.yaml": sync("apps", decrypts),
+				"cluster/apps.yaml": syncOf("apps", decrypts),
 				"apps/kustomization.yaml": "resources: [secrets.yaml, settings.yaml]\n" +
 					"secretGenerator: [{name: env, namespace: flux-system, envs: [app.env], options: {disableNameSuffixHash: true}}]\n",
 				"apps/secrets.yaml": saved(encrypt(manifest("v1", kindSecret, "text", "stringData: {token: "+realValue+", values.yaml: 'a: b'}")+
@@ -134,7 +134,7 @@ func TestBlindKeepsTheShape(t *testing.T) {
 
 func TestExcuseTakesEvidence(t *testing.T) {
 	_, rendered := render(map[string]string{
-		"cluster/all.yaml": sync("apps", "") + release("plain", "") + release("db", "valuesFrom: [{kind: Secret, name: env}]"),
+		"cluster/all.yaml": syncOf("apps", "") + release("plain", "") + release("db", "valuesFrom: [{kind: Secret, name: env}]"),
 		"apps/all.yaml":    deployment("web", "envFrom: [{secretRef: {name: env}}]") + deployment("cache", "image: cache"),
 	})
 	rules := Rules{Placeholders: []report.Ref{ref(kindSecret, "env")}}
@@ -185,7 +185,7 @@ func TestFindUnworkable(t *testing.T) {
 		"router":      {deployment("router", "env: [{name: TS_AUTHKEY, valueFrom: {secretKeyRef: {name: env, key: a}}}]"), "Deployment flux-system/router"},
 		"web":         {deployment("web", "envFrom: [{secretRef: {name: env}}]"), ""},
 	} {
-		files["cluster/"+name+"-sync.yaml"], files[name+"/all.yaml"] = sync(name, ""), part.manifest
+		files["cluster/"+name+"-sync.yaml"], files[name+"/all.yaml"] = syncOf(name, ""), part.manifest
 		if part.culprit != "" {
 			want[ref(kindKustomization, name)] = "its " + part.culprit + " needs a real secret"
 		}
@@ -204,8 +204,8 @@ func TestFindUnworkable(t *testing.T) {
 
 func TestWithheld(t *testing.T) {
 	_, rendered := render(map[string]string{
-		"cluster/all.yaml": sync("storage", "") + sync("apps", ""),
-		"storage/all.yaml": sync("nas", ""),
+		"cluster/all.yaml": syncOf("storage", "") + syncOf("apps", ""),
+		"storage/all.yaml": syncOf("nas", ""),
 		"nas/all.yaml": "apiVersion: v1\nkind: Namespace\nmetadata: {name: media}\n---\napiVersion: apiextensions.k8s.io/v1\n" +
 			"kind: CustomResourceDefinition\nmetadata: {name: shares.example.com}\nspec: {group: example.com, names: {kind: Share}}\n" +
 			manifest("external-secrets.io/v1", "ExternalSecret", "nas", "spec: {target: {name: login}}"),
@@ -241,7 +241,7 @@ func TestApplied(t *testing.T) {
 		tried + "conditions: [{type: Ready, status: Unknown}]":                                                                false,
 		"": false,
 	} {
-		if got := Applied(parse(sync("apps", "")+"status: {"+status+"}"), commit); got != want {
+		if got := Applied(parse(syncOf("apps", "")+"status: {"+status+"}"), commit); got != want {
 			t.Errorf("got %t for %s", got, status)
 		}
 	}
@@ -249,8 +249,8 @@ func TestApplied(t *testing.T) {
 
 func TestProvedNothing(t *testing.T) {
 	_, rendered := render(map[string]string{
-		"cluster/all.yaml": sync("apps", "") + deployment("source-controller", "image: flux"),
-		"apps/all.yaml":    sync("web", "") + sync("nas", "") + release("db", "") + manifest("v1", kindSecret, "env", ""),
+		"cluster/all.yaml": syncOf("apps", "") + deployment("source-controller", "image: flux"),
+		"apps/all.yaml":    syncOf("web", "") + syncOf("nas", "") + release("db", "") + manifest("v1", kindSecret, "env", ""),
 		"web/all.yaml":     deployment("web", "image: web"),
 		"nas/all.yaml":     deployment("nas", "image: nas"),
 	})
