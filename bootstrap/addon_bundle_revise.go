@@ -80,7 +80,7 @@ func (u *up) compareBundlePart(r *bundleRevision, owner *tree.Kustomization, fil
 		switch {
 		case wanted[object.File] || !bytes.Contains(u.readClear(object.File).Content, []byte(bundle.Heading)):
 		case slices.Contains(holdsData, object.GetKind()):
-			u.warn("the bundle no longer has "+object.Ref().String()+", but it stays, since data would go with it", "to be rid of it, delete "+object.File)
+			u.warn("the bundle no longer has "+object.Ref().String()+", but it stays, since data would go with it", "to be rid of it, delete "+object.File+", and then the object with kubectl")
 		default:
 			r.removed = union(r.removed, []string{object.File})
 		}

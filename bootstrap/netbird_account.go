@@ -44,6 +44,14 @@ func (u *up) planNetBirdAccount(ctx context.Context, release netBirdRelease, key
 	old, _ := findNetBirdNetwork(u.draft.Before())
 	newSettings := network.Zone != old.Zone || !slices.Equal(network.AllowGroups, old.AllowGroups)
 	asked := newSettings || hasNetwork && u.opts.NetBird.Prune
+	// A group that is taken out of git must not keep its access behind a warning.
+	insisted := newSettings && len(old.AllowGroups) > 0 || hasNetwork && u.opts.NetBird.Prune
+	excuse := func(err error, brought bool) error {
+		if insisted {
+			return err
+		}
+		return u.excuseNetBird(err, brought, hasNetwork)
+	}
 
 	limit := netBirdGlance
 	if newKey || asked || hasNetwork && !u.live.running() {
@@ -51,7 +59,7 @@ func (u *up) planNetBirdAccount(ctx context.Context, release netBirdRelease, key
 	}
 	client := netbird.NewClient(release.managementURL, key)
 	if err := u.verifyNetBirdKey(ctx, client, limit); err != nil {
-		return nil, u.excuseNetBird(err, newKey, hasNetwork)
+		return nil, excuse(err, newKey)
 	}
 	if !hasNetwork || newSettings && u.opts.NoCommit {
 		return nil, nil
@@ -65,7 +73,7 @@ func (u *up) planNetBirdAccount(ctx context.Context, release netBirdRelease, key
 		})
 	}
 	if u.netBirdOpen = err == nil; err != nil {
-		err = u.excuseNetBird(err, asked, true)
+		err = excuse(err, asked)
 	}
 	return changes, err
 }

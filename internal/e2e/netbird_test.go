@@ -124,6 +124,7 @@ func TestNetBird(t *testing.T) {
 		})
 		defer w.NetBird.Intercept(nil)
 		w.untouched(w.up(), 0, "no answer from NetBird")
+		w.untouched(w.up("--update", "--netbird-allow-group=family"), 1, "no answer from NetBird")
 	})
 
 	w.step("a new key and new groups", func(w world) {
