@@ -21,6 +21,7 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/lab/gitserver"
 	"github.com/pilotlight-sh/pilotlight/internal/lab/hostapi"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
+	"github.com/pilotlight-sh/pilotlight/secrets"
 )
 
 const gitTokenVariable = "PILOTLIGHT_GIT_TOKEN"
@@ -216,6 +217,27 @@ func TestGitCredentials(t *testing.T) {
 		secret := w.gitSecret()
 		w.equal("App", secret["githubAppID"]+" "+secret["githubAppBaseURL"], githubapp.AppID+" "+api)
 		w.lacks(fmt.Sprint(secret), w.Git.Token)
+	})
+
+	w.step("a credential that git holds is replaced only by a commit that was asked for", func(w world) {
+		const instance = "clusters/home/flux-system/flux-instance.yaml"
+		first, second := w.Git.NewToken(gitserver.ReadOnly), w.Git.NewToken(gitserver.ReadOnly)
+		login := secretYAML("flux-system", "flux-system", "username", "git") + fmt.Sprintf("  password: %s\n  ca.crt: %q\n", first, w.Git.CA)
+		key, err := secrets.ParseKeyring("the lab's key", []byte(w.read(w.Getenv("SOPS_AGE_KEY_FILE"))))
+		w.succeeds(err)
+		w.Repo.Commit(w.t, "Keep the login in git", files{
+			instance:                        strings.Replace(w.Repo.Read(w.t, instance), "provider: github", "provider: generic", 1),
+			"clusters/home/login.sops.yaml": w.encrypt(key.Recipients()[0], login),
+		})
+		w.Wipe()
+		w.contains(w.up("--wait=flux", "--update").Expect(0).Stdout, "Flux gets the credential that is committed in clusters/home/login.sops.yaml")
+		w.equal("token", password(w), first)
+
+		forFlux := []string{"--wait=flux", "--flux-token-file", w.file("token", second)}
+		w.untouched(w.up(forFlux...), 3, "Flux's git credential", "--update")
+		w.contains(w.up(append(forFlux, "--update")...).Expect(0).Stdout, "Flux gets the token that you gave for it", "Pushed")
+		w.equal("token", password(w), second)
+		w.untouched(w.up(forFlux...), 0)
 	})
 }
 

@@ -12,6 +12,7 @@ import (
 	"syscall"
 	"testing"
 
+	"github.com/pilotlight-sh/pilotlight/internal/lab"
 	"github.com/pilotlight-sh/pilotlight/internal/lab/console"
 	"github.com/pilotlight-sh/pilotlight/internal/lab/gitserver"
 	"github.com/pilotlight-sh/pilotlight/internal/lab/hostapi"
@@ -166,5 +167,14 @@ func TestGuidedRun(t *testing.T) {
 		s.ends(0, "Flux gets a new deploy key", "GitHub deletes the two together", "Flux is ready", "--deploy-key")
 		w.equal("keys", len(fleet.Keys), 1)
 		w.lacks(fmt.Sprint(w.gitSecret()), w.Git.Token)
+	})
+
+	w.step("a rehearsal, which lacks that key, does not take the found token in its place", func(w world) {
+		w.Wipe()
+		rehearse := func(args ...string) *lab.Command {
+			return w.up(append(args, "--rehearse", "--git-provider=github")...).Unset(gitTokenVariable).Env("GITHUB_TOKEN=" + w.Git.Token)
+		}
+		w.untouched(rehearse(), 3, "GITHUB_TOKEN was only found")
+		w.untouched(rehearse("--dry-run", "--flux-token-file", w.file("token", w.Git.NewToken(gitserver.ReadOnly))), 0, "Flux gets the token that you gave for it")
 	})
 }

@@ -66,7 +66,7 @@ func (o Offer) Refusal(source Source, held State, foundIn string) error {
 		return problem.WithHint("Flux reads as a GitHub App only if its source in git has `provider: github`")
 	case foundIn != "" && !source.URL.IsSSH():
 		return report.ForWantOf(FluxTokenFlag, problem.WithDetails("the token in "+foundIn+" was only found, so it stays out of the cluster").
-			WithHint(`give Flux a read-only key with --deploy-key or a read-only token with --flux-token-file; to give it this token, set PILOTLIGHT_GIT_TOKEN="$%s"`, foundIn))
+			WithHint(`give Flux a read-only token with --flux-token-file or, on a real cluster, a read-only key with --deploy-key; to give it this token, set PILOTLIGHT_GIT_TOKEN="$%s"`, foundIn))
 	case held == Missing:
 		if _, err := (gitops.Auth{}).SecretData(source.URL); err != nil {
 			return err // It names the flags for this kind of address.
