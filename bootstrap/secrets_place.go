@@ -232,7 +232,7 @@ const secretsLabel = "pilotlight.sh/secrets"
 // clash with the one that the user commits later with their app. It is only
 // created, never changed or pruned, which leaves it to that later one.
 func (u *up) createNamespaceFiles(place secretPlace, dir, name string) error {
-	t, parent := u.draft.Tree(), place.parent
+	parent := place.parent
 	namespace := newObject("v1", report.Ref{Kind: kindNamespace, Name: name})
 	namespace.SetAnnotations(map[string]string{tree.KustomizeGroup + "/prune": "disabled", tree.KustomizeGroup + "/ssa": "IfNotPresent"})
 
@@ -242,7 +242,7 @@ func (u *up) createNamespaceFiles(place secretPlace, dir, name string) error {
 	}
 	if account := parent.Spec.ServiceAccountName; account != "" {
 		spec["serviceAccountName"] = account
-	} else if parent == t.Root && isMultitenant(t) {
+	} else if parent.Parent == nil && isMultitenant(u.draft.Before()) {
 		spec["serviceAccountName"] = "kustomize-controller"
 	}
 	sync := newObject(parent.Definition.GetAPIVersion(), report.Ref{Kind: kindKustomization, Namespace: parent.Namespace, Name: shortened("secrets-" + name)})

@@ -69,6 +69,7 @@ func converge(ctx context.Context, opts UpOptions, run *run, job job) error {
 			asked.target.branch = branch
 			continue
 		}
+		u.begin()
 		changes, refusals := job.plan(u, ctx)
 		err = run.apply(ctx, u.cluster, changes, refusals)
 		if err == nil && u.clearing && !opts.DryRun {

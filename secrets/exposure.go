@@ -119,13 +119,14 @@ func (k Keyring) Exposed(before, after []byte, format Format) ([]string, error) 
 	return places, nil
 }
 
-// ReadableValues names the values of Kubernetes Secrets that a sops file leaves
-// readable, as in "stringData.password". It needs no key.
-func ReadableValues(data []byte, format Format) []string {
+// ReadableValues names every value of a Kubernetes Secret that a sops file leaves
+// readable, as in "stringData.password". Unlike [Readable], it excuses none.
+func ReadableValues(data []byte) []string {
+	format, _, _ := Identify(data)
 	sealed, _ := format.loadEncrypted(data) // What is no sops file has no leaves.
 	var places []string
 	for _, each := range leavesOf(sealed.Branches) {
-		kind, _ := field(sealed.Branches[each.document], "kind").(string)
+		kind, _ := fieldOf(sealed.Branches[each.document], "kind").(string)
 		if !each.comment && each.isReadable() && isValueField(each.path[0]) && (kind == "Secret" || strings.HasPrefix(kind, ciphertextMark)) {
 			places = append(places, each.place())
 		}

@@ -45,7 +45,7 @@ func (k Keyring) EditSecret(data []byte, format Format, edit SecretEdit) ([]byte
 			return nil, err
 		}
 		changed, err := edit.applyTo(tree.Branches)
-		if err != nil || !changed && len(ReadableValues(data, format)) == 0 {
+		if err != nil || !changed && len(ReadableValues(data)) == 0 {
 			return data, err
 		}
 		envelope := envelopeOf(tree.Metadata)
@@ -64,7 +64,7 @@ func (k Keyring) EditSecret(data []byte, format Format, edit SecretEdit) ([]byte
 		return nil, err
 	}
 	exposed, err := k.Exposed(data, edited, format)
-	if err != nil || len(exposed)+len(ReadableValues(edited, format)) == 0 {
+	if err != nil || len(exposed)+len(ReadableValues(edited)) == 0 {
 		return edited, err
 	}
 	hidden, _, err := k.sortLeaves(data, format)
@@ -107,12 +107,12 @@ func (e SecretEdit) applyTo(documents sops.TreeBranches) (changed bool, err erro
 	var secret *sops.TreeBranch
 	for i, document := range documents {
 		metadata := mapping(document, "metadata")
-		if field(document, "kind") == "Secret" && field(metadata, "name") == e.Name && (secret == nil || field(metadata, "namespace") == e.Namespace) {
+		if fieldOf(document, "kind") == "Secret" && fieldOf(metadata, "name") == e.Name && (secret == nil || fieldOf(metadata, "namespace") == e.Namespace) {
 			secret = &documents[i]
 		}
 	}
 	if secret == nil {
-		return false, errors.New("Secret " + e.Name + " is generated or renamed on its way to the cluster")
+		return false, errors.New("the Secret " + e.Name + " is renamed on its way to the cluster")
 	}
 	for _, key := range slices.Sorted(maps.Keys(e.Values)) {
 		changed = setValue(secret, key, e.Values[key]) || changed
@@ -133,7 +133,7 @@ func setValue(secret *sops.TreeBranch, key string, value []byte) (changed bool) 
 		return moved || removed
 	}
 	values := mapping(*secret, into)
-	if !moved && field(values, key) == text {
+	if !moved && fieldOf(values, key) == text {
 		return false
 	}
 	if indexOf(values, key) < 0 {
@@ -184,15 +184,8 @@ func hasKeys(branch sops.TreeBranch) bool {
 	return slices.ContainsFunc(branch, func(item sops.TreeItem) bool { return !isComment(item) })
 }
 
-func field(branch sops.TreeBranch, key string) any {
-	if i := indexOf(branch, key); i >= 0 {
-		return branch[i].Value
-	}
-	return nil
-}
-
 func mapping(branch sops.TreeBranch, key string) sops.TreeBranch {
-	inner, _ := field(branch, key).(sops.TreeBranch)
+	inner, _ := fieldOf(branch, key).(sops.TreeBranch)
 	return inner
 }
 

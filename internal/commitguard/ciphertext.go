@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pilotlight-sh/pilotlight/internal/draft"
 	"github.com/pilotlight-sh/pilotlight/internal/gitops"
 	"github.com/pilotlight-sh/pilotlight/internal/tree"
 	"github.com/pilotlight-sh/pilotlight/secrets"
@@ -15,7 +14,7 @@ import (
 func (j *judge) findReencrypted() []gitops.Edit {
 	return slices.DeleteFunc(slices.Clone(j.edits), func(edit gitops.Edit) bool {
 		old := j.inHead(edit.Path)
-		format, encrypted := draft.SopsFormat(old)
+		format, _, encrypted := secrets.Identify(old)
 		if !encrypted || !j.intent.Covers(edit.Path) {
 			return true
 		}
@@ -32,18 +31,16 @@ func (j *judge) checkFilesStayHidden() error {
 		if edit.Delete {
 			continue
 		}
-		old := j.inHead(edit.Path)
-		format, encrypted := draft.SopsFormat(edit.Content)
-		var places []string
-		if oldFormat, wasEncrypted := draft.SopsFormat(old); wasEncrypted {
-			var err error
-			if places, err = j.Keys.Exposed(old, edit.Content, oldFormat); err != nil && !encrypted {
-				places = []string{"the whole file"}
-			}
+		old, places := j.inHead(edit.Path), secrets.ReadableValues(edit.Content)
+		if j.intent.Covers(edit.Path) { // A rotation passes on what it finds, and `check` reports that.
+			places = slices.DeleteFunc(places, func(place string) bool { return slices.Contains(secrets.ReadableValues(old), place) })
 		}
-		// A rotation passes on what it finds, and `check` reports that.
-		if encrypted && !hasFile(j.reencrypted, edit.Path) {
-			places = append(places, secrets.ReadableValues(edit.Content, format)...)
+		if format, _, encrypted := secrets.Identify(old); encrypted {
+			exposed, err := j.Keys.Exposed(old, edit.Content, format)
+			if err != nil {
+				exposed = []string{"the whole file"}
+			}
+			places = append(places, exposed...)
 		}
 		for _, place := range places {
 			readable = append(readable, edit.Path+": "+place)
@@ -56,9 +53,10 @@ func (j *judge) checkFilesStayHidden() error {
 // objects, so what they write may have a value where git has only ${NAME}.
 func (j *judge) checkVariablesStayHidden() (leaked []string, err error) {
 	var evidence []string
+	commits := j.Draft.Commits()
 	for _, variable := range secretVariables(j.before) {
 		var places []string
-		for _, commit := range j.Draft.Commits() {
+		for _, commit := range commits {
 			if strings.Contains(commit.Message, variable.value) {
 				places = append(places, "the commit's message")
 			}
@@ -151,9 +149,7 @@ func (j *judge) formerRecipients(file tree.EncryptedFile) []string {
 	if !hasFile(j.edits, file.File) {
 		return file.Recipients
 	}
-	old := j.inHead(file.File)
-	format, _ := draft.SopsFormat(old)
-	envelope, _ := secrets.Inspect(old, format)
+	_, envelope, _ := secrets.Identify(j.inHead(file.File))
 	return envelope.Recipients
 }
 

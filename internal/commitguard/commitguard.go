@@ -81,7 +81,7 @@ func Judge(ctx context.Context, c Case) Verdict {
 	verdict.Leaked, leaks = j.checkVariablesStayHidden()
 	verdict.NewErrors, newErrors = j.checkFindings()
 	verdict.Refusal = errors.Join(
-		j.checkFileNames(), j.checkFilesStayHidden(), leaks, newErrors,
+		j.checkFileNames(), j.checkFilesStayHidden(), leaks, newErrors, j.checkUnrenderedUsers(),
 		c.Draft.Verify(), j.checkOwnObjects(), j.checkOtherClusters(), j.checkLockdown(ctx),
 	)
 	if verdict.Refusal == nil { // The API server would only repeat those reasons.

@@ -241,6 +241,17 @@ func TestCheckFindsNoNewError(t *testing.T) {
 		"a value that breaks the YAML":    {files: variables, edit: setSecret("flux-system", "vars", "ZONE", "*private"), refusal: "build-failed"},
 		"a missing namespace":             {edit: create("home/new.yaml", homeless), refusal: "missing-namespace"},
 		"an old error":                    {files: with(variables, files{"apps/old.yaml": homeless}), edit: setSecret("flux-system", "vars", "ZONE", "new")},
+		"a key that cannot be a variable, for another source": {
+			files: with(variables, files{"home/apps.yaml": strings.Replace(variables["home/apps.yaml"], "kind: GitRepository", "kind: OCIRepository", 1)}),
+			edit:  setSecret("flux-system", "vars", "api-key", "x"), refusal: `"api-key" cannot be a variable`,
+		},
+		"a chart's values that do not parse": {
+			files: files{
+				"home/values.yaml": encrypt(object("Secret", "default", "db", "stringData: {values.yaml: 'a: b'}"), values),
+				"home/db.yaml":     "{apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, metadata: {name: db, namespace: default}, spec: {valuesFrom: [{kind: Secret, name: db}]}}",
+			},
+			edit: setSecret("default", "db", "values.yaml", "a: [private"), refusal: "could no longer read its values",
+		},
 		"an old error before the first up": {
 			files: files{"home/flux.yaml": "", "home/old.yaml": homeless}, edit: create("home/flux.yaml", instance("home", "")),
 		},

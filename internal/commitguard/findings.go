@@ -3,9 +3,11 @@ package commitguard
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 
 	"github.com/pilotlight-sh/pilotlight/internal/check"
+	"github.com/pilotlight-sh/pilotlight/internal/draft"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/internal/tree"
 )
@@ -68,4 +70,37 @@ func (j *judge) wayOut(f check.Finding) string {
 		return k.String() + " substitutes variables: choose a key and a value that suit it, or put the value in another Secret"
 	}
 	return f.Fix
+}
+
+var variableName = regexp.MustCompile(`^[_[:alpha:]]\w*$`)
+
+// checkUnrenderedUsers looks after what reads a changed Secret or ConfigMap where
+// `check` cannot follow: a Kustomization of another source, and a chart.
+func (j *judge) checkUnrenderedUsers() error {
+	var broken []string
+	for _, k := range j.after.Kustomizations {
+		if !k.External || k.Spec.PostBuild == nil {
+			continue
+		}
+		for _, from := range k.Spec.PostBuild.SubstituteFrom {
+			source := tree.Ref{Kind: from.Kind, Namespace: k.Namespace, Name: from.Name}
+			before, _ := j.before.Data(source)
+			after, _ := j.after.Data(source)
+			for name := range after {
+				if _, isOld := before[name]; !isOld && !variableName.MatchString(name) {
+					broken = append(broken, fmt.Sprintf("%s substitutes from %s, and %q cannot be a variable", k, source, name))
+				}
+			}
+		}
+	}
+	for _, release := range j.after.OfKind(tree.HelmGroup, "HelmRelease") {
+		old := j.before.Find(tree.HelmGroup, release.GetKind(), release.GetNamespace(), release.GetName())
+		if _, err := j.after.Values(release); err == nil || old == nil {
+			continue
+		}
+		if _, err := j.before.Values(old); err == nil {
+			broken = append(broken, draft.Describe(release)+" could no longer read its values")
+		}
+	}
+	return refuse("the commit would break what reads the changed Secret", broken, "choose a key and a value that suit it, or put the value in another Secret")
 }

@@ -67,13 +67,12 @@ func describe(base fs.FS, edit gitops.Edit) report.Change {
 	if err != nil {
 		change.Verb = report.Create
 	}
-	format, encrypted := SopsFormat(edit.Content)
-	_, wasEncrypted := SopsFormat(before)
+	_, envelope, encrypted := secrets.Identify(edit.Content)
+	_, _, wasEncrypted := secrets.Identify(before)
 	switch {
 	case edit.Delete:
 		change.Verb = report.Delete
 	case encrypted:
-		envelope, _ := secrets.Inspect(edit.Content, format)
 		change.Diff = "+ *** (encrypted to " + strings.Join(envelope.Recipients, ", ") + ")\n"
 	case wasEncrypted: // A dry run shows even a commit that is refused.
 		change.Diff = "+ *** (no longer encrypted)\n"

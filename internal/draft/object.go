@@ -8,6 +8,7 @@ import (
 
 	"github.com/pilotlight-sh/pilotlight/internal/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/yamledit"
+	"github.com/pilotlight-sh/pilotlight/secrets"
 )
 
 // Set changes one field of an object, in the file that defines it.
@@ -29,7 +30,7 @@ type edit func(data []byte, doc yamledit.Selector) ([]byte, error)
 func (d *Draft) editObject(object *tree.Object, field []string, change edit) error {
 	d.intendField(object, field...)
 	return d.edit(object.File, func(data []byte) ([]byte, error) {
-		if _, encrypted := SopsFormat(data); encrypted {
+		if _, encrypted := secrets.Inspect(data, secrets.FormatOf(object.File)); encrypted {
 			return nil, errors.New("it is encrypted")
 		}
 		return applyTo(object, data, change)

@@ -1,27 +1,11 @@
 package draft
 
 import (
-	"bytes"
 	"errors"
 
 	"github.com/pilotlight-sh/pilotlight/internal/tree"
 	"github.com/pilotlight-sh/pilotlight/secrets"
 )
-
-// SopsFormat tells a sops file by its content, as Flux does. A binary file is
-// encrypted as JSON.
-func SopsFormat(data []byte) (secrets.Format, bool) {
-	formats := []secrets.Format{secrets.YAML, secrets.Dotenv, secrets.INI}
-	if bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")) {
-		formats = []secrets.Format{secrets.JSON, secrets.YAML}
-	}
-	for _, format := range formats {
-		if _, encrypted := secrets.Inspect(data, format); encrypted {
-			return format, true
-		}
-	}
-	return "", false
-}
 
 // RecipientChooser says who is to open the file of a Secret that gets a new
 // value, given those who open it now.
@@ -38,13 +22,12 @@ func (d *Draft) SetSecret(secret *tree.Object, keys secrets.Keyring, values map[
 		d.intendField(secret, "stringData", key)
 	}
 	return d.edit(secret.File, func(data []byte) (_ []byte, err error) {
-		format, encrypted := SopsFormat(data)
+		format, envelope, encrypted := secrets.Identify(data)
 		if !encrypted {
 			return nil, errors.New("a generator or a patch makes the Secret, from other files")
 		}
 		change := secrets.SecretEdit{Namespace: secret.GetNamespace(), Name: secret.GetName(), Values: values}
 		if d.chooseRecipients != nil {
-			envelope, _ := secrets.Inspect(data, format)
 			if change.Recipients, err = d.chooseRecipients(secret, envelope.Recipients); err != nil {
 				return nil, err
 			}

@@ -26,7 +26,8 @@ import (
 )
 
 // sweep runs random `secrets` commands over random layouts and sops forms. The
-// lab's cluster is home. The cluster attic exists only in git.
+// lab's cluster is home, and has the namespaces staging and prod.
+// The cluster attic exists only in git.
 type sweep struct {
 	world
 	*rand.Rand
@@ -35,7 +36,7 @@ type sweep struct {
 	home, attic, guest ageKey
 	// hidden are the texts that git has never had in the clear.
 	hidden []string
-	// targets are the Secrets that this round has for `set`, and whether it must succeed.
+	// targets are the Secrets that this round has for `set`.
 	targets []sweepTarget
 	// ruleHasGuest says that .sops.yaml names the guest.
 	ruleHasGuest bool
@@ -43,7 +44,8 @@ type sweep struct {
 
 type sweepTarget struct {
 	namespace, name string
-	shared          bool
+	// shared says that another overlay or cluster has it from the same file.
+	shared bool
 }
 
 func sweepSecretsCommands(w world, key ageKey) {
@@ -52,7 +54,6 @@ func sweepSecretsCommands(w world, key ageKey) {
 		rounds = 100
 	}
 	s := &sweep{home: key, attic: w.newAgeKey()}
-	w.Repo.Remove(w.t, "Make room", "clusters/home/apps.yaml", "clusters/home/vars.sops.yaml", "apps", "base", "staging", "prod")
 	for round := range rounds {
 		s.world, s.Rand, s.guest = w, rand.New(rand.NewPCG(11, uint64(round))), w.newAgeKey()
 		s.commitLayout(round)
@@ -63,7 +64,7 @@ func sweepSecretsCommands(w world, key ageKey) {
 			case n < 9:
 				s.rotate()
 			default:
-				s.run(s.Command("pilotlight", "secrets", "list", "--age-key-file", s.home.file), []int{0}, nil)
+				s.run(s.Command("pilotlight", "secrets", "list", "--age-key-file", s.home.file), 0, nil)
 			}
 			if w.t.Failed() {
 				w.t.Fatalf("round %d has failed", round)
@@ -157,17 +158,17 @@ func (s *sweep) commitLayout(round int) {
 	}
 
 	names := []string{"one", "two"}[:1+s.IntN(2)]
-	list("vars", "", add("sweep/vars/vars", "flux-system", ours, "vars"))
+	list("vars", "", add("sweep/vars/vars", "flux-system", ours, "settings"))
 	list("apps", "", add("sweep/apps/login", "default", ours, names...), "web.yaml")
-	layout["sweep/apps/web.yaml"] = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: web, namespace: default}\ndata:\n  url: db-${password:=none}\n"
-	list("base", "", add("sweep/base/db", "default", ours, "db"))
+	layout["sweep/apps/web.yaml"] = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: site, namespace: default}\ndata:\n  url: db-${password:=none}\n"
+	list("base", "", add("sweep/base/db", "default", ours, "cache"))
 	list("common", "", add("sweep/common/mail", "default", append(slices.Clone(ours), s.attic.recipient), "mail"))
 	list("staging", "namespace: staging\n", "../base")
 	list("prod", "namespace: prod\n", "../base")
 	add("clusters/attic/own", "default", []string{s.attic.recipient}, "own")
 
-	home := namespaceYAML("staging") + namespaceYAML("prod") + sync("vars") + sync("staging") + sync("common") +
-		sync("apps", pickOne(s.Rand, "wait: false", "postBuild: {substituteFrom: [{kind: Secret, name: vars}]}"))
+	home := sync("vars") + sync("staging") + sync("common") +
+		sync("apps", pickOne(s.Rand, "wait: false", "postBuild: {substituteFrom: [{kind: Secret, name: settings}]}"))
 	attic := strings.ReplaceAll(s.Repo.Read(s.t, instanceFile), "clusters/home", "clusters/attic")
 	twoOverlays, twoClusters := s.IntN(2) == 0, s.IntN(2) == 0
 	if twoOverlays {
@@ -179,8 +180,8 @@ func (s *sweep) commitLayout(round int) {
 	layout["clusters/home/sweep.yaml"], layout["clusters/attic/flux.yaml"] = home, attic
 	s.Repo.Commit(s.t, "Begin a round", layout)
 	s.targets = []sweepTarget{
-		{"default", pickOne(s.Rand, names...), false}, {"default", "one", false}, {"flux-system", "vars", false},
-		{"staging", "db", twoOverlays}, {"default", "mail", twoClusters}, {pickOne(s.Rand, "prod", "fresh"), fmt.Sprint("new-", round), false},
+		{"default", pickOne(s.Rand, names...), false}, {"default", "one", false}, {"flux-system", "settings", false},
+		{"staging", "cache", twoOverlays}, {"default", "mail", twoClusters}, {pickOne(s.Rand, "prod", "fresh"), fmt.Sprint("new-", round), false},
 	}
 }
 
@@ -188,16 +189,16 @@ func (s *sweep) set() {
 	target, key, text := pickOne(s.Rand, s.targets...), pickOne(s.Rand, "password", "password", "token", "kind", "pin_unencrypted", "api-key"), s.newText()
 	value := text + pickOne(s.Rand, "", "$$x", "${password}", "é")
 	s.hidden = append(s.hidden, text)
-	codes := []int{0}
-	if substitutes := strings.Contains(s.Repo.Read(s.t, "clusters/home/sweep.yaml"), "substituteFrom"); target.shared || substitutes && target.name == "vars" && key == "api-key" {
-		codes = []int{3}
+	code, substitutes := 0, strings.Contains(s.Repo.Read(s.t, "clusters/home/sweep.yaml"), "substituteFrom")
+	if target.shared || substitutes && target.name == "settings" && key == "api-key" {
+		code = 3
 	}
 	args := []string{"--wait=none", "--age-key-file", s.home.file, target.namespace + "/" + target.name, key}
 	dryRun := s.IntN(6) == 0
 	if dryRun {
 		args = append(args, "--dry-run", "--output", pickOne(s.Rand, "text", "json"))
 	}
-	s.run(s.secretsCommand("set", args...).Stdin(value), codes, func(want map[string]map[string]any, after *tree.Tree, files fstest.MapFS) {
+	s.run(s.secretsCommand("set", args...).Stdin(value), code, func(want map[string]map[string]any, after *tree.Tree, files fstest.MapFS) {
 		if dryRun {
 			return
 		}
@@ -213,8 +214,8 @@ func (s *sweep) set() {
 			}
 		}
 		want[id]["data"].(map[string]string)[key] = value
-		if web := want["clusters/home ConfigMap default/web"]; target.name == "vars" && key == "password" && !strings.Contains(fmt.Sprint(web["data"]), ":=none") {
-			web["data"] = map[string]string{"url": "db-" + value}
+		if substitutes && target.name == "settings" && key == "password" {
+			want["clusters/home ConfigMap default/site"]["data"] = map[string]string{"url": "db-" + value}
 		}
 		content := files[secret.File].Data
 		values, _ := after.Data(secret.Ref())
@@ -227,13 +228,23 @@ func (s *sweep) set() {
 	})
 }
 
+// rotate replaces the cluster's key, or takes the guest out, or does both.
 func (s *sweep) rotate() {
-	next := s.newAgeKey()
-	args := []string{"--wait=none", "--age-key-file", s.home.file, "--new-age-key-file", next.file}
-	s.hidden = append(s.hidden, privateKeyIn(next.text))
-	s.run(s.secretsCommand("rotate", args...), []int{0}, func(_ map[string]map[string]any, after *tree.Tree, _ fstest.MapFS) {
+	next, args := s.home, []string{"--wait=none", "--age-key-file", s.home.file}
+	removes := s.ruleHasGuest && s.IntN(3) > 0
+	if removes {
+		args, s.ruleHasGuest = append(args, "--remove-recipient", s.guest.recipient), false
+	}
+	if !removes || s.IntN(2) == 0 {
+		next = s.newAgeKey()
+		args, s.hidden = append(args, "--new-age-key-file", next.file), append(s.hidden, privateKeyIn(next.text))
+	}
+	s.run(s.secretsCommand("rotate", args...), 0, func(_ map[string]map[string]any, after *tree.Tree, _ fstest.MapFS) {
 		for _, file := range after.Ciphertext() {
-			s.equal("whether the new key opens "+file.File, slices.Contains(file.Recipients, next.recipient), true)
+			s.equal("whether the cluster's key opens "+file.File, slices.Contains(file.Recipients, next.recipient), true)
+			if !s.ruleHasGuest {
+				s.equal("whether the guest opens "+file.File, slices.Contains(file.Recipients, s.guest.recipient), false)
+			}
 		}
 	})
 	s.home = next
@@ -241,13 +252,13 @@ func (s *sweep) rotate() {
 
 // run checks all that has to hold after any command. On success, expect changes
 // the objects as they were into those that the command was asked for.
-func (s *sweep) run(command *lab.Command, codes []int, expect func(map[string]map[string]any, *tree.Tree, fstest.MapFS)) {
+func (s *sweep) run(command *lab.Command, code int, expect func(map[string]map[string]any, *tree.Tree, fstest.MapFS)) {
 	want, _, before := s.render()
 	notes := s.comments(before)
 	result := command.Run()
 	got, home, files := s.render()
-	if !slices.Contains(codes, result.Code) {
-		s.t.Fatalf("%s: want an exit status of %v, got %s", command, codes, result)
+	if result.Code != code {
+		s.t.Fatalf("%s: want exit status %d, got %s", command, code, result)
 	}
 	if result.Code == 0 && expect != nil {
 		expect(want, home, files)

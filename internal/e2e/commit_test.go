@@ -113,7 +113,7 @@ func TestACommitDoesOnlyWhatWasAsked(t *testing.T) {
 			"reader/login.sops.yaml":    w.encrypt(key.recipient, secretYAML("default", "login", "password", "old")),
 		})
 		w.untouched(set(w, "default/login", "password", "some-value"), 3, "ServiceAccount flux-system/source-controller may not write it")
-		w.Repo.Remove(w.t, "Remove the tenant", "clusters/home/reader.yaml", "reader")
+		w.Repo.Remove(w.t, "Remove the tenant", "clusters/home/reader.yaml")
 	})
 
 	w.step("random commands over random layouts", func(w world) { sweepSecretsCommands(w, key) })
