@@ -79,12 +79,13 @@ func TestBundle(t *testing.T) {
 			return "---\n{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: " + name + ", namespace: " + namespace + ", annotations: {" + annotations +
 				"}}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}\n"
 		}
+		// Nothing in the lab binds a claim.
+		w.Repo.Commit(w.t, "Wait for nothing", files{folder + "sync.yaml": strings.ReplaceAll(w.Repo.Read(w.t, folder+"sync.yaml"), "wait: true", "wait: false")})
+		w.up().Expect(0)
 		w.Repo.Commit(w.t, "Add claims", files{
 			root: "---\n{apiVersion: v1, kind: Namespace, metadata: {name: shop}}\n" + claim("shop", "orders", "") +
 				claim("shop", "cache", "kustomize.toolkit.fluxcd.io/prune: enabled"),
 			folder + "app/note.yaml": claim("lantern-system", "oil", ""),
-			// Nothing in the lab binds a claim.
-			folder + "sync.yaml": strings.ReplaceAll(w.Repo.Read(w.t, folder+"sync.yaml"), "wait: true", "wait: false"),
 		})
 		w.up().Expect(0)
 		w.equal("the claim that may go", w.get("shop", "pvc/cache", ".metadata.name"), "cache")
