@@ -93,7 +93,7 @@ func (d *drill) wait(ctx context.Context) error {
 		err = ready.Explain(faults)
 	}
 	if err = errors.Join(err, keeperErr, d.recordFindings()); err == nil {
-		err = d.guardProof(ctx, state)
+		err = d.guardProof(ctx, state.RanWorkload(status.Objects))
 	}
 	d.outcome.Seconds = time.Since(d.started).Round(100 * time.Millisecond).Seconds()
 	u.run.result.Ready, u.run.result.Rehearsal = err == nil, &d.outcome
@@ -166,7 +166,7 @@ func (d *drill) recordFindings() error {
 
 // guardProof fails a drill that has not applied the very commit, or in which
 // everything of the user's was held back.
-func (d *drill) guardProof(ctx context.Context, state rehearsal.State) error {
+func (d *drill) guardProof(ctx context.Context, ranWorkload bool) error {
 	t, outcome := d.blind.draft.Tree(), d.outcome
 	root, err := d.blind.cluster.Get(ctx, kustomizeAPI, t.Root.Ref)
 	if err != nil {
@@ -192,7 +192,7 @@ func (d *drill) guardProof(ctx context.Context, state rehearsal.State) error {
 		}
 		return refs
 	}
-	if !state.Started && rehearsal.ProvedNothing(t, theUsers(outcome.Up), theUsers(slices.Concat(outcome.Held, outcome.NotProven))) {
+	if !ranWorkload && rehearsal.ProvedNothing(t, theUsers(outcome.Up), theUsers(slices.Concat(outcome.Held, outcome.NotProven))) {
 		return report.Errorf(report.NotReady, "the rehearsal proved nothing: all but Flux itself was held, or could not be tried").
 			WithHint("release what is safe to run with --include KIND/NAMESPACE/NAME")
 	}

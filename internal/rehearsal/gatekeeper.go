@@ -184,11 +184,10 @@ func (g *Gatekeeper) originOf(ctx context.Context, kind string, object metav1.Ob
 
 // notePod remembers a hold even when its Pod has gone, as after Helm gave up on it.
 func (g *Gatekeeper) notePod(origin Origin, verdict Verdict) {
-	workload := origin.Workloads[len(origin.Workloads)-1]
-	g.note(workload, Hold{verdict.Held, origin.Applier})
+	g.note(origin.Workloads[len(origin.Workloads)-1], Hold{verdict.Held, origin.Applier})
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.started[workload] = verdict.Held+verdict.Missing == "" && origin.Applier.Name != "" && origin.Applier.Kind != kindInstance
+	g.started[origin.Applier] = g.started[origin.Applier] || verdict.Held+verdict.Missing == ""
 }
 
 func (g *Gatekeeper) note(ref report.Ref, hold Hold) {
@@ -283,7 +282,7 @@ func patchOf(fields map[string]any) []byte {
 // State asks the cluster, which also knows what charts and other repositories have brought.
 func (g *Gatekeeper) State(ctx context.Context) (State, error) {
 	g.mu.Lock()
-	state := State{Reasons: map[report.Ref]string{}, Holds: maps.Clone(g.holds), Started: slices.Contains(slices.Collect(maps.Values(g.started)), true)}
+	state := State{Reasons: map[report.Ref]string{}, Holds: maps.Clone(g.holds), Started: maps.Clone(g.started)}
 	g.mu.Unlock()
 	objects, err := holdable(ctx, g.cluster)
 	for _, object := range objects {

@@ -23,8 +23,16 @@ type State struct {
 	Reasons map[report.Ref]string
 	// Holds are the workloads and claims among them.
 	Holds map[report.Ref]Hold
-	// Started says that some workload from git was let through.
-	Started bool
+	// Started are the objects of Flux that have a workload which was let through.
+	Started map[report.Ref]bool
+}
+
+// RanWorkload reports whether one of a tree's objects has started a workload.
+// What an object that is now suspended started in an earlier run proves nothing.
+func (s State) RanWorkload(objects []report.Object) bool {
+	return slices.ContainsFunc(objects, func(object report.Object) bool {
+		return s.Started[object.Ref] && s.Reasons[object.Ref] == "" && object.Kind != kindInstance
+	})
 }
 
 // Withheld tells why something that an object of Flux has applied is held, or gives "".

@@ -247,3 +247,13 @@ func TestChartOfK3sExcusesWhatItWouldBring(t *testing.T) {
 		}
 	}
 }
+
+func TestRanWorkload(t *testing.T) {
+	apps, nas, gone := ref(kindKustomization, "apps"), ref(kindKustomization, "nas"), ref(kindRelease, "gone")
+	for applier, want := range map[report.Ref]bool{apps: true, nas: false, gone: false} {
+		state := State{Started: map[report.Ref]bool{applier: true}, Reasons: map[report.Ref]string{nas: "git asks for it to be held"}}
+		if got := state.RanWorkload([]report.Object{{Ref: apps}, {Ref: nas}}); got != want {
+			t.Errorf("a workload of %s: got %t", applier, got)
+		}
+	}
+}
