@@ -13,6 +13,7 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/rekey"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/internal/tree"
+	"github.com/pilotlight-sh/pilotlight/secrets"
 )
 
 type (
@@ -80,7 +81,7 @@ func Check(ctx context.Context, opts CheckOptions) (CheckResult, error) {
 		rule, _ := rekey.RuleFor(repository.files, file) // Flux never reads it, so one that is broken stops no rebuild.
 		return rule.Recipients
 	}
-	unread := unreadSopsFiles(repository.files, trees)
+	unread := unreadSopsFiles(trees)
 	for _, t := range trees {
 		rules := check.Options{Kubernetes: kubernetes, Flux: flux, NetBirdURL: opts.NetBirdURL, Recipients: recipients}
 		cluster := snapshot{path: t.Path, clusters: repository.clusters}
@@ -98,20 +99,20 @@ func Check(ctx context.Context, opts CheckOptions) (CheckResult, error) {
 }
 
 // unreadSopsFiles lists the sops files that none of the clusters reads.
-func unreadSopsFiles(files fs.FS, trees []*tree.Tree) []string {
+func unreadSopsFiles(trees []*tree.Tree) []string {
 	read := map[string]bool{}
 	for _, t := range trees {
 		for _, file := range t.Ciphertext() {
 			read[file.File] = true
 		}
 	}
-	var unread []string
-	for _, file := range rekey.Find(files) {
-		if !read[file.Name] {
-			unread = append(unread, file.Name)
+	return trees[0].Files(func(name string) bool {
+		if read[name] {
+			return false
 		}
-	}
-	return unread
+		_, _, isSops := secrets.Identify(trees[0].ReadFile(name))
+		return isSops
+	})
 }
 
 // renderUntil lets an interrupt end the command while a large tree renders.

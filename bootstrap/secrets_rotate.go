@@ -180,18 +180,24 @@ func (r *rotation) findOldKeys(ctx context.Context) error {
 	if err := r.guardCiphertext(ctx); err != nil {
 		return err
 	}
-	held := r.keysMeantFor(all[0])
+	held, inUse := r.keysMeantFor(all[0]), keysOf(all)
+	for _, secret := range all[1:] {
+		// Flux may not have applied a tenant's key yet.
+		if inGit := r.secretInGit(secret.Ref); inGit != nil {
+			inUse = inUse.Merge(keysIn(bytesOf(inGit.Unstructured)))
+		}
+	}
 	rule, _, err := r.clusterRule()
 	if err != nil {
 		return err
 	}
 	if r.copies = all; r.keepsKey {
 		r.key.Keyring, _ = r.keyAmong(union(rule.Recipients, held.Recipients()), held.Recipients())
-		r.edit.Tenants = keysOf(all).Recipients()
+		r.edit.Tenants = inUse.Recipients()
 		return nil
 	}
 	r.old = keysWithout(held, r.key.Recipients())
-	r.edit.Tenants = rekey.Without(keysOf(all).Recipients(), union(held.Recipients(), r.key.Recipients()))
+	r.edit.Tenants = rekey.Without(inUse.Recipients(), union(held.Recipients(), r.key.Recipients()))
 	_, resuming := all[0].data()[rotationEntry]
 	r.edit.Backup, r.edit.Lost, err = rekey.AssignRoles(rule, r.path, rekey.Holdings{
 		Cluster: held.Recipients(), Machine: r.atHand.Recipients(), New: r.key.Recipients()[0], Resuming: resuming,

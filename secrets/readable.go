@@ -1,7 +1,6 @@
 package secrets
 
 import (
-	"bytes"
 	"regexp"
 	"slices"
 	"strings"
@@ -14,8 +13,12 @@ import (
 // Identify finds the format of a sops file by its content, as Flux does. A
 // binary file is encrypted as JSON. It returns false if data names no key.
 func Identify(data []byte) (Format, Envelope, bool) {
+	text := decodeText(data)
+	if !strings.Contains(text, ciphertextMark) {
+		return "", Envelope{}, false
+	}
 	formats := []Format{YAML, Dotenv, INI}
-	if bytes.HasPrefix(bytes.TrimSpace(data), []byte("{")) {
+	if strings.HasPrefix(strings.TrimSpace(text), "{") {
 		formats = []Format{JSON, YAML}
 	}
 	for _, format := range formats {

@@ -70,6 +70,8 @@ func TestSecretsWithoutACluster(t *testing.T) {
 		{"rotate --new-age-key-file public", "", 2, "public key"},
 		{"rotate --new-age-key-file " + private, "", 2, "a key instead of a file's name"},
 		{"rotate --new-age-key-file " + key.String(), "", 2, "a key instead of a file's name"},
+		{"rotate --remove-recipient " + private, "", 2, "--remove-recipient: age recipient 1 is a private key"},
+		{"rotate --new-age-key-file key --remove-recipient " + key.String(), "", 2, "names the new key"},
 		{"export-key -", "", 2, "never printed"},
 	} {
 		var output strings.Builder

@@ -3,6 +3,7 @@ package check
 import (
 	"fmt"
 	"maps"
+	"path"
 	"slices"
 	"strings"
 
@@ -59,7 +60,7 @@ func checkSopsFiles(c *cluster) {
 
 // checkSopsRules finds the rules that would give such a file.
 func checkSopsRules(c *cluster) {
-	for _, file := range c.tree.FilesNamed(secrets.ConfigFile) {
+	for _, file := range c.tree.Files(func(name string) bool { return path.Base(name) == secrets.ConfigFile }) {
 		for _, number := range secrets.RulesExposingSecrets(c.tree.ReadFile(file)) {
 			c.report(draft{
 				rule: RulePlaintextSecret, severity: warning, file: file, line: 1, fix: selectionFix,

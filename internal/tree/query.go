@@ -2,7 +2,6 @@ package tree
 
 import (
 	"cmp"
-	"path"
 	"slices"
 	"strings"
 )
@@ -83,11 +82,11 @@ func (t *Tree) ReadFile(name string) []byte {
 	return data
 }
 
-// FilesNamed lists, sorted, the repository's files of one name, in any folder.
-func (t *Tree) FilesNamed(base string) []string {
+// Files lists, sorted, the repository's files that are wanted.
+func (t *Tree) Files(wanted func(name string) bool) []string {
 	var names []string
 	for name := range t.repo.files {
-		if path.Base(name) == base {
+		if wanted(name) {
 			names = append(names, name)
 		}
 	}
