@@ -198,9 +198,8 @@ func (r *rotation) findOldKeys(ctx context.Context) error {
 	}
 	r.old = keysWithout(held, r.key.Recipients())
 	r.edit.Tenants = rekey.Without(inUse.Recipients(), union(held.Recipients(), r.key.Recipients()))
-	_, resuming := all[0].data()[rotationEntry]
 	r.edit.Backup, r.edit.Lost, err = rekey.AssignRoles(rule, r.path, rekey.Holdings{
-		Cluster: held.Recipients(), Machine: r.atHand.Recipients(), New: r.key.Recipients()[0], Resuming: resuming,
+		Cluster: held.Recipients(), Machine: r.atHand.Recipients(), New: r.key.Recipients()[0], Entries: all[0].data(),
 		Kept: r.opts.Keys.Recipients, Removed: r.edit.Removed,
 	})
 	return err

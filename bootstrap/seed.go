@@ -8,6 +8,7 @@ import (
 
 	"github.com/pilotlight-sh/pilotlight/internal/kube"
 	"github.com/pilotlight-sh/pilotlight/internal/plan"
+	"github.com/pilotlight-sh/pilotlight/internal/rekey"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/internal/tree"
 	"github.com/pilotlight-sh/pilotlight/secrets"
@@ -102,8 +103,11 @@ func (u *up) planKeySecret(ctx context.Context, ref report.Ref) (plan.Plan, erro
 	if missing.Empty() && live != nil {
 		return nil, nil
 	}
+	rule, _ := rekey.RuleFor(u.draft.FS(), rekey.SampleFile(u.path)) // Flux never reads it, so a broken one stops no rebuild.
 	// The keyring is empty only beside a refusal, in the plan of a dry run.
-	return planSecret(u.cluster, ref, live, map[string][]byte{freeKeyEntry(present): append([]byte{}, missing.Marshal()...)}), nil
+	entry := append([]byte{}, missing.Marshal()...)
+	entry = append(entry, rekey.BackupNotes(rule, u.path, missing.Recipients(), u.keys.Merge(u.live.keys).Recipients())...)
+	return planSecret(u.cluster, ref, live, map[string][]byte{freeKeyEntry(present): entry}), nil
 }
 
 // isForAnotherKey reports whether nothing says that a Secret needs a key of

@@ -58,6 +58,7 @@ func (c *cluster) conclude() []Finding {
 	for i, more := range repeats {
 		findings[i].Message += fmt.Sprintf(" (and %d more like it)", more)
 	}
+	maskFindings(c.tree, findings)
 	sortFindings(findings)
 	return findings
 }

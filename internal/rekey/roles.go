@@ -1,48 +1,75 @@
 package rekey
 
 import (
+	"bytes"
 	"slices"
 
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
+// isGenerated reports whether pilotlight wrote the rule for a cluster, and so
+// put the cluster's key first. People too write an expression with no folder.
+func (r Rule) isGenerated(clusterPath string) bool {
+	return len(r.Recipients) > 0 && r.PathRegex == r.RegexFor(clusterPath) && r.Relative(clusterPath) != "."
+}
+
+func backupNote(recipient string) []byte { return []byte("# " + recipient + " is a backup key\n") }
+
+// BackupNotes gives comments for the keys that a cluster is seeded with, if they
+// stand in for its own, which is not at hand. A rotation goes by those comments.
+func BackupNotes(rule Rule, clusterPath string, seeded, atHand []string) []byte {
+	var notes []byte
+	if rule.isGenerated(clusterPath) && !slices.Contains(atHand, rule.Recipients[0]) {
+		for _, recipient := range Common(seeded, rule.Recipients[1:]) {
+			notes = append(notes, backupNote(recipient)...)
+		}
+	}
+	return notes
+}
+
 // Holdings say who has which key when a rotation starts.
 type Holdings struct {
 	// Cluster are the keys that the root decrypts with, and Machine the user's.
 	Cluster, Machine []string
-	// New is the key to rotate to. Resuming says that an earlier run has added it.
-	New      string
-	Resuming bool
+	// Entries are the data of the root's Secret, with any BackupNotes.
+	Entries map[string][]byte
+	// New is the key to rotate to.
+	New string
 	// Kept and Removed are the recipients that the user has named as such.
 	Kept, Removed []string
 }
 
+func (h Holdings) isNotedAsBackup(recipient string) bool {
+	for _, entry := range h.Entries {
+		if bytes.Contains(entry, backupNote(recipient)) {
+			return true
+		}
+	}
+	return false
+}
+
 // AssignRoles tells the cluster's own key from a backup key that it was rebuilt
 // with. A backup key leaves the cluster but stays a recipient, and the new key
-// takes the place of the lost one. In a rule that pilotlight wrote, the cluster's
-// key comes first. Where git and the keys leave a doubt, it refuses.
+// takes the place of the lost one. Where that is in doubt, it refuses.
 func AssignRoles(rule Rule, clusterPath string, h Holdings) (backup, lost []string, err error) {
 	held := Without(h.Cluster, []string{h.New})
 	backup = Common(held, h.Kept)
 	if len(rule.Recipients) == 0 {
 		return backup, nil, nil
 	}
-	first := rule.Recipients[0]
-	firstIsKnown := first == h.New || slices.Contains(h.Cluster, first) || slices.Contains(h.Machine, first)
-	// An expression with no folder in it is one that people write too.
-	generated := rule.PathRegex == rule.RegexFor(clusterPath) && rule.Relative(clusterPath) != "."
-
-	switch undecided := Without(Common(rule.Recipients[1:], held), Union(h.Kept, h.Removed)); {
-	case len(undecided) == 0, !generated && firstIsKnown:
-	case generated && (!firstIsKnown || first == h.New && h.Resuming):
-		backup = Union(backup, undecided)
-	default:
-		return nil, nil, report.Errorf(report.Refused, "cannot tell whether the cluster holds its own key or a backup key").
-			WithDetails("the cluster holds:    "+undecided[0], "its rule starts with: "+first+" ("+rule.Config+")").
-			WithHint("if it is the cluster's own, add --remove-recipient %s; if it is a backup key, add --age-recipient %[1]s, and name the lost key with --remove-recipient", undecided[0])
-	}
-	if generated && !firstIsKnown && len(backup) > 0 && !slices.Contains(h.Kept, first) {
-		lost = []string{first}
+	first, generated := rule.Recipients[0], rule.isGenerated(clusterPath)
+	for _, key := range Without(Common(rule.Recipients[1:], held), Union(h.Kept, h.Removed)) {
+		switch {
+		case generated && h.isNotedAsBackup(key):
+			backup = append(backup, key)
+			lost = Without([]string{first}, Union(h.Cluster, h.Kept, []string{h.New}))
+		case !generated && slices.Contains(Union(h.Cluster, h.Machine, []string{h.New}), first):
+			// The user's own rule starts with a key that is not lost.
+		default:
+			return nil, nil, report.Errorf(report.Refused, "cannot tell whether the cluster holds its own key or a backup key").
+				WithDetails("the cluster holds:    "+key, "its rule starts with: "+first+" ("+rule.Config+")").
+				WithHint("if it is the cluster's own, add --remove-recipient %s; if it is a backup key, add --age-recipient %[1]s, and name the lost key with --remove-recipient", key)
+		}
 	}
 	return backup, lost, nil
 }
