@@ -81,7 +81,7 @@ func (r *rotation) advise(rotated bool) {
 		r.warn("the old key stays in the cluster: "+doubt, "once it no longer needs that key, run the command again, with --force-retire if this remains")
 	}
 	switch {
-	case !rotated:
+	case !rotated, r.keepsKey && len(r.draft.Commits()) == 0:
 		return
 	case r.keepsKey:
 		r.warn("git's history still opens with a removed key", "change the secrets that its holder must not know, with `pilotlight secrets set`")
@@ -90,8 +90,11 @@ func (r *rotation) advise(rotated bool) {
 	if usual, err := secrets.DefaultKeyFile(); err == nil && r.atHand.Only(r.key.Recipients()...).Empty() {
 		r.warn("a rebuild needs "+r.keyName+" from now on", "back it up, and add it to "+usual+", where sops and pilotlight look for keys")
 	}
-	if r.keepsOld() && r.lacksOld() {
+	switch {
+	case r.keepsOld() && r.lacksOld():
 		r.warn("a rebuild may need the old key too, and only the cluster has it", "save it with `pilotlight secrets export-key FILE`")
+	case r.keepsOld():
+		r.warn("a rebuild may need the old key too", "keep your copy of it until a rotation has retired it")
 	}
 	r.warn("git's history still opens with the old key", "if that key has leaked, change the secrets themselves too, with `pilotlight secrets set`")
 }

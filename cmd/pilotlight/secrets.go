@@ -84,10 +84,10 @@ func secretsTable(files []bootstrap.SecretFile, url string) string {
 		if file.OtherKeys {
 			recipients = append(recipients, "(not only age)")
 		}
-		if len(file.Readable) > 0 {
-			recipients = append(recipients, "(has values in the clear)")
-		}
 		_, _ = fmt.Fprintf(table, "\n%s\t%s\t%s", strings.Join(strings.Fields(file.File), " "), opens, strings.Join(recipients, ", "))
+		if len(file.Readable) > 0 {
+			_, _ = fmt.Fprint(table, " (has values in the clear)")
+		}
 	}
 	_ = table.Flush()
 	return text.String()
