@@ -64,6 +64,19 @@ func followedBy(root, source *unstructured.Unstructured) following {
 func cleanPath(raw string) string { return path.Clean(strings.TrimLeft(raw, "/")) }
 
 func readLiveFlux(ctx context.Context, cluster *kube.Client) (liveFlux, error) {
+	live, err := findLiveFlux(ctx, cluster)
+	if err != nil {
+		return live, err
+	}
+	err = together(
+		func() error { return live.readGitAuth(ctx, cluster) },
+		func() error { return live.readKeys(ctx, cluster) },
+	)
+	return live, err
+}
+
+// findLiveFlux reads no Secret.
+func findLiveFlux(ctx context.Context, cluster *kube.Client) (liveFlux, error) {
 	live := liveFlux{namespace: manifests.DefaultNamespace, deployments: map[string]*unstructured.Unstructured{}}
 	instances, err := cluster.List(ctx, operatorAPI, kindInstance, "")
 	if err != nil {
@@ -89,13 +102,6 @@ func readLiveFlux(ctx context.Context, cluster *kube.Client) (liveFlux, error) {
 			}
 			return err
 		},
-	)
-	if err != nil {
-		return live, err
-	}
-	err = together(
-		func() error { return live.readGitAuth(ctx, cluster) },
-		func() error { return live.readKeys(ctx, cluster) },
 	)
 	return live, err
 }

@@ -44,7 +44,8 @@ func Status(ctx context.Context, opts StatusOptions) (ClusterStatus, error) {
 	if opts.Watch {
 		look = ready.Follow
 	}
-	status, err := look(ctx, cluster.RESTConfig(), ready.Options{Events: opts.Events, Head: headAsFlux(cluster)})
+	head := func(ctx context.Context) (string, error) { return headAsFlux(ctx, cluster) }
+	status, err := look(ctx, cluster.RESTConfig(), ready.Options{Events: opts.Events, Head: head})
 	if err == nil && !status.Ready {
 		err = report.Errorf(report.NotReady, "the cluster is not ready, because of %s", status.Causes[0].Ref)
 	}
@@ -53,30 +54,30 @@ func Status(ctx context.Context, opts StatusOptions) (ClusterStatus, error) {
 
 // headAsFlux asks the git host for the branch's head, with the credential that
 // the cluster has at that moment.
-func headAsFlux(cluster *kube.Client) func(context.Context) (string, error) {
-	return func(ctx context.Context) (string, error) {
-		live, err := readLiveFlux(ctx, cluster)
-		if err != nil || live.source == nil {
-			return "", err
-		}
-		follows := followedBy(live.root, live.source)
-		url, err := gitops.ParseURL(follows.url)
-		if err != nil {
-			return "", err
-		}
-		if !live.readsWithSecretAlone() {
-			return "", errors.New("only the cluster can use the identity, certificate or proxy that it reads git with")
-		}
-		auth := live.gitAuth
-		auth.AllowInsecureHTTP = true // Flux sends it to this address too.
-		head, err := gitops.BranchHead(ctx, url, auth, follows.branch)
-		if err != nil {
-			text := mask.Of(auth.Token, auth.BearerToken, auth.Passphrase).Text(err.Error())
-			if turnedDown(err) {
-				return "", fmt.Errorf("%w: %s", ready.ErrCredential, text)
-			}
-			return "", errors.New(text)
-		}
+func headAsFlux(ctx context.Context, cluster *kube.Client) (string, error) {
+	live, err := findLiveFlux(ctx, cluster)
+	if err != nil || live.source == nil {
+		return "", err
+	}
+	follows := followedBy(live.root, live.source)
+	url, err := gitops.ParseURL(follows.url)
+	if err = errors.Join(err, live.readGitAuth(ctx, cluster)); err != nil {
+		return "", err
+	}
+	auth := live.gitAuth
+	switch {
+	case !live.readsWithSecretAlone():
+		return "", errors.New("only the cluster can use the identity, certificate or proxy that it reads git with")
+	case url.IsInsecure() && auth.HasToken(url):
+		return "", errors.New("the cluster's credential would cross this machine's network unencrypted")
+	}
+	head, err := gitops.BranchHead(ctx, url, auth, follows.branch)
+	if err == nil {
 		return head, nil
 	}
+	text := mask.Of(auth.Token, auth.BearerToken, auth.Passphrase).Text(err.Error())
+	if turnedDown(err) {
+		return "", fmt.Errorf("%w: %s", ready.ErrCredential, text)
+	}
+	return "", errors.New(text)
 }

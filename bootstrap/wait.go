@@ -49,9 +49,8 @@ func (u *up) await(ctx context.Context, options ready.Options) error {
 // waitMidway is a wait with writes still to come, so its failure is not the
 // "written, but not ready" of the last one.
 func (u *up) waitMidway(ctx context.Context, options ready.Options) error {
-	_, err := ready.Wait(ctx, u.cluster.RESTConfig(), options)
 	var errs []error
-	for _, problem := range report.Split(err) {
+	for _, problem := range report.Split(u.await(ctx, options)) {
 		problem.Code = report.Failed
 		errs = append(errs, problem)
 	}

@@ -115,7 +115,8 @@ func (d *Delivery) readBack(ctx context.Context) error {
 			continue
 		}
 		err := d.cluster.Await(ctx, kustomizeAPI, object.Owner.Ref, func(owner *unstructured.Unstructured) (bool, error) {
-			if owner == nil || owner.GetAnnotations()["reconcile.fluxcd.io/requestedAt"] == text(owner, "status", "lastHandledReconcileAt") {
+			requested := text(owner, "metadata", "annotations", "reconcile.fluxcd.io/requestedAt")
+			if requested == "" || requested == text(owner, "status", "lastHandledReconcileAt") {
 				return true, nil
 			}
 			difference, err := d.cluster.Diff(ctx, object.Unstructured)
