@@ -2,6 +2,7 @@ package ready
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
@@ -57,7 +58,9 @@ func (j *judgement) assess(ref report.Ref) standing {
 	case o == nil:
 		return j.assessAbsent(ref)
 	case IsWorkload(ref.Kind) && j.whole[ref]:
-		return j.waive(j.assessWorkload(o), ref, j.cluster.get(o.owner))
+		s := j.assessWorkload(o)
+		s.message = strings.TrimPrefix(s.message, ref.String()+": ") // It is listed under that name.
+		return j.waive(s, ref, j.cluster.get(o.owner))
 	case ref.Kind == kindDeployment:
 		return j.assessController(o)
 	case o == j.rootSource && j.opts.deadCredential != nil && o.state < failed:

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/pilotlight-sh/pilotlight/internal/report"
@@ -159,7 +160,7 @@ func (j *judgement) waive(s standing, workload report.Ref, applier *object) stan
 	}
 	waived := standing{health: report.Suspended, message: optionalPrefix + s.message}
 	if !s.started {
-		waived.warnings = []report.Cause{{Ref: workload, Message: s.message, Health: s.health, Hint: reason}}
+		waived.warnings = []report.Cause{{Ref: workload, Message: strings.TrimPrefix(s.message, workload.String()+": "), Health: s.health, Hint: reason}}
 	}
 	return waived
 }

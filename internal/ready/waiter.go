@@ -54,6 +54,9 @@ func newWaiter(api *api, opts Options) *waiter {
 }
 
 func (w *waiter) wait(ctx context.Context) (report.Snapshot, error) {
+	if len(w.opts.Whole) > 0 { // A workload of a kind that is not watched would look missing.
+		w.watched = kinds
+	}
 	defer func() {
 		w.publish(0)
 		for _, warning := range w.latest.Warnings {
