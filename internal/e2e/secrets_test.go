@@ -138,7 +138,7 @@ func TestSecretsForTheLifeOfACluster(t *testing.T) {
 		w.Kubectl("create", "namespace", "hand")
 		w.Kubectl("label", "namespace", "hand", "team=home")
 		w.Kubectl("create", "secret", "generic", "-n", "hand", "made", "--from-literal=first=by hand")
-		w.secretsCommand("set", "hand/made", "second", "--wait=none").Stdin("by command").Expect(0)
+		w.secretsCommand("set", "hand/made", "second").Stdin("by command").Expect(0)
 		w.secretsCommand("set", "db/extra", "token").Stdin("line one\nline two\n").Expect(0)
 		w.contains(w.openWithSops(backup.file, "apps/db/extra.sops.yaml").Stdout, "line two")
 		arrived(w)
