@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -110,7 +111,7 @@ func (f valueFlags) readAll(a *app) (map[string][]byte, error) {
 	}
 	values, err := envfile.Read(string(text))
 	if err != nil {
-		return nil, report.Errorf(report.Usage, "%s: %w", sourceOf("from-env-file", f.envFile), err)
+		return nil, fmt.Errorf("%s: %w", sourceOf("from-env-file", f.envFile), err)
 	}
 	for _, each := range f.files {
 		key, name, named := strings.Cut(each, "=")
