@@ -142,4 +142,10 @@ func TestSuccessIsObserved(t *testing.T) {
 		w.Kubectl("-n", "flux-system", "patch", "secret/flux-system", "--type=merge", "-p", `{"stringData":{"password":"a-revoked-token"}}`)
 		w.untouched(w.Command("pilotlight", "status"), 4, "refuses the credential", "--flux-token-file")
 	})
+	w.step("a rehearsal counts a broken workload without wait", func(w world) {
+		w.Repo.Commit(w.t, "Add a broken app", files{"apps/shop/broken.yaml": appOf("broken", "missing", "", "")})
+		w.Wipe()
+		w.EnforceNetworkPolicies()
+		w.contains(w.up("--rehearse").Expect(4).Stderr, "error: Kustomization flux-system/shop is not ready", "cannot pull registry.example.com/app:missing")
+	})
 }
