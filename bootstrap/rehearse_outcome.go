@@ -194,7 +194,7 @@ func (d *drill) guardProof(ctx context.Context, ranWorkload bool) error {
 	}
 	if !ranWorkload && rehearsal.ProvedNothing(t, theUsers(outcome.Up), theUsers(slices.Concat(outcome.Held, outcome.NotProven))) {
 		return report.Errorf(report.NotReady, "the rehearsal proved nothing: all but Flux itself was held, or could not be tried").
-			WithHint("release what is safe to run with --include KIND/NAMESPACE/NAME")
+			WithHint("release what is safe to run with --include KIND/NAMESPACE/NAME; other workloads start only where NetworkPolicies are enforced")
 	}
 	return nil
 }

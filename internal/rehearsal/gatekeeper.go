@@ -50,6 +50,7 @@ type Gatekeeper struct {
 	mu      sync.Mutex
 	holds   map[report.Ref]Hold
 	started map[report.Ref]bool
+	names   map[report.Ref][]string
 }
 
 // NewGatekeeper needs a cluster that has the Mark.
@@ -63,7 +64,7 @@ func NewGatekeeper(ctx context.Context, cluster *kube.Client, rules Rules, netwo
 		return nil, fmt.Errorf("cannot read the %s: %w", Mark, err)
 	}
 	return &Gatekeeper{rules: rules, network: network, cluster: cluster, api: api, since: mark.CreationTimestamp.Time,
-		origins: map[types.UID]Origin{}, holds: map[report.Ref]Hold{}, started: map[report.Ref]bool{}}, nil
+		origins: map[types.UID]Origin{}, holds: map[report.Ref]Hold{}, started: map[report.Ref]bool{}, names: map[report.Ref][]string{}}, nil
 }
 
 // During sweeps before job begins, and then until it returns. It gives the
@@ -114,7 +115,7 @@ func (g *Gatekeeper) sweep(ctx context.Context) error {
 			return err
 		}
 		verdicts[i] = g.rules.Judge(&pod, origin, storage, g.network.Enforced())
-		g.notePod(origin, verdicts[i])
+		g.notePod(&pod, origin, verdicts[i])
 		if g.rules.releases(origin) {
 			for _, volume := range pod.Spec.Volumes {
 				released[storage.claim(pod.Namespace, claimOf(&pod, volume))] = true
@@ -183,10 +184,11 @@ func (g *Gatekeeper) originOf(ctx context.Context, kind string, object metav1.Ob
 }
 
 // notePod remembers a hold even when its Pod has gone, as after Helm gave up on it.
-func (g *Gatekeeper) notePod(origin Origin, verdict Verdict) {
+func (g *Gatekeeper) notePod(pod *corev1.Pod, origin Origin, verdict Verdict) {
 	g.note(origin.Workloads[len(origin.Workloads)-1], Hold{verdict.Held, origin.Applier})
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	g.names[origin.Workloads[0]] = namesIn(pod)
 	g.started[origin.Applier] = g.started[origin.Applier] || verdict.Held+verdict.Missing == ""
 }
 
@@ -282,7 +284,7 @@ func patchOf(fields map[string]any) []byte {
 // State asks the cluster, which also knows what charts and other repositories have brought.
 func (g *Gatekeeper) State(ctx context.Context) (State, error) {
 	g.mu.Lock()
-	state := State{Reasons: map[report.Ref]string{}, Holds: maps.Clone(g.holds), Started: maps.Clone(g.started)}
+	state := State{Reasons: map[report.Ref]string{}, Holds: maps.Clone(g.holds), Started: maps.Clone(g.started), Names: maps.Clone(g.names)}
 	g.mu.Unlock()
 	objects, err := holdable(ctx, g.cluster)
 	for _, object := range objects {

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/pilotlight-sh/pilotlight/internal/kube"
@@ -25,6 +26,8 @@ type State struct {
 	Holds map[report.Ref]Hold
 	// Started are the objects of Flux that have a workload which was let through.
 	Started map[report.Ref]bool
+	// Names are, for each Pod, those of the hosts that it may connect to.
+	Names map[report.Ref][]string
 }
 
 // RanWorkload reports whether one of a tree's objects has started a workload.
@@ -54,25 +57,46 @@ func (s State) findHold(matches func(report.Ref, Hold) bool) (report.Ref, bool) 
 
 var silentWebhook = regexp.MustCompile(`failed calling webhook .*https://[^./]+\.([^./]+)\.svc`)
 
-// Excuse says how a held workload explains a failure, or gives "": it may be the
-// database of a Pod that crashes beside it, or the server of a webhook.
+// Excuse says how a held workload explains a failure, or gives "". It takes
+// evidence: a crashing Pod's settings name it, or it may serve a silent webhook.
 func (s State) Excuse(cause report.Cause) string {
-	for _, sign := range []*regexp.Regexp{crashingPod, silentWebhook} {
-		match := sign.FindStringSubmatch(cause.Message)
-		if match == nil || cause.Health != report.Failing {
+	pod, webhook := crashingPod.FindStringSubmatch(cause.Message), silentWebhook.FindStringSubmatch(cause.Message)
+	held, found := s.findHold(func(ref report.Ref, _ Hold) bool {
+		switch {
+		case ref.Kind == kindClaim || cause.Health != report.Failing:
+			return false
+		case pod != nil:
+			return ref.Namespace == pod[1] && slices.Contains(s.Names[report.Ref{Kind: kindPod, Namespace: pod[1], Name: pod[2]}], ref.Name)
+		}
+		return webhook != nil && ref.Namespace == webhook[1]
+	})
+	if !found {
+		return ""
+	}
+	return "it may need the " + held.String() + ", which is held"
+}
+
+var dnsLabel = regexp.MustCompile(`[a-z0-9][a-z0-9-]*`)
+
+// namesIn lists what may be the names of hosts in a Pod's commands and environment.
+func namesIn(pod *corev1.Pod) []string {
+	var settings []string
+	for _, container := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
+		if container.Name == Name {
 			continue
 		}
-		if held, found := s.findHold(func(ref report.Ref, _ Hold) bool { return ref.Kind != kindClaim && ref.Namespace == match[1] }); found {
-			return "it may need the " + held.String() + ", which is held"
+		settings = slices.Concat(settings, container.Command, container.Args)
+		for _, variable := range container.Env {
+			settings = append(settings, variable.Value)
 		}
 	}
-	return ""
+	return dnsLabel.FindAllString(strings.Join(settings, " "), -1)
 }
 
 // WithNetworkNote tells the reader of a crash what the Pod could not reach.
 func WithNetworkNote(cause report.Cause) report.Cause {
 	if crashingPod.MatchString(cause.Message) {
-		cause.Details = append(cause.Details, "unless --include names it, a workload of a rehearsal reaches nothing beyond the cluster")
+		cause.Details = append(cause.Details, "unless --include names it, a workload of a rehearsal reaches nothing beyond the cluster, and no workload that is held")
 	}
 	return cause
 }

@@ -31,8 +31,9 @@ func Applied(kustomization *unstructured.Unstructured, commit string) bool {
 // ProvedNothing reports whether a part of the tree was not tried, and all that
 // came up only leads to such parts. Neither list has the objects that run Flux.
 func ProvedNothing(t *tree.Tree, up, untried []report.Ref) bool {
-	isApplier := func(ref report.Ref) bool {
-		return ref != t.Root.Ref && (ref.Kind == kindKustomization || ref.Kind == kindRelease || ref.Kind == kindResourceSet)
+	matters := func(ref report.Ref) bool {
+		return ref != t.Root.Ref && (ref.Kind == kindKustomization || ref.Kind == kindRelease || ref.Kind == kindResourceSet) ||
+			slices.Contains(workloadKinds, ref.Kind)
 	}
 	// What a chart or another repository has brought cannot be seen, and counts.
 	unseen := slices.ContainsFunc(up, func(ref report.Ref) bool { return ref.Kind == kindRelease }) ||
@@ -44,9 +45,9 @@ func ProvedNothing(t *tree.Tree, up, untried []report.Ref) bool {
 		case object.Generator != nil:
 			return slices.Contains(up, object.Generator.Ref())
 		case object.Owner == t.Root: // It may hold Flux's own manifests.
-			return object.GetNamespace() != "" && object.GetNamespace() != t.Root.Namespace
+			return !slices.Contains(untried, t.Root.Ref) && object.GetNamespace() != "" && object.GetNamespace() != t.Root.Namespace
 		}
 		return slices.Contains(up, object.Owner.Ref)
 	}
-	return slices.ContainsFunc(untried, isApplier) && !unseen && !slices.ContainsFunc(t.Objects(), ran)
+	return slices.ContainsFunc(untried, matters) && !unseen && !slices.ContainsFunc(t.Objects(), ran)
 }

@@ -269,4 +269,9 @@ func TestProvedNothing(t *testing.T) {
 			t.Errorf("%s: got %t", name, got)
 		}
 	}
+
+	_, flat := render(map[string]string{"cluster/all.yaml": strings.Replace(deployment("web", "image: web"), "flux-system", "shop", 1)})
+	if !ProvedNothing(flat, nil, []report.Ref{flat.Root.Ref, {Kind: "Deployment", Namespace: "shop", Name: "web"}}) {
+		t.Error("a held workload of the root counts as proof")
+	}
 }

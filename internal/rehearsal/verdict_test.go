@@ -189,7 +189,10 @@ func TestHeldWorkloadExcusesOnlyWhatItExplains(t *testing.T) {
 		{Kind: "StatefulSet", Namespace: "shop", Name: "db"}: {Reason: "nfs", Applier: ref(kindRelease, "db")},
 		{Kind: kindClaim, Namespace: "blog", Name: "old"}:    {Reason: "nfs"},
 	}}
+	web := namesIn(new(decode[corev1.Pod]("spec: {containers: [{env: [{name: URL, value: 'postgres://db.shop:5432/old'}]}]}")))
+	state.Names = map[report.Ref][]string{{Kind: kindPod, Namespace: "shop", Name: "web-1"}: web, {Kind: kindPod, Namespace: "blog", Name: "web-1"}: web}
 	for message, want := range map[string]bool{
+		"Pod shop/cache-1 keeps crashing: container web ended with Error, status 1":   false,
 		"Pod shop/web-1 keeps crashing: container web ended with Error, status 1":     true,
 		"Pod blog/web-1 keeps crashing: container web ended with Error, status 1":     false,
 		"Pod shop/web-1 cannot pull web:typo: not found":                              false,
