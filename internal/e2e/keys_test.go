@@ -31,7 +31,7 @@ spec:
 func TestWhoHoldsAKey(t *testing.T) {
 	w := start(t)
 	own, backup, alice, bob := w.newAgeKey(), w.newAgeKey(), w.newAgeKey(), w.newAgeKey()
-	retired, later := own, []ageKey{w.newAgeKey(), w.newAgeKey(), w.newAgeKey()}
+	retired, later := own, []ageKey{w.newAgeKey(), w.newAgeKey(), w.newAgeKey(), w.newAgeKey()}
 	const loginFile = "clusters/home/login.yaml"
 	rotateTo := func(w world, key ageKey, args ...string) *lab.Command {
 		return w.secretsCommand("rotate", append(args, "--new-age-key-file", key.file)...)
@@ -90,8 +90,23 @@ func TestWhoHoldsAKey(t *testing.T) {
 		w.equal("keys", w.keysHeld("flux-system"), []string{own.recipient})
 	})
 
+	w.step("the last copy of a key that another cluster's file needs stays", func(w world) {
+		next, twin := later[1], strings.NewReplacer("clusters/home", "clusters/twin").Replace
+		w.Repo.Commit(w.t, "Add a cluster with the same key", files{
+			twin(instanceFile): twin(w.Repo.Read(w.t, instanceFile)),
+			twin(loginFile):    w.encrypt(own.recipient, secretYAML("default", "login", "a", "b")),
+		})
+		w.contains(rotateTo(w, next).Expect(0).Stderr, twin(loginFile), "this machine has no copy", "export-key")
+		w.equal("keys", w.keysHeld("flux-system"), []string{own.recipient, next.recipient})
+
+		rotateTo(w, next, "--age-key-file", own.file).Expect(0)
+		w.equal("keys", w.keysHeld("flux-system"), []string{next.recipient})
+		w.Repo.Remove(w.t, "Tidy", twin(instanceFile), twin(loginFile))
+		own = next
+	})
+
 	w.step("an included repository keeps the old key", func(w world) {
-		next, vendor := later[1], w.Git.NewRepo(w.t, "vendor")
+		next, vendor := later[2], w.Git.NewRepo(w.t, "vendor")
 		vendor.Commit(w.t, "Start", files{"a.yaml": w.encrypt(own.recipient, secretYAML("default", "included", "a", "b"))})
 		w.Repo.Commit(w.t, "Include it", files{"clusters/home/vendor.yaml": gitRepositoryYAML("vendor", vendor.URL, "") +
 			gitRepositoryYAML("both", w.Repo.URL, "include: [{repository: {name: vendor}}]") +
@@ -108,7 +123,7 @@ func TestWhoHoldsAKey(t *testing.T) {
 	})
 
 	w.step("after a rebuild with the backup key, the lost key goes and the backup key stays", func(w world) {
-		next := later[2]
+		next := later[3]
 		w.Wipe()
 		w.recoverCommand("--age-key-file", backup.file).Expect(0)
 		rotateTo(w, next, "--age-key-file", backup.file).Expect(0)
