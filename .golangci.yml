@@ -33,13 +33,13 @@ linters:
           deny:
             - {pkg: net$, desc: manifests and secrets know no network}
             - {pkg: net/http, desc: manifests and secrets know no network}
-            - {pkg: github.com/pilotlight-sh/pilotlight/internal/gitops, desc: manifests and secrets know no network}
-            - {pkg: github.com/pilotlight-sh/pilotlight/internal/githost, desc: manifests and secrets know no network}
-            - {pkg: github.com/pilotlight-sh/pilotlight/internal/netbird, desc: manifests and secrets know no network}
+            - {pkg: github.com/pilotlight-sh/pilotlight/internal/client/git, desc: manifests and secrets know no network}
+            - {pkg: github.com/pilotlight-sh/pilotlight/internal/client/githost, desc: manifests and secrets know no network}
+            - {pkg: github.com/pilotlight-sh/pilotlight/internal/client/netbird, desc: manifests and secrets know no network}
             - {pkg: k8s.io/client-go, desc: manifests and secrets know no cluster}
             - {pkg: sigs.k8s.io/controller-runtime, desc: manifests and secrets know no cluster}
-            - {pkg: github.com/pilotlight-sh/pilotlight/internal/helm, desc: manifests and secrets know no cluster}
-            - {pkg: github.com/pilotlight-sh/pilotlight/internal/kube, desc: manifests and secrets know no cluster}
+            - {pkg: github.com/pilotlight-sh/pilotlight/internal/client/helm, desc: manifests and secrets know no cluster}
+            - {pkg: github.com/pilotlight-sh/pilotlight/internal/client/kube, desc: manifests and secrets know no cluster}
             - {pkg: github.com/pilotlight-sh/pilotlight/internal/ready, desc: manifests and secrets know no cluster}
         doctor-only-reads:
           files: ["**/internal/doctor/*.go", "!$test"]
@@ -47,17 +47,17 @@ linters:
             - {pkg: os/exec, desc: "doctor reads files, so that it can judge a mounted card"}
             - {pkg: github.com/pilotlight-sh/pilotlight/bootstrap, desc: bootstrap calls doctor}
             - {pkg: github.com/pilotlight-sh/pilotlight/internal/plan, desc: doctor changes nothing}
-            - {pkg: github.com/pilotlight-sh/pilotlight/internal/helm, desc: doctor changes nothing}
+            - {pkg: github.com/pilotlight-sh/pilotlight/internal/client/helm, desc: doctor changes nothing}
         helm:
-          files: [$all, "!**/internal/helm/**", "!**/internal/lab/**"]
+          files: [$all, "!**/internal/client/helm/**", "!**/internal/lab/**"]
           deny:
-            - {pkg: helm.sh/helm, desc: only internal/helm imports Helm}
+            - {pkg: helm.sh/helm, desc: only internal/client/helm imports Helm}
         git-transport:
           # workcopy opens a repository on disk, and no more.
-          files: [$all, "!$test", "!**/internal/gitops/**", "!**/internal/workcopy/**"]
+          files: [$all, "!$test", "!**/internal/client/git/**", "!**/internal/repo/workcopy/**"]
           deny:
-            - {pkg: github.com/go-git/go-git/v5$, desc: only internal/gitops talks to a git host}
-            - {pkg: github.com/go-git/go-git/v5/plumbing/transport, desc: only internal/gitops talks to a git host}
+            - {pkg: github.com/go-git/go-git/v5$, desc: only internal/client/git talks to a git host}
+            - {pkg: github.com/go-git/go-git/v5/plumbing/transport, desc: only internal/client/git talks to a git host}
         lab-is-for-tests:
           files: [$all, "!$test", "!**/internal/lab/**", "!**/internal/e2e/**"]
           deny:
@@ -78,4 +78,4 @@ linters:
         text: os\.Std(out|err)
       # Its responses are strings in memory.
       - linters: [bodyclose]
-        path: ^internal/kube/retry_test\.go$
+        path: ^internal/client/kube/retry_test\.go$

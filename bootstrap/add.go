@@ -6,10 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pilotlight-sh/pilotlight/internal/addon"
-	"github.com/pilotlight-sh/pilotlight/internal/headscale"
+	"github.com/pilotlight-sh/pilotlight/internal/client/headscale"
 	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/addon"
 	"github.com/pilotlight-sh/pilotlight/manifests"
 )
 

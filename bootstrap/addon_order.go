@@ -3,8 +3,8 @@ package bootstrap
 import (
 	"slices"
 
-	"github.com/pilotlight-sh/pilotlight/internal/draft"
-	"github.com/pilotlight-sh/pilotlight/internal/tree"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/draft"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 )
 
 // dependenciesFor names the Kustomizations that a new add-on should wait for. It

@@ -5,12 +5,12 @@ import (
 	"errors"
 	"time"
 
-	"github.com/pilotlight-sh/pilotlight/internal/addon"
-	"github.com/pilotlight-sh/pilotlight/internal/headscale"
-	"github.com/pilotlight-sh/pilotlight/internal/kube"
+	"github.com/pilotlight-sh/pilotlight/internal/client/headscale"
+	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
 	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/ready"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/addon"
 )
 
 const (

@@ -5,11 +5,11 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/pilotlight-sh/pilotlight/internal/deliver"
 	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/ready"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
-	"github.com/pilotlight-sh/pilotlight/internal/tree"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/deliver"
 	"github.com/pilotlight-sh/pilotlight/manifests"
 )
 

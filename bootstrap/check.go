@@ -10,9 +10,9 @@ import (
 	"github.com/Masterminds/semver/v3"
 
 	"github.com/pilotlight-sh/pilotlight/internal/check"
-	"github.com/pilotlight-sh/pilotlight/internal/rekey"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/rekey"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
-	"github.com/pilotlight-sh/pilotlight/internal/tree"
 	"github.com/pilotlight-sh/pilotlight/secrets"
 )
 

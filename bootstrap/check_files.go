@@ -9,10 +9,10 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/pilotlight-sh/pilotlight/internal/gitops"
+	"github.com/pilotlight-sh/pilotlight/internal/client/git"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/workcopy"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
-	"github.com/pilotlight-sh/pilotlight/internal/tree"
-	"github.com/pilotlight-sh/pilotlight/internal/workcopy"
 )
 
 // checkedRepository is the files that Check reads, and the clusters in them.
@@ -63,7 +63,7 @@ func (r *checkedRepository) clone(ctx context.Context, opts CheckOptions) error 
 		return err
 	}
 	return r.task("Read the repository", func() (string, error) {
-		repository, _, err := t.clone(ctx, gitops.Auth{})
+		repository, _, err := t.clone(ctx, git.Auth{})
 		if err != nil {
 			return "", err
 		}

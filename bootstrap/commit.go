@@ -8,13 +8,13 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/pilotlight-sh/pilotlight/internal/draft"
-	"github.com/pilotlight-sh/pilotlight/internal/gitops"
-	"github.com/pilotlight-sh/pilotlight/internal/kube"
+	"github.com/pilotlight-sh/pilotlight/internal/client/git"
+	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
+	"github.com/pilotlight-sh/pilotlight/internal/flux/versions"
 	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/ready"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/draft"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
-	"github.com/pilotlight-sh/pilotlight/internal/versions"
 )
 
 // planCommit pushes the draft, and then gives Flux a credential that only suits
@@ -73,13 +73,13 @@ func (u *up) prepareToPush(ctx context.Context) (plan.Plan, error) {
 
 func (u *up) planPush(commit draft.Commit, branch string) plan.Plan {
 	subject, _, _ := strings.Cut(commit.Message, "\n")
-	usual, options := gitops.DefaultAuthor(), u.target.options
-	author := gitops.Author{Name: cmp.Or(options.AuthorName, usual.Name), Email: cmp.Or(options.AuthorEmail, usual.Email)}
+	usual, options := git.DefaultAuthor(), u.target.options
+	author := git.Author{Name: cmp.Or(options.AuthorName, usual.Name), Email: cmp.Or(options.AuthorEmail, usual.Email)}
 	return plan.Plan{{
 		Title:  "Push the commit \"" + subject + "\"",
 		Writes: append(commit.Files, Change{Verb: report.Create, Ref: report.Ref{Kind: kindCommit, Name: branch}}),
 		Apply: func(ctx context.Context) error {
-			sha, err := u.repo.Push(ctx, gitops.Commit{
+			sha, err := u.repo.Push(ctx, git.Commit{
 				Message: commit.Message, Author: author, Edits: commit.Edits, Signer: u.target.signer, Branch: branch,
 			})
 			if err == nil {

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"errors"
 
+	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
-	"github.com/pilotlight-sh/pilotlight/internal/tree"
 )
 
 // conflict is an option that disagrees with git.

@@ -12,10 +12,10 @@ import (
 
 	yaml "go.yaml.in/yaml/v3"
 
-	"github.com/pilotlight-sh/pilotlight/internal/classic"
+	"github.com/pilotlight-sh/pilotlight/internal/flux/versions"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/gotk"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
-	"github.com/pilotlight-sh/pilotlight/internal/tree"
-	"github.com/pilotlight-sh/pilotlight/internal/versions"
 	"github.com/pilotlight-sh/pilotlight/manifests"
 )
 
@@ -99,7 +99,7 @@ func (u *up) gitInstance() gitInstance {
 	t := u.draft.Tree()
 	// In both cases, what cannot be described is nothing that an option sets.
 	if t.Instance == nil {
-		spec, _ := classic.Spec(u.draft.FS(), t)
+		spec, _ := gotk.Spec(u.draft.FS(), t)
 		return gitInstance{InstanceSpec: spec, object: t.Root.Definition}
 	}
 	spec, _ := specOf(t.Instance.Unstructured)

@@ -15,11 +15,11 @@ import (
 	yaml "go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/pilotlight-sh/pilotlight/internal/classic"
-	"github.com/pilotlight-sh/pilotlight/internal/kube"
+	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
+	"github.com/pilotlight-sh/pilotlight/internal/flux/versions"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/gotk"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
-	"github.com/pilotlight-sh/pilotlight/internal/tree"
-	"github.com/pilotlight-sh/pilotlight/internal/versions"
 	"github.com/pilotlight-sh/pilotlight/manifests"
 )
 
@@ -56,7 +56,7 @@ func (u *up) defineInstance(ctx context.Context) error {
 	if err := u.completeSync(ctx, &spec.Sync); err != nil {
 		return err
 	}
-	prepared, err := classic.Prepared(u.draft.FS(), u.fluxDir())
+	prepared, err := gotk.Prepared(u.draft.FS(), u.fluxDir())
 	if err != nil {
 		return err
 	}
@@ -103,7 +103,7 @@ func (u *up) adoptSync(spec *manifests.InstanceSpec) error {
 			object.Object["spec"] = live.Object["spec"]
 			return object
 		}
-		if err := classic.DescribeSync(spec, settings(u.live.source), settings(u.live.root)); err != nil {
+		if err := gotk.DescribeSync(spec, settings(u.live.source), settings(u.live.root)); err != nil {
 			return err
 		}
 	}

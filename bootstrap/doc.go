@@ -7,7 +7,7 @@
 package bootstrap
 
 import (
-	"github.com/pilotlight-sh/pilotlight/internal/gitops"
+	"github.com/pilotlight-sh/pilotlight/internal/client/git"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -24,9 +24,9 @@ type (
 	// Message is the Event for a remark or a warning.
 	Message = report.Message
 	// GitAuth is the credential for the repository, and what to trust.
-	GitAuth = gitops.Auth
+	GitAuth = git.Auth
 	// GitHubApp is the GitAuth of a GitHub App.
-	GitHubApp = gitops.App
+	GitHubApp = git.App
 )
 
 // ExitCode gives the exit status that the command line has for err.

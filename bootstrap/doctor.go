@@ -9,11 +9,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pilotlight-sh/pilotlight/internal/client/git"
+	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
 	"github.com/pilotlight-sh/pilotlight/internal/doctor"
-	"github.com/pilotlight-sh/pilotlight/internal/gitops"
-	"github.com/pilotlight-sh/pilotlight/internal/kube"
+	"github.com/pilotlight-sh/pilotlight/internal/flux/versions"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
-	"github.com/pilotlight-sh/pilotlight/internal/versions"
 )
 
 // Diagnosis is what Doctor has learnt.
@@ -66,11 +66,11 @@ type examined struct {
 }
 
 func (e *examination) run(ctx context.Context) error {
-	var url gitops.URL
+	var url git.URL
 	var card *doctor.Host
 	errs := make([]error, 4)
 	if e.opts.URL != "" {
-		url, errs[0] = gitops.ParseURL(e.opts.URL)
+		url, errs[0] = git.ParseURL(e.opts.URL)
 		_, token := url.Credential()
 		e.conceal(token)
 	}

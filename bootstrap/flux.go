@@ -10,12 +10,12 @@ import (
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/pilotlight-sh/pilotlight/internal/classic"
-	"github.com/pilotlight-sh/pilotlight/internal/helm"
-	"github.com/pilotlight-sh/pilotlight/internal/kube"
+	"github.com/pilotlight-sh/pilotlight/internal/client/helm"
+	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
 	"github.com/pilotlight-sh/pilotlight/internal/plan"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/gotk"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
-	"github.com/pilotlight-sh/pilotlight/internal/tree"
 )
 
 // planFlux starts the Flux that git defines.
@@ -154,10 +154,10 @@ func (u *up) planClassic(ctx context.Context) (plan.Plan, error) {
 	}
 	u.say(report.Info, "git defines Flux as `flux bootstrap` does, and it is run that way; `pilotlight up --migrate` moves it to the operator")
 	t := u.draft.Tree()
-	companions := slices.DeleteFunc(classic.Companions(t), func(object *tree.Object) bool {
+	companions := slices.DeleteFunc(gotk.Companions(t), func(object *tree.Object) bool {
 		return object.Sealed || object.GetAPIVersion() != "v1" || object.GetNamespace() != t.Root.Namespace
 	})
-	return u.planSeed(ctx, "Install Flux from "+t.Classic.Dir, plain(slices.Concat(classic.Objects(t), companions)))
+	return u.planSeed(ctx, "Install Flux from "+t.Classic.Dir, plain(slices.Concat(gotk.Objects(t), companions)))
 }
 
 // planSeed applies the objects of the tree that Flux cannot apply by itself:

@@ -5,20 +5,20 @@ import (
 	"errors"
 	"os"
 
-	"github.com/pilotlight-sh/pilotlight/internal/gitops"
+	"github.com/pilotlight-sh/pilotlight/internal/client/git"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
 // turnedDown reports whether the host answered, and does not show the repository.
 func turnedDown(err error) bool {
-	return errors.Is(err, gitops.ErrAuth) || errors.Is(err, gitops.ErrNotFound)
+	return errors.Is(err, git.ErrAuth) || errors.Is(err, git.ErrNotFound)
 }
 
 func agentAvailable() bool { return os.Getenv("SSH_AUTH_SOCK") != "" }
 
 // cloneURL is the address that pilotlight itself uses. With a token and no key,
 // that is HTTPS also where Flux reads by SSH.
-func (t target) cloneURL() gitops.URL {
+func (t target) cloneURL() git.URL {
 	keyless := len(t.ownAuth.PrivateKey) == 0 && (t.options.DeployKey || !agentAvailable())
 	if keyless && t.host.Kind != "" && t.ownAuth.HasToken(t.url) {
 		return t.host.Web
@@ -28,7 +28,7 @@ func (t target) cloneURL() gitops.URL {
 
 // clone also returns the credential that it used, even if that failed. held is
 // what the cluster reads this repository with.
-func (t target) clone(ctx context.Context, held gitops.Auth) (*gitops.Repository, gitops.Auth, error) {
+func (t target) clone(ctx context.Context, held git.Auth) (*git.Repository, git.Auth, error) {
 	url := t.cloneURL()
 	repo, auth, err := t.cloneBy(ctx, url, t.ownAuth, held)
 	if t.tokenVariable == "" || url.IsSSH() {
@@ -50,18 +50,18 @@ func (t target) clone(ctx context.Context, held gitops.Auth) (*gitops.Repository
 	return nil, auth, refusal.WithDetails("the token is the one in " + t.tokenVariable)
 }
 
-func (t target) cloneBy(ctx context.Context, url gitops.URL, given, held gitops.Auth) (_ *gitops.Repository, auth gitops.Auth, err error) {
+func (t target) cloneBy(ctx context.Context, url git.URL, given, held git.Auth) (_ *git.Repository, auth git.Auth, err error) {
 	auth = withFallback(given, held, url)
 	if auth.KnownHosts, err = t.hostKeys(ctx, url, held.KnownHosts); err != nil {
 		return nil, auth, err
 	}
-	repo, err := gitops.Clone(ctx, url, t.branch, auth)
+	repo, err := git.Clone(ctx, url, t.branch, auth)
 	return repo, auth, err
 }
 
 // withFallback fills in what the user did not give from what the cluster reads
 // this repository with, so that a re-run needs no credential.
-func withFallback(auth, held gitops.Auth, url gitops.URL) gitops.Auth {
+func withFallback(auth, held git.Auth, url git.URL) git.Auth {
 	if !hasCredential(auth, url) && hasCredential(held, url) && !url.IsSSH() {
 		auth.Username, auth.Token, auth.BearerToken, auth.App = held.Username, held.Token, held.BearerToken, held.App
 		auth.AllowInsecureHTTP = true // Flux already sends it to this address.

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"context"
 
-	"github.com/pilotlight-sh/pilotlight/internal/githost"
-	"github.com/pilotlight-sh/pilotlight/internal/gitops"
+	"github.com/pilotlight-sh/pilotlight/internal/client/git"
+	"github.com/pilotlight-sh/pilotlight/internal/client/githost"
 	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
@@ -23,7 +23,7 @@ func (s *snapshot) expectRepository(ctx context.Context, t target, cloneErr erro
 		return cmp.Or(err, cloneErr)
 	}
 	s.unborn = true
-	s.repo, err = gitops.Unborn(t.cloneURL(), t.branch, s.auth)
+	s.repo, err = git.Unborn(t.cloneURL(), t.branch, s.auth)
 	return err
 }
 

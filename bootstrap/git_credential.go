@@ -7,8 +7,8 @@ import (
 
 	"github.com/fluxcd/flux2/v2/pkg/manifestgen/sourcesecret"
 
-	"github.com/pilotlight-sh/pilotlight/internal/gitaccess"
-	"github.com/pilotlight-sh/pilotlight/internal/gitops"
+	"github.com/pilotlight-sh/pilotlight/internal/client/git"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/credential"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -22,19 +22,19 @@ const (
 
 // credentialChoice is what becomes of the Secret that Flux reads git with.
 type credentialChoice struct {
-	held   gitaccess.State
-	action gitaccess.Action
+	held   credential.State
+	action credential.Action
 	// values are those to write, with nil for each key to remove.
 	values map[string][]byte
 }
 
-func (u *up) fluxSource() gitaccess.Source {
-	return gitaccess.Source{URL: u.sourceURL(), AsApp: text(u.draft.Tree().Root.Source.Unstructured, "spec", "provider") == providerGitHub}
+func (u *up) fluxSource() credential.Source {
+	return credential.Source{URL: u.sourceURL(), AsApp: text(u.draft.Tree().Root.Source.Unstructured, "spec", "provider") == providerGitHub}
 }
 
 // chooseCredential compares what the user gave with the present data of Flux's Secret.
 func (u *up) chooseCredential(ctx context.Context, present map[string][]byte) (choice credentialChoice, err error) {
-	source, offer, held := u.fluxSource(), u.target.offer, gitops.AuthFromSecret(present)
+	source, offer, held := u.fluxSource(), u.target.offer, git.AuthFromSecret(present)
 	if !source.Takes(offer.Auth) {
 		choice.held = u.stateOf(ctx, source, held)
 		choice.action = offer.Decide(source, choice.held)
@@ -47,60 +47,60 @@ func (u *up) chooseCredential(ctx context.Context, present map[string][]byte) (c
 	if err != nil {
 		return choice, err
 	}
-	if gitaccess.Same(held, gitops.AuthFromSecret(given)) {
+	if credential.Same(held, git.AuthFromSecret(given)) {
 		// Others may have stored more beside it, such as identity.pub.
 		if present[sourcesecret.UsernameSecretKey] != nil && offer.Auth.Username == "" {
 			delete(given, sourcesecret.UsernameSecretKey)
 		}
-		return credentialChoice{held: gitaccess.Working, action: gitaccess.Keep, values: given}, nil
+		return credentialChoice{held: credential.Working, action: credential.Keep, values: given}, nil
 	}
-	choice.held = u.stateOf(ctx, source, gitops.AuthFromSecret(gitaccess.Keeping(present, given)))
-	if choice.action = offer.Decide(source, choice.held); choice.action == gitaccess.Keep {
+	choice.held = u.stateOf(ctx, source, git.AuthFromSecret(credential.Keeping(present, given)))
+	if choice.action = offer.Decide(source, choice.held); choice.action == credential.Keep {
 		u.say(report.Info, "Flux keeps the git credential that it has; --replace-flux-credential gives it yours")
-		choice.values = gitaccess.Keeping(present, given)
+		choice.values = credential.Keeping(present, given)
 	} else {
-		choice.values = gitaccess.Replacing(present, given)
+		choice.values = credential.Replacing(present, given)
 	}
 	return choice, nil
 }
 
 // stateOf tries the credential that Flux has, unless the clone has just used it.
-func (u *up) stateOf(ctx context.Context, source gitaccess.Source, held gitops.Auth) gitaccess.State {
+func (u *up) stateOf(ctx context.Context, source credential.Source, held git.Auth) credential.State {
 	ctx, cancel := context.WithTimeout(ctx, trialTimeout)
 	defer cancel()
 	held.AllowInsecureHTTP = true // Flux sends it to this address too.
 	switch {
 	case !source.Takes(held):
-		return gitaccess.Missing
+		return credential.Missing
 	case u.provenByClone(source.URL, held):
-		return gitaccess.Working
+		return credential.Working
 	case held.Validate(source.URL) != nil, u.isRejected(ctx, held):
-		return gitaccess.Dead
+		return credential.Dead
 	}
-	return gitaccess.Working
+	return credential.Working
 }
 
-func (u *up) provenByClone(url gitops.URL, auth gitops.Auth) bool {
-	return url.String() == u.url.String() && gitaccess.Same(auth, u.auth)
+func (u *up) provenByClone(url git.URL, auth git.Auth) bool {
+	return url.String() == u.url.String() && credential.Same(auth, u.auth)
 }
 
 // isRejected reports whether the host turns a credential down, as opposed to
 // accepting it or being out of reach from here.
-func (u *up) isRejected(ctx context.Context, auth gitops.Auth) bool {
+func (u *up) isRejected(ctx context.Context, auth git.Auth) bool {
 	return turnedDown(u.tryAsFlux(ctx, auth))
 }
 
 // tryAsFlux reads the repository at the address that Flux does.
-func (u *up) tryAsFlux(ctx context.Context, auth gitops.Auth) error {
+func (u *up) tryAsFlux(ctx context.Context, auth git.Auth) error {
 	u.conceal(auth.Token, auth.BearerToken)
 	auth.AllowInsecureHTTP = true // Flux sends it to this address too.
-	return gitops.Readable(ctx, u.sourceURL(), auth)
+	return git.Readable(ctx, u.sourceURL(), auth)
 }
 
 // vetCredential is the last look at a credential before Flux gets it. It
 // completes the host keys in values.
 func (u *up) vetCredential(ctx context.Context, values map[string][]byte, replaces bool) (err error) {
-	url, stored := u.sourceURL(), gitops.AuthFromSecret(values)
+	url, stored := u.sourceURL(), git.AuthFromSecret(values)
 	if url.IsSSH() {
 		if values[sourcesecret.KnownHostsSecretKey], err = u.target.allHostKeys(ctx, url, stored.KnownHosts); err != nil {
 			return err
@@ -113,15 +113,15 @@ func (u *up) vetCredential(ctx context.Context, values map[string][]byte, replac
 	refusal := report.Errorf(report.Refused, "%s rejects the credential that Flux would get", url).
 		WithHint("give that token, key or GitHub App read access to the repository")
 	if u.target.options.FluxToken != "" {
-		return report.ForWantOf(gitaccess.FluxTokenFlag, refusal)
+		return report.ForWantOf(credential.FluxTokenFlag, refusal)
 	}
 	return refusal
 }
 
 // warnOfExpiry asks the host how long the token that Flux reads with after these writes will last.
 func (u *up) warnOfExpiry(ctx context.Context, writes []Change) {
-	var auth gitops.Auth
-	switch kind := gitaccess.Named(writes).Kind; {
+	var auth git.Auth
+	switch kind := credential.Named(writes).Kind; {
 	case kind == report.OwnToken, kind == report.FluxToken:
 		auth = u.target.offer.Auth
 	case kind == "" && sameRepository(u.url, text(u.live.source, "spec", "url")):

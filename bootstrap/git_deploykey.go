@@ -8,12 +8,12 @@ import (
 	"github.com/fluxcd/flux2/v2/pkg/manifestgen/sourcesecret"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/pilotlight-sh/pilotlight/internal/gitaccess"
-	"github.com/pilotlight-sh/pilotlight/internal/githost"
-	"github.com/pilotlight-sh/pilotlight/internal/gitops"
+	"github.com/pilotlight-sh/pilotlight/internal/client/git"
+	"github.com/pilotlight-sh/pilotlight/internal/client/githost"
 	"github.com/pilotlight-sh/pilotlight/internal/plan"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/credential"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
-	"github.com/pilotlight-sh/pilotlight/internal/tree"
 	"github.com/pilotlight-sh/pilotlight/manifests"
 )
 
@@ -30,7 +30,7 @@ func (s *snapshot) findSSHAddress(ctx context.Context, t target) error {
 	}
 	// An address that works stays, even if the host announces another.
 	follows, _ := s.live.follows()
-	if present, err := gitops.ParseURL(follows.url); err == nil && present.IsSSH() && present.Same(t.url) {
+	if present, err := git.ParseURL(follows.url); err == nil && present.IsSSH() && present.Same(t.url) {
 		s.fluxURL = present
 		return nil
 	}
@@ -102,7 +102,7 @@ func (u *up) planDeployKey(ctx context.Context, ref report.Ref) (plan.Plan, erro
 		return nil, err
 	}
 	present := cmp.Or(live, &corev1.Secret{}).Data
-	held := gitops.AuthFromSecret(present)
+	held := git.AuthFromSecret(present)
 	heldKey := held.PublicKey()
 	kept := slices.ContainsFunc(registered, func(key githost.DeployKey) bool { return key.Is(heldKey) })
 	knownHosts, err := u.deployHostKeys(ctx, held.KnownHosts, kept)
@@ -115,22 +115,22 @@ func (u *up) planDeployKey(ctx context.Context, ref report.Ref) (plan.Plan, erro
 	var add, remove plan.Plan
 	var credential report.Credential
 	if !kept {
-		private, err := gitops.NewKey()
+		private, err := git.NewKey()
 		if err != nil {
 			return nil, err
 		}
 		values[sourcesecret.PrivateKeySecretKey] = private
-		values = gitaccess.Replacing(present, values)
-		key := githost.NewDeployKey(label, gitops.Auth{PrivateKey: private}.PublicKey())
+		values = credential.Replacing(present, values)
+		key := githost.NewDeployKey(label, git.Auth{PrivateKey: private}.PublicKey())
 		add = planKeyChange("Add a read-only deploy key", report.Create, key, client.AddDeployKey)
-		credential = gitaccess.NewDeployKey(u.target.host.DeployKeyGoesWith(u.auth))
+		credential = credential.NewDeployKey(u.target.host.DeployKeyGoesWith(u.auth))
 	}
 	for _, key := range registered {
 		if key.Labelled(label) && !key.Is(heldKey) {
 			remove = append(remove, planKeyChange("Remove the deploy key "+key.Title, report.Delete, key, client.RemoveDeployKey)...)
 		}
 	}
-	return plan.Sequence(add, gitaccess.Name(planSecret(u.cluster, ref, live, values), credential), remove), nil
+	return plan.Sequence(add, credential.Name(planSecret(u.cluster, ref, live, values), credential), remove), nil
 }
 
 // deployHostKeys also compares the keys with the host's, which a clone by HTTPS has not done.
@@ -143,7 +143,7 @@ func (u *up) deployHostKeys(ctx context.Context, held []byte, keyIsKept bool) ([
 	if err != nil {
 		return nil, err
 	}
-	if keyIsKept && slices.Equal(known, gitops.KnownHostsFor(url, held)) {
+	if keyIsKept && slices.Equal(known, git.KnownHostsFor(url, held)) {
 		_, err := u.target.otherHostKeys(ctx, url, known)
 		return held, err
 	}

@@ -4,33 +4,33 @@ import (
 	"context"
 	"slices"
 
-	"github.com/pilotlight-sh/pilotlight/internal/gitops"
+	"github.com/pilotlight-sh/pilotlight/internal/client/git"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
 // knownHostKeys takes the keys of an SSH host from the first place that has any:
 // the options, the cluster, the user's own files.
-func knownHostKeys(url gitops.URL, given, held []byte) []byte {
+func knownHostKeys(url git.URL, given, held []byte) []byte {
 	if !url.IsSSH() {
 		return nil
 	}
-	given, held = gitops.KnownHostsFor(url, given), gitops.KnownHostsFor(url, held)
+	given, held = git.KnownHostsFor(url, given), git.KnownHostsFor(url, held)
 	switch {
-	case len(gitops.HostKeyFingerprints(slices.Concat(held, given))) > len(gitops.HostKeyFingerprints(held)):
+	case len(git.HostKeyFingerprints(slices.Concat(held, given))) > len(git.HostKeyFingerprints(held)):
 		return given
 	case len(held) > 0: // They include the given ones, and perhaps more types.
 		return held
 	}
-	return gitops.KnownHostsFor(url, gitops.UserKnownHosts())
+	return git.KnownHostsFor(url, git.UserKnownHosts())
 }
 
 // hostKeys gives the known keys of an SSH host, or else those of a scan that
 // the user confirms.
-func (t target) hostKeys(ctx context.Context, url gitops.URL, held []byte) ([]byte, error) {
+func (t target) hostKeys(ctx context.Context, url git.URL, held []byte) ([]byte, error) {
 	if known := knownHostKeys(url, t.ownAuth.KnownHosts, held); len(known) > 0 || !url.IsSSH() {
 		return known, nil
 	}
-	scanned, err := gitops.ScanHostKeys(ctx, url)
+	scanned, err := git.ScanHostKeys(ctx, url)
 	if err != nil {
 		return nil, err
 	}
@@ -38,13 +38,13 @@ func (t target) hostKeys(ctx context.Context, url gitops.URL, held []byte) ([]by
 		return scanned, err
 	}
 	return nil, report.Errorf(report.Refused, "the host key of %s is not known", url.Host()).
-		WithDetails(gitops.HostKeyFingerprints(scanned)...).
+		WithDetails(git.HostKeyFingerprints(scanned)...).
 		WithHint("if these are the fingerprints that the host publishes, accept them with --yes or on a terminal; or pass its keys with --known-hosts-file")
 }
 
 // allHostKeys adds the host's other types of key to the known ones, for the
 // cluster, and refuses a host whose keys have changed.
-func (t target) allHostKeys(ctx context.Context, url gitops.URL, known []byte) ([]byte, error) {
+func (t target) allHostKeys(ctx context.Context, url git.URL, known []byte) ([]byte, error) {
 	others, err := t.otherHostKeys(ctx, url, known)
 	if len(others) == 0 {
 		return known, err
@@ -56,28 +56,28 @@ func (t target) allHostKeys(ctx context.Context, url gitops.URL, known []byte) (
 	return known, nil
 }
 
-func (t target) otherHostKeys(ctx context.Context, url gitops.URL, known []byte) ([]byte, error) {
+func (t target) otherHostKeys(ctx context.Context, url git.URL, known []byte) ([]byte, error) {
 	if slices.Equal(known, t.confirmed[url.Host()]) {
 		return nil, nil
 	}
-	scanned, err := gitops.ScanHostKeys(ctx, url)
+	scanned, err := git.ScanHostKeys(ctx, url)
 	if err != nil {
 		// The cluster may reach what this machine does not.
 		t.say(report.Debug, "the host keys are not compared: %v", err)
 		return nil, ctx.Err()
 	}
-	return gitops.OtherHostKeys(url, known, scanned)
+	return git.OtherHostKeys(url, known, scanned)
 }
 
 // confirm asks once, however often the command plans.
-func (t target) confirm(ctx context.Context, url gitops.URL, scanned []byte) (bool, error) {
+func (t target) confirm(ctx context.Context, url git.URL, scanned []byte) (bool, error) {
 	if slices.Equal(scanned, t.confirmed[url.Host()]) {
 		return true, nil
 	}
 	if t.options.ConfirmHostKeys == nil {
 		return false, nil
 	}
-	trusted, err := t.options.ConfirmHostKeys(ctx, url.Host(), gitops.HostKeyFingerprints(scanned))
+	trusted, err := t.options.ConfirmHostKeys(ctx, url.Host(), git.HostKeyFingerprints(scanned))
 	if trusted {
 		t.confirmed[url.Host()] = scanned
 	}

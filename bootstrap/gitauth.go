@@ -8,9 +8,9 @@ import (
 	"github.com/fluxcd/flux2/v2/pkg/manifestgen/sourcesecret"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/pilotlight-sh/pilotlight/internal/gitaccess"
-	"github.com/pilotlight-sh/pilotlight/internal/gitops"
+	"github.com/pilotlight-sh/pilotlight/internal/client/git"
 	"github.com/pilotlight-sh/pilotlight/internal/plan"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/credential"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -45,9 +45,9 @@ func (u *up) reconcileGitSecret(ctx context.Context) error {
 	switch {
 	case err != nil:
 		return err
-	case choice.action == gitaccess.Lack && (u.target.offer.Asked || choice.held == gitaccess.Dead):
+	case choice.action == credential.Lack && (u.target.offer.Asked || choice.held == credential.Dead):
 		return u.target.offer.Refusal(u.fluxSource(), choice.held, u.target.tokenVariable)
-	case choice.action != gitaccess.Store:
+	case choice.action != credential.Store:
 		return nil
 	}
 	if needed, err := u.needsCredential(ctx); err != nil || !needed {
@@ -56,8 +56,8 @@ func (u *up) reconcileGitSecret(ctx context.Context) error {
 	if err := u.vetCredential(ctx, choice.values, true); err != nil {
 		return err
 	}
-	stored := gitaccess.Fingerprint(gitops.AuthFromSecret(present))
-	if choice.held == gitaccess.Dead {
+	stored := credential.Fingerprint(git.AuthFromSecret(present))
+	if choice.held == credential.Dead {
 		stored += ", which the host rejects"
 	}
 	updated := false
@@ -66,7 +66,7 @@ func (u *up) reconcileGitSecret(ctx context.Context) error {
 			return nil, nil
 		}
 		return []conflict{{
-			what: "Flux's git credential", given: gitaccess.Fingerprint(gitops.AuthFromSecret(choice.values)), inGit: stored, object: inGit,
+			what: "Flux's git credential", given: credential.Fingerprint(git.AuthFromSecret(choice.values)), inGit: stored, object: inGit,
 			update: func() error {
 				updated, u.committedCredential = true, u.target.offer.Credential(u.sourceURL())
 				return u.draft.SetSecret(inGit, u.keys, choice.values)
@@ -108,7 +108,7 @@ func (u *up) planAccess(ctx context.Context) (secret plan.Plan, err error) {
 func (u *up) planGitSecret(ctx context.Context, ref report.Ref) (plan.Plan, error) {
 	if inGit := u.secretInGit(ref); inGit != nil && (inGit.Owner != nil || !u.followsGit()) {
 		changes, err := u.planSecretFromGit(ctx, inGit, !u.live.syncing() || u.committedCredential.Kind != "")
-		return gitaccess.Name(changes, cmp.Or(u.committedCredential, gitaccess.Committed(inGit.File))), err
+		return credential.Name(changes, cmp.Or(u.committedCredential, credential.Committed(inGit.File))), err
 	}
 	live, err := u.cluster.Secret(ctx, ref.Namespace, ref.Name)
 	switch {
@@ -118,9 +118,9 @@ func (u *up) planGitSecret(ctx context.Context, ref report.Ref) (plan.Plan, erro
 		return nil, missingSecret(ref, "read its source")
 	case live != nil || u.target.offer.Asked:
 	default:
-		if loose := u.looseSecret(ref); loose != nil && !u.isRejected(ctx, gitops.AuthFromSecret(bytesOf(loose.Unstructured))) {
+		if loose := u.looseSecret(ref); loose != nil && !u.isRejected(ctx, git.AuthFromSecret(bytesOf(loose.Unstructured))) {
 			changes, err := u.planSecretFromGit(ctx, loose, false)
-			return gitaccess.Name(changes, gitaccess.Committed(loose.File)), err
+			return credential.Name(changes, credential.Committed(loose.File)), err
 		}
 	}
 	return u.planGivenCredential(ctx, ref, live)
@@ -134,8 +134,8 @@ func (u *up) planGivenCredential(ctx context.Context, ref report.Ref, live *core
 		return nil, err
 	}
 	// A Secret with no credential that pilotlight knows may hold another kind, such as a client certificate.
-	foreign := live != nil && choice.held == gitaccess.Missing && choice.action == gitaccess.Lack && !offer.Asked && u.target.tokenVariable == ""
-	if choice.action == gitaccess.Keep || foreign {
+	foreign := live != nil && choice.held == credential.Missing && choice.action == credential.Lack && !offer.Asked && u.target.tokenVariable == ""
+	if choice.action == credential.Keep || foreign {
 		return u.planTrust(ctx, ref, live, choice.values)
 	}
 	switch needed, err := u.needsCredential(ctx); {
@@ -147,17 +147,17 @@ func (u *up) planGivenCredential(ctx context.Context, ref report.Ref, live *core
 		if u.needsCA(ctx, u.sourceURL()) {
 			values[sourcesecret.CACrtSecretKey] = offer.Auth.CA
 		}
-		if choice.held == gitaccess.Dead { // Hosts reject a bad token even where they need none.
-			values = gitaccess.Replacing(present, values)
+		if choice.held == credential.Dead { // Hosts reject a bad token even where they need none.
+			values = credential.Replacing(present, values)
 		}
 		return planSecret(u.cluster, ref, live, values), nil
-	case choice.action == gitaccess.Lack:
+	case choice.action == credential.Lack:
 		return nil, offer.Refusal(u.fluxSource(), choice.held, u.target.tokenVariable)
 	}
 	if err := u.vetCredential(ctx, choice.values, live != nil); err != nil {
 		return nil, err
 	}
-	return gitaccess.Name(planSecret(u.cluster, ref, live, choice.values), offer.Credential(u.sourceURL())), nil
+	return credential.Name(planSecret(u.cluster, ref, live, choice.values), offer.Credential(u.sourceURL())), nil
 }
 
 // planTrust leaves Flux its credential, and gives it the host keys or the CA that it lacks.
@@ -186,12 +186,12 @@ func (u *up) needsCredential(ctx context.Context) (bool, error) {
 
 // planTokenInPlaceOfKey lets a rehearsal's Flux read url by HTTPS, where the
 // key or App of the real one is not at hand.
-func (u *up) planTokenInPlaceOfKey(ctx context.Context, ref report.Ref, url gitops.URL) (plan.Plan, error) {
+func (u *up) planTokenInPlaceOfKey(ctx context.Context, ref report.Ref, url git.URL) (plan.Plan, error) {
 	live, err := u.cluster.Secret(ctx, ref.Namespace, ref.Name)
 	if err != nil {
 		return nil, err
 	}
-	source, offer := gitaccess.Source{URL: url}, u.target.offer
+	source, offer := credential.Source{URL: url}, u.target.offer
 	switch public, err := u.isPublic(ctx, url); {
 	case err != nil:
 		return nil, err
@@ -199,9 +199,9 @@ func (u *up) planTokenInPlaceOfKey(ctx context.Context, ref report.Ref, url gito
 		return planSecret(u.cluster, ref, live, map[string][]byte{sourcesecret.CACrtSecretKey: u.auth.CA}), nil
 	case source.Takes(offer.Auth):
 		values, err := offer.Auth.SecretData(url)
-		return gitaccess.Name(planSecret(u.cluster, ref, live, values), offer.Credential(url)), err
-	case live != nil && source.Takes(gitops.AuthFromSecret(live.Data)):
+		return credential.Name(planSecret(u.cluster, ref, live, values), offer.Credential(url)), err
+	case live != nil && source.Takes(git.AuthFromSecret(live.Data)):
 		return nil, nil // An earlier rehearsal has left it.
 	}
-	return nil, offer.Refusal(source, gitaccess.Missing, u.target.tokenVariable)
+	return nil, offer.Refusal(source, credential.Missing, u.target.tokenVariable)
 }

@@ -7,10 +7,10 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/pilotlight-sh/pilotlight/internal/gitops"
-	"github.com/pilotlight-sh/pilotlight/internal/kube"
+	"github.com/pilotlight-sh/pilotlight/internal/client/git"
+	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
-	"github.com/pilotlight-sh/pilotlight/internal/tree"
 )
 
 const (
@@ -98,8 +98,8 @@ func branchOf(ref string) string {
 	return ""
 }
 
-func sameRepository(ours gitops.URL, address string) bool {
-	other, err := gitops.ParseURL(address)
+func sameRepository(ours git.URL, address string) bool {
+	other, err := git.ParseURL(address)
 	return err == nil && ours.Same(other)
 }
 

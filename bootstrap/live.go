@@ -8,10 +8,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/pilotlight-sh/pilotlight/internal/gitops"
-	"github.com/pilotlight-sh/pilotlight/internal/kube"
+	"github.com/pilotlight-sh/pilotlight/internal/client/git"
+	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
-	"github.com/pilotlight-sh/pilotlight/internal/tree"
 	"github.com/pilotlight-sh/pilotlight/manifests"
 	"github.com/pilotlight-sh/pilotlight/secrets"
 )
@@ -25,7 +25,7 @@ type liveFlux struct {
 	// deployments are those of Flux's namespace, by name.
 	deployments map[string]*unstructured.Unstructured
 	// gitAuth is the credential that the source reads with.
-	gitAuth gitops.Auth
+	gitAuth git.Auth
 	// clientCertificate says that it shows a TLS certificate too.
 	clientCertificate bool
 	// keys are the age keys that the root decrypts with.
@@ -38,7 +38,7 @@ type following struct{ url, branch, path string }
 
 func (f following) String() string {
 	address := "another kind of source"
-	if parsed, err := gitops.ParseURL(f.url); err == nil {
+	if parsed, err := git.ParseURL(f.url); err == nil {
 		address = parsed.String()
 	}
 	if f.branch != "" {
@@ -150,7 +150,7 @@ func (l *liveFlux) readGitAuth(ctx context.Context, cluster *kube.Client) error 
 	}
 	secret, err := cluster.Secret(ctx, l.namespace, name)
 	if secret != nil {
-		l.gitAuth = gitops.AuthFromSecret(secret.Data)
+		l.gitAuth = git.AuthFromSecret(secret.Data)
 		l.clientCertificate = len(secret.Data["tls.crt"]) > 0
 	}
 	return err

@@ -5,12 +5,12 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/pilotlight-sh/pilotlight/internal/classic"
-	"github.com/pilotlight-sh/pilotlight/internal/kube"
+	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
 	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/ready"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/gotk"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
-	"github.com/pilotlight-sh/pilotlight/internal/tree"
 	"github.com/pilotlight-sh/pilotlight/manifests"
 )
 
@@ -28,7 +28,7 @@ func (u *up) migrate(context.Context) error {
 		return nil
 	}
 	before := u.draft.Before()
-	spec, err := classic.Spec(u.draft.FS(), before)
+	spec, err := gotk.Spec(u.draft.FS(), before)
 	if err != nil {
 		return err
 	}
@@ -44,7 +44,7 @@ func (u *up) migrate(context.Context) error {
 		// The new file comes first, so that no kustomization.yaml is ever empty.
 		err = u.writeInstance(manifests.Instance{Namespace: before.Root.Namespace, Spec: spec})
 	}
-	return errors.Join(err, classic.Remove(u.draft))
+	return errors.Join(err, gotk.Remove(u.draft))
 }
 
 // planTakeover holds the push back until the operator runs Flux, and nothing

@@ -7,10 +7,10 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/pilotlight-sh/pilotlight/internal/gitops"
-	"github.com/pilotlight-sh/pilotlight/internal/netbird"
+	"github.com/pilotlight-sh/pilotlight/internal/client/git"
+	"github.com/pilotlight-sh/pilotlight/internal/client/netbird"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
-	"github.com/pilotlight-sh/pilotlight/internal/tree"
 	"github.com/pilotlight-sh/pilotlight/manifests"
 )
 
@@ -95,7 +95,7 @@ func (u *up) addNetBirdNetwork(release netBirdRelease) error {
 	return u.writeNetBirdObjects(netBirdNetworkAddon, []manifests.File{router, api}, release.Object.Owner)
 }
 
-func repositoryName(url gitops.URL) string { return url.Hostname() + "/" + url.Path() }
+func repositoryName(url git.URL) string { return url.Hostname() + "/" + url.Path() }
 
 // writeNetBirdObjects commits objects of the operator, after the given
 // Kustomizations. Only NetBird's server can make them ready.

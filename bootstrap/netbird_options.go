@@ -9,7 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/pilotlight-sh/pilotlight/internal/netbird"
+	"github.com/pilotlight-sh/pilotlight/internal/client/netbird"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 

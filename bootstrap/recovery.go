@@ -9,8 +9,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/pilotlight-sh/pilotlight/internal/gitops"
-	"github.com/pilotlight-sh/pilotlight/internal/kube"
+	"github.com/pilotlight-sh/pilotlight/internal/client/git"
+	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
 )
 
 // Recovery is what Up needs to rebuild a cluster, besides access to the repository.
@@ -40,7 +40,7 @@ func FollowedURL(ctx context.Context, opts ClusterOptions, events func(Event)) (
 		return "", err
 	}
 	follows, _ := live.follows()
-	if url, err := gitops.ParseURL(follows.url); err == nil {
+	if url, err := git.ParseURL(follows.url); err == nil {
 		return url.String(), nil
 	}
 	return "", nil

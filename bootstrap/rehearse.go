@@ -6,11 +6,11 @@ import (
 	"slices"
 	"time"
 
-	"github.com/pilotlight-sh/pilotlight/internal/gitops"
+	"github.com/pilotlight-sh/pilotlight/internal/client/git"
 	"github.com/pilotlight-sh/pilotlight/internal/plan"
-	"github.com/pilotlight-sh/pilotlight/internal/rehearsal"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
-	"github.com/pilotlight-sh/pilotlight/internal/tree"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/rehearsal"
 )
 
 // RehearsalOptions turn Up into a drill on a throwaway cluster.
@@ -81,7 +81,7 @@ func withoutWrites(opts UpOptions) UpOptions {
 	return opts
 }
 
-func (d *drill) view(ctx context.Context, repo *gitops.Repository) (at *gitops.Repository, err error) {
+func (d *drill) view(ctx context.Context, repo *git.Repository) (at *git.Repository, err error) {
 	at, d.tip, err = repo.At(ctx, d.Ref)
 	return at, err
 }

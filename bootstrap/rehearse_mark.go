@@ -5,9 +5,9 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/pilotlight-sh/pilotlight/internal/kube"
-	"github.com/pilotlight-sh/pilotlight/internal/rehearsal"
+	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/rehearsal"
 )
 
 // refusalOfMarked keeps real keys and commits away from a rehearsal's cluster,

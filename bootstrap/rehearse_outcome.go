@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/pilotlight-sh/pilotlight/internal/ready"
-	"github.com/pilotlight-sh/pilotlight/internal/rehearsal"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/rehearsal"
 )
 
 // lastLook is the time for reading what was held, after the time limit too.

@@ -7,12 +7,12 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/pilotlight-sh/pilotlight/internal/draft"
-	"github.com/pilotlight-sh/pilotlight/internal/gitaccess"
 	"github.com/pilotlight-sh/pilotlight/internal/plan"
-	"github.com/pilotlight-sh/pilotlight/internal/rehearsal"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/credential"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/draft"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
-	"github.com/pilotlight-sh/pilotlight/internal/tree"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/rehearsal"
 	"github.com/pilotlight-sh/pilotlight/secrets"
 )
 
@@ -175,7 +175,7 @@ func (d *drill) planGitSecret(ctx context.Context, ref report.Ref) (plan.Plan, e
 	u := d.keyed
 	if u.secretInGit(ref) != nil && u.secretInGit(ref).Owner != nil {
 		changes, err := d.planRealSecret(ctx, ref, "read the repository")
-		return gitaccess.Name(changes, gitaccess.Committed(u.secretInGit(ref).File)), err
+		return credential.Name(changes, credential.Committed(u.secretInGit(ref).File)), err
 	}
 	url, auth := u.target.cloneURL(), u.auth
 	if url.IsSSH() && len(auth.PrivateKey) == 0 && u.target.host.Kind != "" && auth.HasToken(u.url) {

@@ -8,10 +8,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pilotlight-sh/pilotlight/internal/gitops"
-	"github.com/pilotlight-sh/pilotlight/internal/rekey"
+	"github.com/pilotlight-sh/pilotlight/internal/client/git"
+	"github.com/pilotlight-sh/pilotlight/internal/flux/versions"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/rekey"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
-	"github.com/pilotlight-sh/pilotlight/internal/versions"
 	"github.com/pilotlight-sh/pilotlight/manifests"
 )
 
@@ -165,7 +165,7 @@ func withSync(repository RepositoryOptions, sync manifests.Sync) (RepositoryOpti
 	repository.Branch = cmp.Or(repository.Branch, branchOf(sync.Ref))
 	repository.Path = cmp.Or(repository.Path, sync.Path)
 
-	given, _ := gitops.ParseURL(repository.URL)
+	given, _ := git.ParseURL(repository.URL)
 	folder, _ := parseFolder("", repository.Path)
 	if !given.IsZero() && sync.URL != "" && !sameRepository(given, sync.URL) ||
 		sync.Ref != "" && branchOf(sync.Ref) != repository.Branch ||

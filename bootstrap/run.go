@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/pilotlight-sh/pilotlight/internal/kube"
-	"github.com/pilotlight-sh/pilotlight/internal/mask"
+	"github.com/pilotlight-sh/pilotlight/internal/base/mask"
+	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
 	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )

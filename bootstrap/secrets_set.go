@@ -9,10 +9,10 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/pilotlight-sh/pilotlight/internal/draft"
-	"github.com/pilotlight-sh/pilotlight/internal/gitops"
+	"github.com/pilotlight-sh/pilotlight/internal/client/git"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/draft"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
-	"github.com/pilotlight-sh/pilotlight/internal/tree"
 	"github.com/pilotlight-sh/pilotlight/secrets"
 )
 
@@ -58,7 +58,7 @@ func (u *up) guardGitAccess(ctx context.Context, secret wantedSecret) error {
 	if ref, named := u.gitSecret(); !named || ref != secret.Ref || !u.followsGit() {
 		return nil
 	}
-	err := u.tryAsFlux(ctx, gitops.AuthFromSecret(bytesOf(secret.in(u.draft.Tree()).Unstructured)))
+	err := u.tryAsFlux(ctx, git.AuthFromSecret(bytesOf(secret.in(u.draft.Tree()).Unstructured)))
 	// If the present one fails too, the host may only be out of this machine's reach.
 	if err == nil || !turnedDown(err) && u.tryAsFlux(ctx, u.live.gitAuth) != nil {
 		return nil

@@ -7,10 +7,10 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/pilotlight-sh/pilotlight/internal/gitops"
-	"github.com/pilotlight-sh/pilotlight/internal/kube"
+	"github.com/pilotlight-sh/pilotlight/internal/client/git"
+	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
-	"github.com/pilotlight-sh/pilotlight/internal/tree"
 	"github.com/pilotlight-sh/pilotlight/secrets"
 )
 
@@ -22,14 +22,14 @@ type snapshot struct {
 	narrator
 	cluster *kube.Client
 	live    liveFlux
-	repo    *gitops.Repository
-	url     gitops.URL
+	repo    *git.Repository
+	url     git.URL
 	// auth is the credential that repo was opened with.
-	auth gitops.Auth
+	auth git.Auth
 	// unborn says that the repository is yet to be created.
 	unborn bool
 	// fluxURL is the address that Flux gets, unless git names another.
-	fluxURL gitops.URL
+	fluxURL git.URL
 	// committedCredential is set once the draft gives Flux another credential for git.
 	committedCredential report.Credential
 	// path is the cluster's folder.
@@ -47,7 +47,7 @@ type snapshot struct {
 }
 
 // view takes the place of a clone, such as by another commit of it.
-type view func(context.Context, *gitops.Repository) (*gitops.Repository, error)
+type view func(context.Context, *git.Repository) (*git.Repository, error)
 
 // readSnapshot reads the cluster, the repository and the keys side by side.
 func readSnapshot(ctx context.Context, t target) (*snapshot, error) {
@@ -107,7 +107,7 @@ func (s *snapshot) readRepository(ctx context.Context, t target, readCluster fun
 		follows, found := s.live.follows()
 		return follows, found && sameRepository(t.url, follows.url)
 	}
-	var held gitops.Auth
+	var held git.Auth
 	if t.url.IsSSH() || t.tokenVariable != "" || !hasCredential(t.ownAuth, t.url) {
 		if _, same := followed(); same {
 			held = s.live.gitAuth
@@ -132,11 +132,11 @@ func (s *snapshot) readRepository(ctx context.Context, t target, readCluster fun
 // guardSpelling refuses a cluster that follows a name which differs only in
 // case, at a host that keeps the two apart, as a plain SSH server does.
 func (s *snapshot) guardSpelling(ctx context.Context, t target, followed string) error {
-	other, err := gitops.ParseURL(followed)
+	other, err := git.ParseURL(followed)
 	if err != nil || !other.Same(t.url) || other.Path() == t.url.Path() || t.host.Kind != "" || s.view != nil {
 		return nil
 	}
-	twin, err := gitops.Clone(ctx, t.url.SpelledAs(other), s.repo.Branch(), s.auth)
+	twin, err := git.Clone(ctx, t.url.SpelledAs(other), s.repo.Branch(), s.auth)
 	if err == nil && twin.Head() == s.repo.Head() || err != nil && report.CodeOf(err) != report.Refused {
 		return err
 	}
@@ -144,7 +144,7 @@ func (s *snapshot) guardSpelling(ctx context.Context, t target, followed string)
 		WithHint("spell --url as the cluster does, or choose another cluster with --context")
 }
 
-func (s *snapshot) clone(ctx context.Context, t target, held gitops.Auth) (err error) {
+func (s *snapshot) clone(ctx context.Context, t target, held git.Auth) (err error) {
 	s.repo, s.auth, err = t.clone(ctx, held)
 	if t.options.Create && turnedDown(err) {
 		err = s.expectRepository(ctx, t, err)
@@ -194,7 +194,7 @@ func (s *snapshot) treeOptions(ctx context.Context) tree.Options {
 	return options
 }
 
-func describeHead(repo *gitops.Repository) string {
+func describeHead(repo *git.Repository) string {
 	if repo.Head() == "" {
 		return repo.Branch() + " is empty"
 	}

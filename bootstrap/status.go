@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/pilotlight-sh/pilotlight/internal/gitops"
-	"github.com/pilotlight-sh/pilotlight/internal/kube"
-	"github.com/pilotlight-sh/pilotlight/internal/mask"
+	"github.com/pilotlight-sh/pilotlight/internal/base/mask"
+	"github.com/pilotlight-sh/pilotlight/internal/client/git"
+	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
 	"github.com/pilotlight-sh/pilotlight/internal/ready"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
@@ -60,7 +60,7 @@ func headAsFlux(ctx context.Context, cluster *kube.Client) (string, error) {
 		return "", err
 	}
 	follows := followedBy(live.root, live.source)
-	url, err := gitops.ParseURL(follows.url)
+	url, err := git.ParseURL(follows.url)
 	if err = errors.Join(err, live.readGitAuth(ctx, cluster)); err != nil {
 		return "", err
 	}
@@ -71,7 +71,7 @@ func headAsFlux(ctx context.Context, cluster *kube.Client) (string, error) {
 	case url.IsInsecure() && auth.HasToken(url):
 		return "", errors.New("the cluster's credential would cross this machine's network unencrypted")
 	}
-	head, err := gitops.BranchHead(ctx, url, auth, follows.branch)
+	head, err := git.BranchHead(ctx, url, auth, follows.branch)
 	if err == nil {
 		return head, nil
 	}

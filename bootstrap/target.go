@@ -8,9 +8,9 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/pilotlight-sh/pilotlight/internal/gitaccess"
-	"github.com/pilotlight-sh/pilotlight/internal/githost"
-	"github.com/pilotlight-sh/pilotlight/internal/gitops"
+	"github.com/pilotlight-sh/pilotlight/internal/client/git"
+	"github.com/pilotlight-sh/pilotlight/internal/client/githost"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/credential"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -65,21 +65,21 @@ type target struct {
 	narrator
 	cluster ClusterOptions
 	keys    KeyOptions
-	url     gitops.URL
+	url     git.URL
 	host    githost.Host
 	// options holds the wishes that need no parsing.
 	options RepositoryOptions
 	// branch and path are empty unless the user gave them.
 	branch, path string
 	// ownAuth is for pilotlight's clone and push; fluxAuth is for the cluster.
-	ownAuth, fluxAuth gitops.Auth
+	ownAuth, fluxAuth git.Auth
 	// offer is fluxAuth, with where it came from and whether it replaces one that works.
-	offer gitaccess.Offer
+	offer credential.Offer
 	// tokenVariable names where the token was found, if the user gave none.
 	tokenVariable string
 	// confirmed holds the scanned host keys that the user accepted, by host.
 	confirmed map[string][]byte
-	signer    gitops.Signer
+	signer    git.Signer
 }
 
 var badBranch = regexp.MustCompile(`[\p{C}\s~^:?*\[\\]|\.\.|@\{|\$\{|//|^[-/.]|[/.]$|\.lock$`)
@@ -97,7 +97,7 @@ func parseTarget(cluster ClusterOptions, repository RepositoryOptions, keys KeyO
 		urlErr = report.ForWantOf("url", report.Errorf(report.Usage, "no repository is given").
 			WithHint("name it with --url or PILOTLIGHT_URL, such as https://github.com/OWNER/fleet"))
 	} else {
-		t.url, urlErr = gitops.ParseURL(repository.URL)
+		t.url, urlErr = git.ParseURL(repository.URL)
 	}
 	_, tokenInURL := t.url.Credential()
 	t.conceal(tokenInURL, t.ownAuth.Token, t.ownAuth.BearerToken, t.ownAuth.Passphrase, repository.FluxToken, repository.SigningPassphrase)
@@ -122,14 +122,14 @@ func (t *target) parseAccess() (err error) {
 	}
 	if len(own.PrivateKey) > 0 {
 		open := func() error {
-			return gitops.Auth{PrivateKey: own.PrivateKey, Passphrase: own.Passphrase}.Validate(gitops.URL{})
+			return git.Auth{PrivateKey: own.PrivateKey, Passphrase: own.Passphrase}.Validate(git.URL{})
 		}
 		if err := t.unlock("--private-key-file", "PILOTLIGHT_PRIVATE_KEY_PASSPHRASE", &own.Passphrase, open); err != nil {
 			return err
 		}
 	}
 
-	given := gitaccess.Given{
+	given := credential.Given{
 		URL: t.url, Auth: *own, TokenSource: t.options.TokenSource,
 		FluxToken: t.options.FluxToken, DeployKey: t.options.DeployKey, Replace: t.options.ReplaceFluxCredential,
 	}
@@ -167,7 +167,7 @@ func (t *target) parseSigner() error {
 		return nil
 	}
 	return t.unlock("the signing key", "PILOTLIGHT_SIGNING_KEY_PASSPHRASE", &o.SigningPassphrase, func() (err error) {
-		t.signer, err = gitops.NewSigner(o.SigningKey, o.SigningKeyID, o.SigningPassphrase)
+		t.signer, err = git.NewSigner(o.SigningKey, o.SigningKeyID, o.SigningPassphrase)
 		return err
 	})
 }
@@ -176,7 +176,7 @@ func (t *target) parseSigner() error {
 func (t *target) unlock(source, variable string, passphrase *string, open func() error) error {
 	err := open()
 	locked, worded := errors.AsType[*report.Error](err)
-	if !worded || !errors.Is(err, gitops.ErrPassphrase) || *passphrase != "" {
+	if !worded || !errors.Is(err, git.ErrPassphrase) || *passphrase != "" {
 		return err
 	}
 	if t.keys.Passphrase == nil {
@@ -189,7 +189,7 @@ func (t *target) unlock(source, variable string, passphrase *string, open func()
 }
 
 // hasCredential reports whether the user gave one that suits the address.
-func hasCredential(auth gitops.Auth, url gitops.URL) bool {
+func hasCredential(auth git.Auth, url git.URL) bool {
 	if url.IsSSH() {
 		return len(auth.PrivateKey) > 0
 	}

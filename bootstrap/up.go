@@ -6,11 +6,11 @@ import (
 	"slices"
 
 	"github.com/pilotlight-sh/pilotlight/internal/check"
-	"github.com/pilotlight-sh/pilotlight/internal/draft"
-	"github.com/pilotlight-sh/pilotlight/internal/gitops"
+	"github.com/pilotlight-sh/pilotlight/internal/client/git"
 	"github.com/pilotlight-sh/pilotlight/internal/plan"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/draft"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
-	"github.com/pilotlight-sh/pilotlight/internal/tree"
 )
 
 // maxAttempts bounds how often Up plans again because others keep pushing.
@@ -75,7 +75,7 @@ func converge(ctx context.Context, opts UpOptions, run *run, job job) error {
 		if err == nil && u.clearing && !opts.DryRun {
 			err = errStale
 		}
-		if attempt < maxAttempts && (errors.Is(err, errStale) || errors.Is(err, gitops.ErrMoved)) {
+		if attempt < maxAttempts && (errors.Is(err, errStale) || errors.Is(err, git.ErrMoved)) {
 			u.say(report.Info, "planning again: %v", err)
 			continue
 		}

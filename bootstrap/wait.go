@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/pilotlight-sh/pilotlight/internal/check"
-	"github.com/pilotlight-sh/pilotlight/internal/kube"
+	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
 	"github.com/pilotlight-sh/pilotlight/internal/ready"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )

@@ -3,7 +3,7 @@ package manifests
 import (
 	"cmp"
 
-	"github.com/pilotlight-sh/pilotlight/internal/versions"
+	"github.com/pilotlight-sh/pilotlight/internal/flux/versions"
 )
 
 // Defaults for the Flux Operator and the Flux that it installs.

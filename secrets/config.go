@@ -9,8 +9,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/pilotlight-sh/pilotlight/internal/repo/yamledit"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
-	"github.com/pilotlight-sh/pilotlight/internal/yamledit"
 )
 
 // ConfigFile is the only name under which sops looks for its rules.

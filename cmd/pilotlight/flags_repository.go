@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/pilotlight-sh/pilotlight/bootstrap"
-	"github.com/pilotlight-sh/pilotlight/internal/gitaccess"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/credential"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -67,7 +67,7 @@ func (f *repositoryFlags) addSetUp(flags *pflag.FlagSet) {
 	flags.BoolVar(&f.private, "private", true, "make a new repository private")
 	flags.BoolVar(&f.opts.Personal, "personal", false, "create it only if its owner is the token's user")
 	flags.BoolVar(&f.opts.DeployKey, "deploy-key", false, "give Flux a read-only SSH key, and keep your token out of the cluster")
-	flags.StringVar(&f.fluxTokenFile, gitaccess.FluxTokenFlag, "", "a `file` with a read-only token that Flux gets in place of yours (default "+fluxTokenVariable+")")
+	flags.StringVar(&f.fluxTokenFile, credential.FluxTokenFlag, "", "a `file` with a read-only token that Flux gets in place of yours (default "+fluxTokenVariable+")")
 	flags.BoolVar(&f.opts.ReplaceFluxCredential, "replace-flux-credential", false, "give Flux your token, key or App even if its own credential works")
 }
 
@@ -90,8 +90,8 @@ func (f *repositoryFlags) read(a *app) (bootstrap.RepositoryOptions, error) {
 	opts.Auth.CA, errs[3] = a.readKeyText("ca-file", f.caFile)
 	app.PrivateKey, errs[4] = a.readKeyText("github-app-private-key-file", f.appKeyFile)
 	opts.SigningKey, errs[5] = f.readSigningKey(a)
-	if f.flags.Lookup(gitaccess.FluxTokenFlag) != nil {
-		opts.FluxToken, errs[6] = a.readToken(gitaccess.FluxTokenFlag, f.fluxTokenFile, fluxTokenVariable)
+	if f.flags.Lookup(credential.FluxTokenFlag) != nil {
+		opts.FluxToken, errs[6] = a.readToken(credential.FluxTokenFlag, f.fluxTokenFile, fluxTokenVariable)
 	}
 	if opts.TokenSource = "--token-file"; f.tokenFile == "" || a.fromConfig["token-file"] && os.Getenv(gitTokenVariable) != "" {
 		opts.TokenSource = gitTokenVariable

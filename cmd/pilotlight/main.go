@@ -15,8 +15,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/pilotlight-sh/pilotlight/bootstrap"
+	"github.com/pilotlight-sh/pilotlight/internal/base/spelling"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
-	"github.com/pilotlight-sh/pilotlight/internal/spelling"
 	"github.com/pilotlight-sh/pilotlight/internal/ui"
 )
 

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pilotlight-sh/pilotlight/bootstrap"
-	"github.com/pilotlight-sh/pilotlight/internal/envfile"
+	"github.com/pilotlight-sh/pilotlight/internal/base/envfile"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 

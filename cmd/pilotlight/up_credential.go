@@ -9,9 +9,9 @@ import (
 	"strings"
 
 	"github.com/pilotlight-sh/pilotlight/bootstrap"
-	"github.com/pilotlight-sh/pilotlight/internal/gitaccess"
-	"github.com/pilotlight-sh/pilotlight/internal/githost"
-	"github.com/pilotlight-sh/pilotlight/internal/gitops"
+	"github.com/pilotlight-sh/pilotlight/internal/client/git"
+	"github.com/pilotlight-sh/pilotlight/internal/client/githost"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/credential"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -35,7 +35,7 @@ type choice struct {
 // into the cluster.
 func (g *guide) offerLesserCredential(changes []bootstrap.Change) error {
 	g.credential.keyOnTrial = false
-	if gitaccess.Named(changes).Kind != report.OwnToken || g.opts.Repository.ReplaceFluxCredential || g.answered[gitaccess.FluxTokenFlag] {
+	if credential.Named(changes).Kind != report.OwnToken || g.opts.Repository.ReplaceFluxCredential || g.answered[credential.FluxTokenFlag] {
 		return nil
 	}
 	if !g.canOfferDeployKey() {
@@ -51,7 +51,7 @@ func (g *guide) offerLesserCredential(changes []bootstrap.Change) error {
 
 func (g *guide) host() githost.Host {
 	repository := g.opts.Repository
-	url, _ := gitops.ParseURL(repository.URL) // Up has accepted all three.
+	url, _ := git.ParseURL(repository.URL) // Up has accepted all three.
 	host, _ := githost.Locate(url, repository.Provider, repository.APIURL)
 	return host
 }
@@ -74,7 +74,7 @@ func (g *guide) askAboutCredential() question {
 	for i, each := range choices {
 		text += fmt.Sprintf("  %d. %s\n", i+1, each.text)
 	}
-	return question{flag: gitaccess.FluxTokenFlag, text: text + "Flux's credential [1]:", offer: "1", take: func(_ *guide, answer string) error {
+	return question{flag: credential.FluxTokenFlag, text: text + "Flux's credential [1]:", offer: "1", take: func(_ *guide, answer string) error {
 		number, err := strconv.Atoi(answer)
 		if err != nil || number < 1 || number > len(choices) {
 			return fmt.Errorf("answer with a number from 1 to %d", len(choices))
@@ -100,7 +100,7 @@ func (g *guide) chooseFluxToken() error {
 // chooseOwnToken turns a token that was only found into one that is given.
 func (g *guide) chooseOwnToken() error {
 	repository := &g.opts.Repository
-	if url, _ := gitops.ParseURL(repository.URL); !repository.Auth.HasToken(url) {
+	if url, _ := git.ParseURL(repository.URL); !repository.Auth.HasToken(url) {
 		repository.TokenSource = g.host().Kind.TokenVariable()
 		repository.Auth.Token = strings.TrimSpace(os.Getenv(repository.TokenSource))
 	}

@@ -11,10 +11,10 @@ import (
 	"time"
 
 	"github.com/pilotlight-sh/pilotlight/bootstrap"
-	"github.com/pilotlight-sh/pilotlight/internal/gitaccess"
-	"github.com/pilotlight-sh/pilotlight/internal/githost"
-	"github.com/pilotlight-sh/pilotlight/internal/gitops"
+	"github.com/pilotlight-sh/pilotlight/internal/client/git"
+	"github.com/pilotlight-sh/pilotlight/internal/client/githost"
 	"github.com/pilotlight-sh/pilotlight/internal/lab/console"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/credential"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/internal/ui"
 	"github.com/pilotlight-sh/pilotlight/secrets"
@@ -44,12 +44,12 @@ func TestGuideAsksOnlyForWhatIsMissing(t *testing.T) {
 	isolate(t)
 	t.Setenv("KUBECONFIG", writeFile(t, "kubeconfig", "{current-context: pi, contexts: [{name: pi, context: {}}]}"))
 	key, _ := secrets.Generate()
-	sshKey, _ := gitops.NewKey()
+	sshKey, _ := git.NewKey()
 	writeFile(t, "my key.txt", string(key.Marshal()))
 	writeFile(t, "id", string(sshKey))
 	const https, ssh = "https://git.example.com/home/fleet", "git@git.example.com:home/fleet"
 	wanting := func(flag string) error { return report.ForWantOf(flag, report.Errorf(report.Usage, "no %s", flag)) }
-	_, noAPI := githost.Host{Kind: githost.GitHub}.Client(gitops.Auth{})
+	_, noAPI := githost.Host{Kind: githost.GitHub}.Client(git.Auth{})
 	hasKey := func(o bootstrap.UpOptions) bool { return o.Keys.Key.String() == key.String() }
 
 	for name, c := range map[string]struct {
@@ -60,19 +60,19 @@ func TestGuideAsksOnlyForWhatIsMissing(t *testing.T) {
 		solved func(bootstrap.UpOptions) bool
 	}{
 		"a URL, at the second try": {problem: wanting("url"), keys: "fleet\n" + https + "\n", solved: func(o bootstrap.UpOptions) bool { return o.Repository.URL == https }},
-		"a token, at the second try": {given: bootstrap.RepositoryOptions{URL: https}, problem: gitops.ErrAuth, keys: "wrong\n right \n",
+		"a token, at the second try": {given: bootstrap.RepositoryOptions{URL: https}, problem: git.ErrAuth, keys: "wrong\n right \n",
 			solved: func(o bootstrap.UpOptions) bool { return o.Repository.Auth.Token == "right" }},
 		"a token for the host's API": {given: bootstrap.RepositoryOptions{URL: ssh, DeployKey: true}, problem: noAPI, keys: "right\n",
 			solved: func(o bootstrap.UpOptions) bool { return o.Repository.Auth.Token == "right" }},
-		"an SSH key": {given: bootstrap.RepositoryOptions{URL: ssh}, problem: gitops.ErrAuth, keys: "missing\nkubeconfig\nid\n",
+		"an SSH key": {given: bootstrap.RepositoryOptions{URL: ssh}, problem: git.ErrAuth, keys: "missing\nkubeconfig\nid\n",
 			solved: func(o bootstrap.UpOptions) bool { return string(o.Repository.Auth.PrivateKey) == string(sshKey) }},
 		"a path":                {problem: wanting("path"), keys: "clusters/lab\n", solved: func(o bootstrap.UpOptions) bool { return o.Repository.Path == "clusters/lab" }},
 		"a pasted key file":     {problem: wanting("age-key-file"), keys: string(key.Marshal()), solved: hasKey},
 		"the name of that file": {problem: wanting("age-key-file"), keys: "nonsense\n'my key.txt'\n", solved: hasKey},
 
 		"no answer":                     {problem: wanting("path"), keys: "\n"},
-		"a token that was given":        {given: bootstrap.RepositoryOptions{URL: https, Auth: bootstrap.GitAuth{Token: "old"}}, problem: gitops.ErrAuth},
-		"an address that was given":     {given: bootstrap.RepositoryOptions{URL: https}, problem: gitops.ErrNotFound},
+		"a token that was given":        {given: bootstrap.RepositoryOptions{URL: https, Auth: bootstrap.GitAuth{Token: "old"}}, problem: git.ErrAuth},
+		"an address that was given":     {given: bootstrap.RepositoryOptions{URL: https}, problem: git.ErrNotFound},
 		"a problem that has no answer":  {problem: io.ErrClosedPipe},
 		"an answer would not be enough": {problem: errors.Join(wanting("path"), io.ErrClosedPipe)},
 	} {
@@ -121,7 +121,7 @@ func TestGuideOffersTheDeployKeyFirst(t *testing.T) {
 				case repository.DeployKey:
 					got, kind = "key", report.DeployKey
 				case repository.FluxToken == "wrong", repository.FluxToken+repository.Auth.Token == "":
-					return report.ForWantOf(gitaccess.FluxTokenFlag, refused)
+					return report.ForWantOf(credential.FluxTokenFlag, refused)
 				case repository.FluxToken != "":
 					got, kind = repository.FluxToken, report.FluxToken
 				default:

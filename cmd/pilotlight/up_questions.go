@@ -10,10 +10,10 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/pilotlight-sh/pilotlight/bootstrap"
-	"github.com/pilotlight-sh/pilotlight/internal/gitaccess"
-	"github.com/pilotlight-sh/pilotlight/internal/gitops"
-	"github.com/pilotlight-sh/pilotlight/internal/kube"
-	"github.com/pilotlight-sh/pilotlight/internal/netbird"
+	"github.com/pilotlight-sh/pilotlight/internal/client/git"
+	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
+	"github.com/pilotlight-sh/pilotlight/internal/client/netbird"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/credential"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/secrets"
 )
@@ -56,19 +56,19 @@ func (g *guide) questionFor(err error) (first question, found bool) {
 // questionAbout never asks for what the user gave: that has to be corrected at its source.
 func (g *guide) questionAbout(problem *report.Error) (question, bool) {
 	repository, wanted := g.opts.Repository, report.Wanted(problem)
-	url, _ := gitops.ParseURL(repository.URL) // Up reports a bad one.
+	url, _ := git.ParseURL(repository.URL) // Up reports a bad one.
 	lacksToken := !repository.Auth.HasToken(url)
-	denied := errors.Is(problem, gitops.ErrAuth) && g.agreed == nil
+	denied := errors.Is(problem, git.ErrAuth) && g.agreed == nil
 	// These two call the host's API, even where git itself needs no token.
 	callsAPI := (repository.Create || repository.DeployKey) && strings.Contains(problem.Hint, "--token-file")
 	switch {
 	case wanted == urlQuestion.flag:
 		return urlQuestion, true
-	case errors.Is(problem, gitops.ErrNotFound):
+	case errors.Is(problem, git.ErrNotFound):
 		return otherURLQuestion, g.answered[urlQuestion.flag] && g.agreed == nil
 	case wanted == pathQuestion.flag:
 		return pathQuestion, true
-	case wanted == gitaccess.FluxTokenFlag:
+	case wanted == credential.FluxTokenFlag:
 		return g.askAboutCredential(), repository.FluxToken == "" || g.answered[wanted]
 	case wanted == netBirdQuestion.flag:
 		return netBirdQuestion, true
@@ -179,7 +179,7 @@ func (g *guide) takeSSHKey(answer string) error {
 	if err != nil {
 		return err
 	}
-	if err := (gitops.Auth{PrivateKey: key}).Validate(gitops.URL{}); err != nil && !errors.Is(err, gitops.ErrPassphrase) {
+	if err := (git.Auth{PrivateKey: key}).Validate(git.URL{}); err != nil && !errors.Is(err, git.ErrPassphrase) {
 		return err
 	}
 	g.opts.Repository.Auth.PrivateKey = key
@@ -187,7 +187,7 @@ func (g *guide) takeSSHKey(answer string) error {
 }
 
 func (g *guide) takeURL(answer string) error {
-	_, err := gitops.ParseURL(answer)
+	_, err := git.ParseURL(answer)
 	g.opts.Repository.URL = answer
 	if g.answered[tokenQuestion.flag] {
 		g.opts.Repository.Auth.Token = "" // It was typed for another address, or does not open this one.

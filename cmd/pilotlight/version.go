@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/pilotlight-sh/pilotlight/internal/versions"
+	"github.com/pilotlight-sh/pilotlight/internal/flux/versions"
 )
 
 // version is set by the build. `go install` leaves it empty and records its own.

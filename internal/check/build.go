@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
-	"github.com/pilotlight-sh/pilotlight/internal/tree"
 )
 
 const variableFix = "set it under postBuild, give it a default as in ${NAME:=value}, or write $${NAME} if it is not meant for Flux"

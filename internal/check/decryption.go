@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/pilotlight-sh/pilotlight/internal/tree"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 )
 
 const decryptionFix = "add decryption: {provider: sops, secretRef: {name: sops-age}} to its spec; a parent's is not inherited"

@@ -10,8 +10,8 @@ import (
 	"testing/fstest"
 
 	"github.com/pilotlight-sh/pilotlight/internal/check"
-	"github.com/pilotlight-sh/pilotlight/internal/tree"
-	"github.com/pilotlight-sh/pilotlight/internal/versions"
+	"github.com/pilotlight-sh/pilotlight/internal/flux/versions"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/manifests"
 	"github.com/pilotlight-sh/pilotlight/secrets"
 )

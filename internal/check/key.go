@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/pilotlight-sh/pilotlight/internal/tree"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 )
 
 const reencryptFix = "encrypt it to the cluster's key: `pilotlight secrets rotate` with both keys, or `sops updatekeys`"

@@ -4,8 +4,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/pilotlight-sh/pilotlight/internal/mask"
-	"github.com/pilotlight-sh/pilotlight/internal/tree"
+	"github.com/pilotlight-sh/pilotlight/internal/base/mask"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 )
 
 // SecretVariables returns the values that a tree substitutes from Secrets.

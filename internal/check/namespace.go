@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pilotlight-sh/pilotlight/internal/tree"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 )
 
 func checkNamespaces(c *cluster) {

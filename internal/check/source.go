@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pilotlight-sh/pilotlight/internal/tree"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 )
 
 func isSource(k kind) bool { return k.Group == tree.SourceGroup }

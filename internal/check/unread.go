@@ -4,7 +4,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pilotlight-sh/pilotlight/internal/tree"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 )
 
 // findUnread collects what may create objects that the tree does not show.

@@ -7,8 +7,8 @@ import (
 
 	"github.com/Masterminds/semver/v3"
 
-	"github.com/pilotlight-sh/pilotlight/internal/tree"
-	"github.com/pilotlight-sh/pilotlight/internal/versions"
+	"github.com/pilotlight-sh/pilotlight/internal/flux/versions"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 )
 
 // AssumedKubernetes stands in for a version that is not known. It is the newest

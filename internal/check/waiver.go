@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pilotlight-sh/pilotlight/internal/tree"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 )
 
 // A waiver is "RULE[,RULE] REASON", after this comment or in this annotation.

@@ -6,13 +6,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/pilotlight-sh/pilotlight/internal/gitops"
-	"github.com/pilotlight-sh/pilotlight/internal/tree"
+	"github.com/pilotlight-sh/pilotlight/internal/client/git"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/secrets"
 )
 
-func (j *judge) findReencrypted() []gitops.Edit {
-	return slices.DeleteFunc(slices.Clone(j.edits), func(edit gitops.Edit) bool {
+func (j *judge) findReencrypted() []git.Edit {
+	return slices.DeleteFunc(slices.Clone(j.edits), func(edit git.Edit) bool {
 		old := j.inHead(edit.Path)
 		format, _, encrypted := secrets.Identify(old)
 		if !encrypted || !j.intent.Covers(edit.Path) {

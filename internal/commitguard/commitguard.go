@@ -21,10 +21,10 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/pilotlight-sh/pilotlight/internal/check"
-	"github.com/pilotlight-sh/pilotlight/internal/draft"
-	"github.com/pilotlight-sh/pilotlight/internal/gitops"
+	"github.com/pilotlight-sh/pilotlight/internal/client/git"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/draft"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
-	"github.com/pilotlight-sh/pilotlight/internal/tree"
 	"github.com/pilotlight-sh/pilotlight/secrets"
 )
 
@@ -94,27 +94,27 @@ func Judge(ctx context.Context, c Case) Verdict {
 type judge struct {
 	Case
 	intent draft.Intent
-	edits  []gitops.Edit
+	edits  []git.Edit
 	// reencrypted are the edits that change a sops file and not its plaintext.
 	// before has them too, so that new ciphertext alone is no change.
-	reencrypted   []gitops.Edit
+	reencrypted   []git.Edit
 	before, after *tree.Tree
 	changes       []change
 }
 
 // editsOf gives the last edit of each file, over all commits.
-func editsOf(d *draft.Draft) []gitops.Edit {
-	last := map[string]gitops.Edit{}
+func editsOf(d *draft.Draft) []git.Edit {
+	last := map[string]git.Edit{}
 	for _, commit := range d.Commits() {
 		for _, edit := range commit.Edits {
 			last[edit.Path] = edit
 		}
 	}
-	return slices.SortedFunc(maps.Values(last), func(a, b gitops.Edit) int { return strings.Compare(a.Path, b.Path) })
+	return slices.SortedFunc(maps.Values(last), func(a, b git.Edit) int { return strings.Compare(a.Path, b.Path) })
 }
 
-func hasFile(edits []gitops.Edit, name string) bool {
-	return slices.ContainsFunc(edits, func(edit gitops.Edit) bool { return edit.Path == name })
+func hasFile(edits []git.Edit, name string) bool {
+	return slices.ContainsFunc(edits, func(edit git.Edit) bool { return edit.Path == name })
 }
 
 // inHead reads a file as it is without the commit. One that is missing is empty.

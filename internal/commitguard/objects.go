@@ -9,9 +9,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/pilotlight-sh/pilotlight/internal/draft"
-	"github.com/pilotlight-sh/pilotlight/internal/gitops"
-	"github.com/pilotlight-sh/pilotlight/internal/tree"
+	"github.com/pilotlight-sh/pilotlight/internal/client/git"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/draft"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 )
 
 // change is an object that a Kustomization applies differently with the commit.
@@ -169,7 +169,7 @@ func fluxOf(t *tree.Tree) string {
 func (j *judge) checkOtherClusters() error {
 	var errs []error
 	for _, other := range j.OtherClusters {
-		before := j.Draft.RenderOther(gitops.Overlay(j.Draft.Head(), j.reencrypted), other)
+		before := j.Draft.RenderOther(git.Overlay(j.Draft.Head(), j.reencrypted), other)
 		after := j.Draft.RenderOther(j.Draft.FS(), other)
 		var changed []string
 		for _, c := range changesBetween(before, after) {

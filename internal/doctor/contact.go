@@ -3,7 +3,7 @@ package doctor
 import (
 	"errors"
 
-	"github.com/pilotlight-sh/pilotlight/internal/kube"
+	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 

@@ -3,7 +3,7 @@ package doctor
 import (
 	"context"
 
-	"github.com/pilotlight-sh/pilotlight/internal/gitops"
+	"github.com/pilotlight-sh/pilotlight/internal/client/git"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -14,12 +14,12 @@ type remote func() error
 
 // CheckGitHost sees whether the host answers and can be trusted. It sends no
 // credential, so a host that asks for one has passed.
-func CheckGitHost(ctx context.Context, url gitops.URL, ca []byte) []Outcome {
+func CheckGitHost(ctx context.Context, url git.URL, ca []byte) []Outcome {
 	return run[remote](func() (err error) {
 		if url.IsSSH() {
-			_, err = gitops.ScanHostKeys(ctx, url)
+			_, err = git.ScanHostKeys(ctx, url)
 		} else {
-			_, err = gitops.Public(ctx, url, gitops.Auth{CA: ca})
+			_, err = git.Public(ctx, url, git.Auth{CA: ca})
 		}
 		return err
 	}, gitRules)

@@ -4,7 +4,7 @@ import (
 	"os"
 	"testing"
 
-	"github.com/pilotlight-sh/pilotlight/internal/kube"
+	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 

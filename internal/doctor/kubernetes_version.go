@@ -3,8 +3,8 @@ package doctor
 import (
 	"github.com/Masterminds/semver/v3"
 
+	"github.com/pilotlight-sh/pilotlight/internal/flux/versions"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
-	"github.com/pilotlight-sh/pilotlight/internal/versions"
 )
 
 var kubernetesVersion = rule[*cluster]{"kubernetes-version", checkKubernetesVersion}

@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/pilotlight-sh/pilotlight/internal/flux/versions"
 	"github.com/pilotlight-sh/pilotlight/internal/lab"
-	"github.com/pilotlight-sh/pilotlight/internal/versions"
 )
 
 // The benchmarks time whole commands, so run them with -benchtime 1x, as

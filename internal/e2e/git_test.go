@@ -13,13 +13,13 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
-	"github.com/pilotlight-sh/pilotlight/internal/gitaccess"
-	"github.com/pilotlight-sh/pilotlight/internal/gitops"
+	"github.com/pilotlight-sh/pilotlight/internal/client/git"
 	"github.com/pilotlight-sh/pilotlight/internal/lab"
 	"github.com/pilotlight-sh/pilotlight/internal/lab/gitea"
 	"github.com/pilotlight-sh/pilotlight/internal/lab/githubapp"
 	"github.com/pilotlight-sh/pilotlight/internal/lab/gitserver"
 	"github.com/pilotlight-sh/pilotlight/internal/lab/hostapi"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/credential"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/secrets"
 )
@@ -42,10 +42,10 @@ func (w world) lockedSSHKey(passphrase string) (locked, public string) {
 	w.succeeds(err)
 	block, err := ssh.MarshalPrivateKeyWithPassphrase(key, "", []byte(passphrase))
 	w.succeeds(err)
-	return string(pem.EncodeToMemory(block)), string(ssh.MarshalAuthorizedKey(gitops.Auth{PrivateKey: plain}.PublicKey()))
+	return string(pem.EncodeToMemory(block)), string(ssh.MarshalAuthorizedKey(git.Auth{PrivateKey: plain}.PublicKey()))
 }
 
-func (w world) hostFingerprints() []string { return gitops.HostKeyFingerprints(w.Git.KnownHosts()) }
+func (w world) hostFingerprints() []string { return git.HostKeyFingerprints(w.Git.KnownHosts()) }
 
 func TestGitCredentials(t *testing.T) {
 	w := start(t)
@@ -146,7 +146,7 @@ func TestGitCredentials(t *testing.T) {
 		w.equal("token after an update", password(w), reader)
 
 		replaced := w.outcome(w.up("--wait=flux", "--replace-flux-credential", "-o=json").Expect(0))
-		w.equal("credential in the plan", gitaccess.Named(replaced.Changes).Kind, report.OwnToken)
+		w.equal("credential in the plan", credential.Named(replaced.Changes).Kind, report.OwnToken)
 		w.equal("Secret", w.gitSecret(), map[string]string{"username": "git", "password": w.Git.Token, "ca.crt": string(w.Git.CA)})
 
 		w.untouched(w.up("--flux-token-file", w.file("token", "a-bad-one")), 3, "rejects the credential that Flux would get")
@@ -204,7 +204,7 @@ func TestGitCredentials(t *testing.T) {
 
 		deployed := w.gitSecret()["identity"]
 		w.untouched(bySSH(w), 0, "Flux keeps the git credential")
-		w.Git.SetKey(gitops.Auth{PrivateKey: []byte(deployed)}.PublicKey(), gitserver.None)
+		w.Git.SetKey(git.Auth{PrivateKey: []byte(deployed)}.PublicKey(), gitserver.None)
 		w.untouched(w.up(), 3, "no longer works", "--deploy-key", "together with the token")
 	})
 
@@ -263,7 +263,7 @@ func TestGitea(t *testing.T) {
 		w.t.Helper()
 		var keys []giteaKey
 		w.succeeds(host.Call(http.MethodGet, repository+"/keys", "", &keys))
-		held := ssh.MarshalAuthorizedKey(gitops.Auth{PrivateKey: []byte(w.gitSecret()["identity"])}.PublicKey())
+		held := ssh.MarshalAuthorizedKey(git.Auth{PrivateKey: []byte(w.gitSecret()["identity"])}.PublicKey())
 		if len(keys) != 1 || !keys[0].ReadOnly || !strings.HasPrefix(keys[0].Key, strings.TrimSpace(string(held))) {
 			w.t.Fatalf("the cluster has %s and the host has %v", held, keys)
 		}

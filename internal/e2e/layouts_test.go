@@ -10,8 +10,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/pilotlight-sh/pilotlight/internal/helm"
-	"github.com/pilotlight-sh/pilotlight/internal/kube"
+	"github.com/pilotlight-sh/pilotlight/internal/client/helm"
+	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
 )
 
 func TestHandWrittenRepository(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 
 	"github.com/pilotlight-sh/pilotlight/bootstrap"
 	"github.com/pilotlight-sh/pilotlight/internal/lab"
-	"github.com/pilotlight-sh/pilotlight/internal/rehearsal"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/rehearsal"
 )
 
 const (

@@ -11,7 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/pilotlight-sh/pilotlight/internal/mask"
+	"github.com/pilotlight-sh/pilotlight/internal/base/mask"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 

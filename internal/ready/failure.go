@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/spelling"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
-	"github.com/pilotlight-sh/pilotlight/internal/spelling"
 )
 
 // How long a failure is given to mend by itself, once nothing else moves.

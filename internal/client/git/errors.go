@@ -1,0 +1,94 @@
+package git
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"unicode"
+
+	"github.com/pilotlight-sh/pilotlight/internal/report"
+)
+
+// The failures that a caller can act on. Match them with errors.Is: the errors
+// returned are *report.Error values with words of their own.
+var (
+	// ErrAuth is a credential that is missing, rejected or may not write.
+	ErrAuth = errors.New("git credential missing or rejected")
+	// ErrPassphrase is a key whose passphrase is missing or wrong.
+	ErrPassphrase = errors.New("passphrase missing or wrong")
+	// ErrUnknownHost is an SSH host for which no key is known. A host whose key
+	// has changed does not match it.
+	ErrUnknownHost = errors.New("host key not known")
+	// ErrNotFound is a repository that does not exist, or that the host hides.
+	ErrNotFound = errors.New("repository not found")
+	// ErrMoved is a push that lost a race: clone and plan again.
+	ErrMoved = errors.New("branch has moved")
+	// ErrRejected is a push that a hook or a protected branch refused.
+	ErrRejected = errors.New("push rejected")
+	// ErrBranchExists is a Commit.Branch that the remote already has.
+	ErrBranchExists = errors.New("branch exists")
+
+	errNotGit = errors.New("not a git repository")
+)
+
+// errorOf is report.Errorf for an error that also matches kind.
+func errorOf(kind error, code report.Code, format string, args ...any) *report.Error {
+	return report.Errorf(code, "%w", kindError{kind: kind, message: fmt.Sprintf(format, args...)})
+}
+
+type kindError struct {
+	kind    error
+	message string
+}
+
+func (e kindError) Error() string { return e.message }
+func (e kindError) Unwrap() error { return e.kind }
+
+func isWorded(err error) bool {
+	_, ok := errors.AsType[*report.Error](err)
+	return ok
+}
+
+// hostError is a service that gave up, with what it said.
+type hostError struct{ message string }
+
+func (e *hostError) Error() string { return "the host gave up" }
+
+const maxQuotedLines = 20
+
+// quoteRemote makes a host's message fit to print: short, and with nothing that
+// a terminal would obey.
+func quoteRemote(message string) []string {
+	var lines []string
+	for line := range strings.Lines(message) {
+		// A progress meter redraws its line after a carriage return.
+		line = strings.TrimSpace(line)
+		line = line[strings.LastIndexByte(line, '\r')+1:]
+		if line = strings.TrimSpace(printable(strings.TrimPrefix(line, "remote:"))); line != "" {
+			lines = append(lines, "remote: "+line)
+		}
+	}
+	if extra := len(lines) - maxQuotedLines; extra > 0 {
+		// A hook gives its verdict last.
+		return append([]string{fmt.Sprintf("(%d earlier lines left out)", extra)}, lines[extra:]...)
+	}
+	return lines
+}
+
+func redact(text string, secrets ...string) string {
+	for _, secret := range secrets {
+		if secret != "" {
+			text = strings.ReplaceAll(text, secret, "***")
+		}
+	}
+	return text
+}
+
+func printable(text string) string {
+	return strings.Map(func(r rune) rune {
+		if unicode.IsGraphic(r) {
+			return r
+		}
+		return ' '
+	}, text)
+}

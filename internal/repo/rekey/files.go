@@ -1,0 +1,150 @@
+// Package rekey finds the sops files and rules of a repository, and changes who
+// they are encrypted to. It knows no cluster. Start at Find, or at Rotation.
+package rekey
+
+import (
+	"bytes"
+	"encoding/base64"
+	"io/fs"
+	"path"
+	"regexp"
+	"slices"
+
+	"github.com/pilotlight-sh/pilotlight/internal/repo/draft"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
+	"github.com/pilotlight-sh/pilotlight/internal/report"
+	"github.com/pilotlight-sh/pilotlight/secrets"
+)
+
+// File is a file that sops has encrypted.
+type File struct {
+	secrets.Envelope
+	Name   string
+	Format secrets.Format
+	Data   []byte
+	// embeds is set for a file that only contains sops files.
+	embeds bool
+}
+
+// Find lists the sops files of a repository, whatever they are called.
+func Find(fsys fs.FS) []File {
+	var files []File
+	for _, name := range regularFiles(fsys) {
+		data, _ := fs.ReadFile(fsys, name) // What cannot be read shows no sign of sops.
+		if file, found := inspect(name, data); found {
+			files = append(files, file)
+		}
+	}
+	return files
+}
+
+func regularFiles(fsys fs.FS) []string {
+	var names []string
+	_ = fs.WalkDir(fsys, ".", func(name string, entry fs.DirEntry, _ error) error {
+		if entry != nil && entry.Type().IsRegular() {
+			names = append(names, name)
+		}
+		return nil
+	})
+	return names
+}
+
+// Configs lists the repository's .sops.yaml files.
+func Configs(fsys fs.FS) []string {
+	return slices.DeleteFunc(regularFiles(fsys), func(name string) bool { return path.Base(name) != secrets.ConfigFile })
+}
+
+// ageArmor is in every sops file that has an age recipient.
+const ageArmor = "BEGIN AGE ENCRYPTED FILE"
+
+var (
+	publicKey = regexp.MustCompile(`age1[0-9a-z]{58,}`)
+	// encodedArmor is ageArmor in base64, at each of its three alignments.
+	encodedArmor = []string{"QkVHSU4gQUdFIEVOQ1JZUFRFRCBG", "RUdJTiBBR0UgRU5DUllQVEVEIEZJ", "R0lOIEFHRSBFTkNSWVBURUQgRklM"}
+)
+
+// inspect also finds what sops cannot open as a whole, since its key must stay.
+func inspect(name string, data []byte) (File, bool) {
+	file := File{Name: name, Data: data}
+	var found bool
+	if file.Format, file.Envelope, found = secrets.Identify(data); found {
+		// Flux opens each document by itself, so two files may have been joined.
+		if documents := bytes.Split(data, []byte("\n---")); len(documents) > 1 {
+			for _, document := range documents {
+				envelope, _ := secrets.Inspect(document, secrets.YAML)
+				file.Recipients = Union(file.Recipients, envelope.Recipients)
+			}
+		}
+		return file, true
+	}
+	file.Format = secrets.FormatOf(name)
+	// It no longer parses, as after a bad merge.
+	if bytes.Contains(data, []byte("ENC[AES256_GCM,")) && bytes.Contains(data, []byte(ageArmor)) {
+		file.Recipients = Union(publicKey.FindAllString(string(data), -1))
+		return file, true
+	}
+	// It is a Secret with sops files for its values, which Flux decrypts too.
+	if slices.ContainsFunc(encodedArmor, func(mark string) bool { return bytes.Contains(data, []byte(mark)) }) {
+		for _, text := range encoded.FindAll(data, -1) {
+			decoded, _ := base64.StdEncoding.AppendDecode(nil, text) // What is not base64 holds no file.
+			_, envelope, _ := secrets.Identify(decoded)
+			file.Recipients, file.embeds = Union(file.Recipients, envelope.Recipients), true
+		}
+	}
+	return file, len(file.Recipients) > 0
+}
+
+// Reencrypt encrypts a file afresh, with a new data key. If sops's selection
+// has matched none of its values, they are encrypted too, unless Flux applies
+// the file without decrypting it.
+func (f File) Reencrypt(d *draft.Draft, keys secrets.Keyring, recipients []string) error {
+	if f.embeds {
+		return report.Errorf(report.Refused, "it holds sops files in base64, which pilotlight does not rewrite").WithHint("encrypt those again with the sops program")
+	}
+	encrypt := keys.Reseal
+	if slices.ContainsFunc(d.Before().Kustomizations, func(k *tree.Kustomization) bool {
+		return k.Spec.Decryption == nil && slices.ContainsFunc(k.Encrypted, func(read tree.EncryptedFile) bool { return read.File == f.Name })
+	}) {
+		encrypt = keys.Reencrypt
+	}
+	data, err := encrypt(f.Data, f.Format, recipients)
+	if err != nil {
+		return err
+	}
+	return d.Edit(f.Name, func([]byte) ([]byte, error) { return data, nil })
+}
+
+// RecipientsOf lists everyone who can open one of the files that a key opens.
+func RecipientsOf(files []File, keys []string) []string {
+	var all []string
+	for _, file := range files {
+		if Overlap(file.Recipients, keys) {
+			all = Union(all, file.Recipients)
+		}
+	}
+	return all
+}
+
+// Union joins lists, in the order in which their items first appear.
+func Union(lists ...[]string) []string {
+	var all []string
+	for _, item := range slices.Concat(lists...) {
+		if !slices.Contains(all, item) {
+			all = append(all, item)
+		}
+	}
+	return all
+}
+
+// Overlap reports whether two lists have a recipient in common.
+func Overlap(a, b []string) bool {
+	return slices.ContainsFunc(a, func(recipient string) bool { return slices.Contains(b, recipient) })
+}
+
+// Without returns the recipients that are not among the unwanted.
+func Without(recipients, unwanted []string) []string {
+	return slices.DeleteFunc(slices.Clone(recipients), func(recipient string) bool { return slices.Contains(unwanted, recipient) })
+}
+
+// Common returns the recipients of a that are in b too.
+func Common(a, b []string) []string { return Without(a, Without(a, b)) }

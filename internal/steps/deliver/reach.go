@@ -1,0 +1,234 @@
+package deliver
+
+import (
+	"cmp"
+	"encoding/base64"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/pilotlight-sh/pilotlight/internal/ready"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
+	"github.com/pilotlight-sh/pilotlight/internal/report"
+)
+
+// reach is all that a change touches.
+type reach struct {
+	objects []*touch
+	// inputs are the keys that change, of Secrets and of the ConfigMaps that take a variable from them.
+	inputs map[report.Ref][]string
+	// appliers are the Kustomizations that have something to apply or prune.
+	appliers []report.Ref
+	// opaque are the users of an input whose objects git does not show: HelmReleases,
+	// and Kustomizations of other sources.
+	opaque []report.Ref
+	// whole have to be ready with all that they run.
+	whole []report.Ref
+}
+
+// touch is an object that a change reaches.
+type touch struct {
+	*tree.Object
+	// edited says that the commit changes it, and derived that a changed variable goes into it.
+	edited, derived bool
+	// skipped says that Flux will not apply it.
+	skipped bool
+}
+
+// trace follows a change through variables and Helm values. It goes by the
+// variables that each object uses, and not only by what differs, so it finds
+// the same objects when git has the change already.
+func trace(request Request, flux map[report.Ref]*unstructured.Unstructured) reach {
+	t := &tracer{reach: reach{inputs: map[report.Ref][]string{}}, touches: map[*tree.Object]*touch{}}
+	before, after := request.Before, request.After
+	for _, object := range after.Objects() {
+		if old := counterpart(before, object); counterpart(after, object) == object && !object.Sealed && (old == nil || !reflect.DeepEqual(old.Object, object.Object)) {
+			t.touch(object).edited = true
+			if object.Is("", kindSecret) {
+				t.change(object.Ref(), changedKeys(old, object))
+			}
+		}
+	}
+	for _, old := range before.Objects() {
+		if counterpart(after, old) == nil && slices.ContainsFunc(after.Kustomizations, func(k *tree.Kustomization) bool { return k.Ref == old.Owner.Ref }) {
+			t.appliers = add(t.appliers, old.Owner.Ref)
+		}
+	}
+	for _, ref := range request.Secrets {
+		if secret := after.Find("", kindSecret, ref.Namespace, ref.Name); secret != nil && !secret.Sealed {
+			t.touch(secret)
+			if t.change(ref, request.Keys); len(request.Keys) == 0 {
+				t.change(ref, changedKeys(nil, secret))
+			}
+		}
+	}
+	for t.grown {
+		t.grown = false
+		for _, k := range after.Kustomizations {
+			t.substitute(after, k)
+		}
+	}
+	t.findOpaque(after, flux)
+	return t.reach
+}
+
+type tracer struct {
+	reach
+	touches map[*tree.Object]*touch
+	// grown says that the Kustomizations have to be looked at again.
+	grown bool
+}
+
+func (t *tracer) touch(object *tree.Object) *touch {
+	if t.touches[object] != nil {
+		return t.touches[object]
+	}
+	t.touches[object], t.grown = &touch{Object: object}, true
+	t.objects, t.appliers = append(t.objects, t.touches[object]), add(t.appliers, object.Owner.Ref)
+	switch kind := object.GroupVersionKind(); {
+	case !ready.Judges(kind.Group, kind.Kind):
+	case kind.Kind == kindKustomization, kind.Kind == "FluxInstance": // Only what changes below them counts.
+		t.appliers = add(t.appliers, object.Ref())
+	default:
+		t.whole = add(t.whole, object.Ref())
+	}
+	return t.touches[object]
+}
+
+func (t *tracer) change(input report.Ref, keys []string) {
+	for _, key := range keys {
+		if !slices.Contains(t.inputs[input], key) {
+			t.inputs[input], t.grown = append(t.inputs[input], key), true
+		}
+	}
+}
+
+// substitute touches the objects of k that use a changed variable.
+func (t *tracer) substitute(after *tree.Tree, k *tree.Kustomization) {
+	if k.Spec.PostBuild == nil || k.Remote {
+		return
+	}
+	changed := map[string]string{}
+	for _, from := range k.Spec.PostBuild.SubstituteFrom {
+		ref := report.Ref{Kind: from.Kind, Namespace: k.Namespace, Name: from.Name}
+		for _, key := range t.inputs[ref] {
+			data, _ := after.Data(ref)
+			changed[key] = data[key]
+		}
+	}
+	if definition := t.touches[k.Definition]; definition != nil && definition.derived { // Its parent hands a variable down.
+		maps.Copy(changed, k.Spec.PostBuild.Substitute)
+	}
+	for _, object := range k.Objects {
+		for _, variable := range object.Variables {
+			value, found := changed[variable]
+			if !found {
+				continue
+			}
+			t.touch(object).derived = true
+			if object.Is("", kindSecret) || object.Is("", kindConfigMap) {
+				t.change(object.Ref(), keysWith(object, strings.ReplaceAll(value, "\n", "")))
+			}
+		}
+	}
+}
+
+// keysWith returns the keys that a variable's value has gone into, or all of
+// them if it went in altered.
+func keysWith(object *tree.Object, value string) []string {
+	data := dataOf(object.Unstructured)
+	all := slices.Sorted(maps.Keys(data))
+	if keys := slices.DeleteFunc(slices.Clone(all), func(key string) bool { return !strings.Contains(data[key], value) }); len(keys) > 0 {
+		return keys
+	}
+	return all
+}
+
+func (t *tracer) findOpaque(after *tree.Tree, flux map[report.Ref]*unstructured.Unstructured) {
+	for _, ref := range slices.SortedFunc(maps.Keys(flux), compareRefs) {
+		rendered := slices.ContainsFunc(after.Kustomizations, func(k *tree.Kustomization) bool { return k.Ref == ref && !k.Incomplete && !k.Remote })
+		if !rendered && len(inputsUsedBy(flux[ref], t.inputs)) > 0 {
+			t.opaque = append(t.opaque, ref)
+			// Which of a Kustomization's apps use the variable cannot be told from here.
+			if ref.Kind == kindRelease {
+				t.whole = add(t.whole, ref)
+			}
+		}
+	}
+}
+
+// inputsUsedBy returns those of inputs from which a Flux object takes variables or values.
+func inputsUsedBy(user *unstructured.Unstructured, inputs map[report.Ref][]string) (used []report.Ref) {
+	for _, from := range slices.Concat(entries(user, "spec", "valuesFrom"), entries(user, "spec", "postBuild", "substituteFrom")) {
+		ref := report.Ref{Kind: text(from, "kind"), Namespace: user.GetNamespace(), Name: text(from, "name")}
+		if keys := inputs[ref]; len(keys) > 0 && (user.GetKind() != kindRelease || slices.Contains(keys, cmp.Or(text(from, "valuesKey"), "values.yaml"))) {
+			used = append(used, ref)
+		}
+	}
+	return used
+}
+
+func counterpart(t *tree.Tree, object *tree.Object) *tree.Object {
+	kind := object.GroupVersionKind()
+	return t.Find(kind.Group, kind.Kind, object.GetNamespace(), object.GetName())
+}
+
+// changedKeys compares two versions of a Secret, of which old may be nil.
+func changedKeys(old, secret *tree.Object) (keys []string) {
+	before, after := map[string]string{}, dataOf(secret.Unstructured)
+	if old != nil {
+		before = dataOf(old.Unstructured)
+	}
+	for _, key := range slices.Concat(slices.Sorted(maps.Keys(before)), slices.Sorted(maps.Keys(after))) {
+		if !sameAt(before, after, key) {
+			keys = add(keys, key)
+		}
+	}
+	return keys
+}
+
+// differs reports whether the cluster's Secret, which may be nil, lacks git's value for one of keys.
+func differs(inGit *tree.Object, live *unstructured.Unstructured, keys []string) bool {
+	wanted, present := dataOf(inGit.Unstructured), dataOf(live)
+	return slices.ContainsFunc(keys, func(key string) bool { return !sameAt(wanted, present, key) })
+}
+
+func sameAt(a, b map[string]string, key string) bool {
+	inA, aHas := a[key]
+	inB, bHas := b[key]
+	return inA == inB && aHas == bHas
+}
+
+// dataOf reads a Secret or ConfigMap as the API server stores it.
+func dataOf(object *unstructured.Unstructured) map[string]string {
+	data := map[string]string{}
+	if object == nil {
+		return data
+	}
+	for _, field := range []string{"binaryData", "data", "stringData"} {
+		values, _ := object.Object[field].(map[string]any)
+		for key, value := range values {
+			if data[key] = ""; value != nil {
+				data[key] = fmt.Sprint(value)
+			}
+			if field == "data" && object.GetKind() == kindSecret {
+				decoded, _ := base64.StdEncoding.DecodeString(data[key]) // The API server reports a bad one.
+				data[key] = string(decoded)
+			}
+		}
+	}
+	return data
+}
+
+func add[T comparable](list []T, item T) []T {
+	if slices.Contains(list, item) {
+		return list
+	}
+	return append(list, item)
+}
+
+func compareRefs(a, b report.Ref) int { return strings.Compare(a.String(), b.String()) }
