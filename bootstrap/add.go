@@ -2,23 +2,24 @@ package bootstrap
 
 import (
 	"context"
-	"errors"
-	"slices"
-	"strings"
 
-	"github.com/pilotlight-sh/pilotlight/internal/client/headscale"
-	"github.com/pilotlight-sh/pilotlight/internal/plan"
-	"github.com/pilotlight-sh/pilotlight/internal/report"
+	"github.com/pilotlight-sh/pilotlight/internal/pipeline"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/addon"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/addon/builtin"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/addon/bundle"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/addon/netbird"
 	"github.com/pilotlight-sh/pilotlight/manifests"
 )
+
+// Addons describes the built-in add-ons.
+func Addons() []manifests.Recipe { return builtin.Recipes() }
 
 // AddOptions are the options of Add.
 type AddOptions struct {
 	AmendOptions
-	// Name is that of one of manifests.Recipes that has parts.
+	// Name is that of one of the Addons.
 	Name string
-	// Values are by the name of an option of that recipe, or of one that it depends
+	// Values are by the name of an option of that add-on, or of one that it depends
 	// on. One that is left out is not a choice: git's value counts, or else the default.
 	Values map[string]string
 }
@@ -26,107 +27,54 @@ type AddOptions struct {
 // Add commits a built-in add-on and those that it depends on, and waits until
 // they are ready. Of one that git has, it changes only what the values change.
 func Add(ctx context.Context, opts AddOptions) (Result, error) {
-	recipes, err := recipesFor(opts.Name)
+	return add(ctx, opts.AmendOptions, builtin.All(netbird.Wanted{}), opts.Name, opts.Values)
+}
+
+// AddNetBirdOptions are the options of AddNetBird.
+type AddNetBirdOptions struct {
+	AmendOptions
+	NetBird NetBirdOptions
+	// ClusterName defaults to the last element of the path.
+	ClusterName string
+}
+
+// AddNetBird does Up's part for NetBird on a cluster that is up, and waits for
+// the add-on alone.
+func AddNetBird(ctx context.Context, opts AddNetBirdOptions) (Result, error) {
+	wanted, err := netbird.Parse(netbird.Options(opts.NetBird), opts.ClusterName, opts.Events)
 	if err != nil {
-		return Result{}, err
+		return failed(err)
 	}
-	given, err := parseValues(recipes, opts)
+	return add(ctx, opts.AmendOptions, builtin.All(wanted), netbird.Name, nil)
+}
+
+// AddBundleOptions are the options of AddBundle.
+type AddBundleOptions struct {
+	AmendOptions
+	// Name is the add-on's.
+	Name string
+	// Content is what one would give to kubectl apply. File names it in messages.
+	Content []byte
+	File    string
+	// Namespace takes the objects that name none. It defaults to the bundle's
+	// only namespace, or else to Name.
+	Namespace string
+}
+
+// AddBundle commits an operator's install bundle as an add-on, with removed APIs
+// converted and Secrets encrypted, and waits for it.
+func AddBundle(ctx context.Context, opts AddBundleOptions) (Result, error) {
+	made, err := bundle.New(bundle.Options{Name: opts.Name, Content: opts.Content, File: opts.File, Namespace: opts.Namespace}, builtin.IsTaken)
 	if err != nil {
-		return Result{}, err
+		return failed(err)
 	}
-	asked := &addRequest{given: given}
-	result, err := amend(ctx, opts.upOptions(), func(ctx context.Context, u *up) (amendment, error) {
-		asked.addAttempt = addAttempt{}
-		var names []string
-		for _, recipe := range recipes {
-			names = append(names, recipe.Name)
-			if recipe.Name != opts.Name && u.hasOwn(recipe.Name) {
-				continue
-			}
-			u.draft.Because(u.addSubject(opts.Name))
-			if err := u.defineAddon(ctx, recipe, asked); err != nil {
-				return amendment{}, err
-			}
-		}
-		made := u.awaitAddon(names...)
-		made.before, made.after = asked.before, asked.after
-		return made, nil
-	})
-	if asked.commitsOrderedKey && result.Commit != "" {
-		return result, err
-	}
-	withdrawn, withdrawErr := asked.order.Withdraw(ctx)
-	result.Changes = append(result.Changes, withdrawn...)
-	return result, errors.Join(err, withdrawErr)
+	return add(ctx, opts.AmendOptions, []addon.Addon{made}, opts.Name, nil)
 }
 
-// addRequest outlasts the attempts of one Add.
-type addRequest struct {
-	given map[string]string
-	order headscale.Order
-	addAttempt
-}
-
-// addAttempt is what the add-ons need besides their files, in the latest attempt.
-type addAttempt struct {
-	// before and after are changes on either side of the push.
-	before, after     plan.Plan
-	commitsOrderedKey bool
-}
-
-func (u *up) addSubject(name string) string {
-	if len(addonParts(u.draft.Before(), name)) > 0 {
-		return "Update the add-on " + name
+func add(ctx context.Context, opts AmendOptions, among []addon.Addon, name string, values map[string]string) (Result, error) {
+	request, err := addon.Ask(among, name, values, opts.Events)
+	if err != nil {
+		return failed(err)
 	}
-	return "Add the add-on " + name
-}
-
-// hasOwn says that the repository has, in its own way, all that another add-on
-// needs of this one.
-func (u *up) hasOwn(name string) bool {
-	t := u.draft.Tree()
-	return len(addonParts(t, name)) == 0 && name == certManager && findCertManager(t) != nil && len(clusterIssuers(t)) > 0
-}
-
-// recipesFor gives an add-on after those that it depends on.
-func recipesFor(name string) ([]manifests.Recipe, error) {
-	var names []string
-	for _, recipe := range manifests.Recipes() {
-		if names = append(names, recipe.Name); recipe.Name != name || len(recipe.Parts) == 0 {
-			continue
-		}
-		var ordered []manifests.Recipe
-		for _, dependency := range recipe.DependsOn {
-			earlier, err := recipesFor(dependency)
-			if err != nil {
-				return nil, err
-			}
-			ordered = append(ordered, earlier...)
-		}
-		return append(ordered, recipe), nil
-	}
-	return nil, report.Errorf(report.Usage, "there is no built-in add-on %q", name).
-		WithHint("choose among %s; or give an install bundle with -f FILE", strings.Join(names, ", "))
-}
-
-func parseValues(recipes []manifests.Recipe, opts AddOptions) (map[string]string, error) {
-	var options []manifests.Option
-	for _, recipe := range recipes {
-		options = append(options, recipe.Options...)
-	}
-	given := map[string]string{}
-	var errs []error
-	for _, name := range sortedKeys(opts.Values) {
-		i := slices.IndexFunc(options, func(option manifests.Option) bool { return option.Name == name })
-		if i < 0 {
-			errs = append(errs, report.Errorf(report.Usage, "%s has no option %q", opts.Name, name).WithHint("see `pilotlight add %s --help`", opts.Name))
-			continue
-		}
-		value, err := addon.Parse(options[i], opts.Values[name])
-		if options[i].Type == secretOption {
-			narrator{opts.Events}.conceal(value)
-		}
-		given[name], errs = value, append(errs, err)
-	}
-	return given, errors.Join(errs...)
+	return amend(ctx, opts, func(c addon.Context) pipeline.Step { return c.Add(request) })
 }

@@ -1,8 +1,6 @@
-// Package bootstrap holds the job of each pilotlight command: its options, its
-// steps in order, and its result. Start at Up.
+// Package bootstrap holds each pilotlight command: its function, its options and
+// its result. A command that writes is one list of steps. Start at Up.
 //
-// Data flows one way: options, one snapshot of git and the cluster, what should
-// be, a plan of changes, then apply and wait. No step writes while it plans.
 // Nothing here prints; progress goes to the Events of the options.
 package bootstrap
 

@@ -4,31 +4,20 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"slices"
-	"sync"
-	"time"
 
-	"github.com/pilotlight-sh/pilotlight/internal/base/mask"
-	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
-	"github.com/pilotlight-sh/pilotlight/internal/plan"
+	"github.com/pilotlight-sh/pilotlight/internal/flux"
+	"github.com/pilotlight-sh/pilotlight/internal/flux/keyring"
+	"github.com/pilotlight-sh/pilotlight/internal/pipeline"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/remote"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/addon"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/agekey"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/deliver"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/preflight"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/publish"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/seed"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/wait"
 )
-
-// DefaultTimeout leaves a Raspberry Pi the time to pull its images.
-const DefaultTimeout = 15 * time.Minute
-
-// RunOptions are common to the commands that write.
-type RunOptions struct {
-	// DryRun plans, and writes nothing.
-	DryRun bool
-	// Timeout bounds the whole command. Zero means DefaultTimeout.
-	Timeout time.Duration
-	// Events receives progress, from several goroutines at once. It may be nil.
-	Events func(Event)
-}
-
-func (o RunOptions) timeout() time.Duration { return cmp.Or(o.Timeout, DefaultTimeout) }
 
 // Result is what a command that writes has done, also when it failed.
 type Result struct {
@@ -50,144 +39,75 @@ type Result struct {
 	Recovery *Recovery `json:"recovery,omitempty"`
 }
 
-// run applies the plans of one command, and keeps its Result.
+// run is one command on its way through the pipeline, and what its steps report to.
 type run struct {
-	RunOptions
-	result  Result
-	unlock  func()
-	confirm func(ctx context.Context, cluster string, changes []Change) error
-	// rehearses lets the command write to a rehearsal's cluster.
-	rehearses bool
-	// variables returns the secret values that an error may quote. It may be nil.
-	variables func() []string
+	pipeline.Command
+	addonsDir string
+	publisher publish.Publisher
+	outcome   wait.Outcome
+	// faults are those of the options. With any, nothing runs.
+	faults []error
 }
 
-func newRun(opts RunOptions) *run {
-	return &run{RunOptions: opts, result: Result{Changes: []Change{}}}
+func newRun(opts RunOptions, cluster ClusterOptions) *run {
+	r := &run{Command: pipeline.Command{
+		Options: pipeline.Options{Sink: opts.Events, DryRun: opts.DryRun},
+		Timeout: cmp.Or(opts.Timeout, DefaultTimeout),
+		Cluster: cluster.config(opts.Events),
+	}}
+	if opts.Timeout < 0 {
+		r.note(report.BadUsage("--timeout is negative", "give a time such as 15m"))
+	}
+	return r
 }
 
-// apply carries out a plan, unless this is a dry run or planning met refusals.
-func (r *run) apply(ctx context.Context, cluster *kube.Client, changes plan.Plan, refusals error) error {
-	if !r.rehearses {
-		if err := refusalOfMarked(ctx, cluster); err != nil {
-			return err
+// newRunOnGit is newRun for a command that has a repository.
+func newRunOnGit(opts AmendOptions) *run {
+	r := newRun(opts.RunOptions, opts.Cluster)
+	r.Update, r.Wait, r.Keys = opts.Update, pipeline.Wait(opts.Wait), keyring.Options(opts.Keys)
+
+	var targetErr, addonsErr error
+	r.Target, targetErr = remote.Parse(remote.Options(opts.Repository), opts.Keys.Passphrase, opts.Events)
+	r.addonsDir, addonsErr = flux.ParseFolder("--addons-dir", opts.AddonsDir)
+	r.note(targetErr, addonsErr, report.OneOf("--wait", string(opts.Wait), string(WaitTree), string(WaitFlux), string(WaitNone)))
+	return r
+}
+
+func (r *run) note(faults ...error) { r.faults = append(r.faults, faults...) }
+
+// execute calls steps once for each attempt.
+func (r *run) execute(ctx context.Context, steps func() []pipeline.Step) (Result, error) {
+	if err := errors.Join(r.faults...); err != nil {
+		return failed(err)
+	}
+	changes, err := pipeline.Execute(ctx, r.Command, steps)
+	return Result{
+		Changes: changes, Commit: r.publisher.Commit,
+		Ready: r.outcome.Ready, AppliedCommit: r.outcome.AppliedCommit, WasBehind: r.outcome.WasBehind, Warnings: r.outcome.Warnings,
+	}, err
+}
+
+// failed is the result of a command whose options are wrong.
+func failed(err error) (Result, error) { return Result{Changes: []Change{}}, err }
+
+// amend is the list of the commands that change one thing in a cluster which is up.
+func amend(ctx context.Context, opts AmendOptions, edit func(addon.Context) pipeline.Step) (Result, error) {
+	r := newRunOnGit(opts)
+	return r.execute(ctx, func() []pipeline.Step {
+		key, goal := agekey.New(r.Keys), &deliver.Goal{}
+		return []pipeline.Step{
+			preflight.SameTarget(),
+			preflight.FluxIsUp(),
+			agekey.OpensTree(),
+			pipeline.StopIfRefused,
+			edit(addon.Context{Dir: r.addonsDir, Key: key, Goal: goal}),
+			pipeline.StopIfRefused,
+			key.Settle(),
+			seed.Namespaces(),
+			seed.AgeKey(key),
+			seed.EarlySecrets(),
+			r.publisher.Step(),
+			deliver.Step(goal, !opts.NoRestart, &r.outcome),
 		}
-	}
-	if r.DryRun {
-		r.result.Changes = append(r.result.Changes, changes.Writes()...)
-		return refusals
-	}
-	if refusals != nil {
-		return refusals
-	}
-	if writes := changes.Writes(); len(writes) > 0 {
-		if err := r.prepare(ctx, cluster, writes); err != nil {
-			return err
-		}
-	} else if r.unlock == nil {
-		cluster.SweepLock(ctx)
-	}
-	done, err := changes.Run(ctx, r.Events)
-	r.result.Changes = append(r.result.Changes, done.Writes()...)
-	return err
-}
-
-// prepare gets the user's consent, and only then the Lease, which is a write too.
-func (r *run) prepare(ctx context.Context, cluster *kube.Client, writes []Change) (err error) {
-	if r.confirm != nil {
-		err = r.confirm(ctx, fmt.Sprintf("%s (context %q)", cluster.Server(), cluster.Context()), writes)
-	}
-	if err == nil && r.unlock == nil {
-		r.unlock, err = cluster.Lock(ctx)
-	}
-	return err
-}
-
-// release lets another command write.
-func (r *run) release() {
-	if r.unlock != nil {
-		r.unlock()
-		r.unlock = nil
-	}
-}
-
-// finish keeps the exit status honest: bad input and refusals promise that
-// nothing was written, and running out of time has to say so.
-func (r *run) finish(ctx context.Context, err error) (Result, error) {
-	r.release()
-	written := !r.DryRun && slices.ContainsFunc(r.result.Changes, func(c Change) bool { return c.Kind != kindAgeKey })
-
-	var hidden mask.Mask
-	if err != nil && r.variables != nil {
-		hidden = mask.Of(r.variables()...)
-	}
-	var errs []error
-	for _, problem := range report.Split(err) {
-		switch {
-		case problem.Code == report.NotReady:
-		case ctx.Err() != nil && errors.Is(problem, context.Canceled):
-			return r.result, report.Errorf(report.Failed, "interrupted").WithHint("run the command again: it carries on where it stopped")
-		case ctx.Err() != nil && errors.Is(problem, context.DeadlineExceeded):
-			problem = r.outOfTime(problem)
-		case written:
-			problem.Code = report.Failed
-		}
-		if problem.Code == report.Failed && problem.Hint == "" {
-			problem.Hint = "it is safe to run the command again"
-		}
-		errs = append(errs, problem.Reword(hidden.Text))
-	}
-	return r.result, errors.Join(errs...)
-}
-
-func (r *run) outOfTime(problem *report.Error) *report.Error {
-	if problem.Hint != "" {
-		return problem
-	}
-	return report.Errorf(report.Failed, "the time limit of %s ran out before everything was written", r.timeout()).
-		WithDetails(problem.Error()).
-		WithHint("run the command again, with a longer --timeout: it carries on where it stopped")
-}
-
-// together runs the jobs side by side, and reports all their problems.
-func together(jobs ...func() error) error {
-	errs := make([]error, len(jobs))
-	var running sync.WaitGroup
-	for i, job := range jobs {
-		running.Go(func() { errs[i] = job() })
-	}
-	running.Wait()
-	return errors.Join(errs...)
-}
-
-// narrator sends remarks to the user.
-type narrator struct{ events report.Sink }
-
-func (n narrator) say(level report.Level, format string, args ...any) {
-	n.events.Send(report.Message{Level: level, Text: fmt.Sprintf(format, args...)})
-}
-
-func (n narrator) warn(text, hint string) {
-	n.events.Send(report.Message{Level: report.Warning, Text: text, Hint: hint})
-}
-
-// conceal keeps values out of all later output, even if a server quotes them.
-func (n narrator) conceal(values ...string) {
-	for _, value := range values {
-		if value != "" {
-			n.events.Send(report.Secret{Value: value})
-		}
-	}
-}
-
-// task shows job as a piece of work, which ends with the detail that it returns.
-func (n narrator) task(title string, job func() (string, error)) error {
-	n.events.Send(report.Task{Title: title, State: report.Running})
-	detail, err := job()
-	if err != nil {
-		n.events.Send(report.Task{Title: title, State: report.Broken})
-		return err
-	}
-	n.events.Send(report.Task{Title: title, State: report.Done, Detail: detail})
-	return nil
+	})
 }

@@ -2,22 +2,97 @@ package bootstrap
 
 import (
 	"context"
-	"errors"
-	"slices"
 
-	"github.com/pilotlight-sh/pilotlight/internal/check"
 	"github.com/pilotlight-sh/pilotlight/internal/client/git"
-	"github.com/pilotlight-sh/pilotlight/internal/plan"
-	"github.com/pilotlight-sh/pilotlight/internal/repo/draft"
-	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
+	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
+	"github.com/pilotlight-sh/pilotlight/internal/live"
+	"github.com/pilotlight-sh/pilotlight/internal/pipeline"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/remote"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/addon"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/addon/builtin"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/addon/netbird"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/agekey"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/classic"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/gitaccess"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/install"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/preflight"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/publish"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/recovery"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/seed"
 )
 
-// maxAttempts bounds how often Up plans again because others keep pushing.
-const maxAttempts = 6
+// UpOptions are the options of Up. Only Repository.URL is required.
+type UpOptions struct {
+	RunOptions
+	Cluster    ClusterOptions
+	Repository RepositoryOptions
+	Keys       KeyOptions
+	Flux       FluxOptions
+	NetBird    NetBirdOptions
+	Rehearsal  RehearsalOptions
 
-// errStale says that the snapshot no longer holds, and Up has to look again.
-var errStale = errors.New("the repository, the cluster or the key file has changed")
+	// ClusterName defaults to the last element of the path.
+	ClusterName string
+	// AddonsDir defaults to the folder addons under the path.
+	AddonsDir string
+	// Update commits the options that disagree with git, in place of refusing them.
+	Update bool
+	// Migrate moves a repository of `flux bootstrap` to the operator.
+	Migrate bool
+	// NoCommit brings the cluster up without adding to git what it lacks.
+	NoCommit bool
+	Wait     Wait
+	// Confirm, if set, is called before a plan that writes. An error from it ends the command.
+	Confirm func(ctx context.Context, cluster string, changes []Change) error
+}
+
+// FluxOptions describe Flux and its operator. An empty field is not a choice:
+// git's value counts, or else the default.
+type FluxOptions struct {
+	Version         string
+	Registry        string
+	Components      []string
+	ComponentsExtra []string
+	ClusterType     string
+	ClusterSize     string
+	// InstanceValues is a values file of the flux-instance chart. The other
+	// fields win over it.
+	InstanceValues  []byte
+	OperatorChart   string
+	OperatorVersion string
+}
+
+// NetBirdOptions describe the NetBird add-on, which is added only when there is
+// an APIKey.
+type NetBirdOptions struct {
+	APIKey        string
+	ManagementURL string
+	Chart         string
+	Version       string
+	// Zone is a DNS domain. With AllowGroups, it adds a routing peer through
+	// which the peers of those NetBird groups reach the Kubernetes API.
+	Zone        string
+	AllowGroups []string
+	// Prune insists that what the cluster left in the account before a rebuild is
+	// deleted: an old peer that is connected, or a refusal, is then no mere warning.
+	Prune bool
+}
+
+// Recovery is what Up needs to rebuild a cluster, besides access to the repository.
+type Recovery struct {
+	URL    string `json:"url"`
+	Branch string `json:"branch"`
+	Path   string `json:"path"`
+	// AgeRecipients are the public halves of the age keys that it needs.
+	AgeRecipients []string `json:"ageRecipients"`
+	// AgeKeyFile is the file in which Up found or saved all of those keys. It is
+	// empty if there is no such file, or if they came in the options.
+	AgeKeyFile string `json:"ageKeyFile"`
+	// OnNode says that this machine is a node of the cluster, so its files are
+	// lost together with it.
+	OnNode bool `json:"onNode"`
+}
 
 // Up brings a cluster to the state that git describes, after adding to git
 // whatever it does not say yet. First bring-up, resumption and recovery are
@@ -27,162 +102,76 @@ func Up(ctx context.Context, opts UpOptions) (Result, error) {
 	if opts.Rehearsal.Enabled {
 		return rehearse(ctx, opts)
 	}
-	return execute(ctx, opts, job{plan: (*up).plan, wait: (*up).conclude})
+	r, flux := newUp(opts)
+	netBird, err := netbird.Parse(netbird.Options(opts.NetBird), opts.ClusterName, opts.Events)
+	r.note(err)
+	addons := builtin.All(netBird)
+	r.publisher.BeforeLast = flux.AwaitOperatorUpgrade
+
+	var needs *Recovery
+	result, err := r.execute(ctx, func() []pipeline.Step {
+		key := agekey.New(r.Keys)
+		return []pipeline.Step{
+			preflight.SameTarget(),
+			agekey.OpensTree(),
+			classic.Migrate(opts.Migrate),
+			flux.DefineInstance(),
+			flux.DefineOperator(),
+			flux.CompareWithGit(),
+			seed.Namespaces(),
+			gitaccess.Step(),
+			seed.AgeKey(key),
+			seed.EarlySecrets(),
+			addon.Context{Dir: r.addonsDir, Key: key}.Restore(addons),
+			install.NameAccounts(),
+			key.Settle(),
+			flux.CheckVersions(),
+			preflight.ClusterIsFit(),
+			publish.CreateRepository(),
+			r.publisher.Step(),
+			flux.StartOperator(),
+			flux.StartFlux(),
+			recovery.Step(key, func(found recovery.Needs) { needs = new(Recovery(found)) }),
+			r.outcome.ForTree(),
+		}
+	})
+	result.Recovery = needs
+	return result, err
 }
 
-// job is what sets one command that commits apart from the others.
-type job struct {
-	plan func(*up, context.Context) (plan.Plan, error)
-	wait func(*up, context.Context) error
-	// view, if set, chooses what is read of the repository.
-	view view
-	// rehearses lets the job write to a rehearsal's cluster.
-	rehearses bool
+// newUp parses the options that Up and a rehearsal share.
+func newUp(opts UpOptions) (*run, install.Wanted) {
+	flux, fluxErr := install.Parse(install.Options(opts.Flux))
+	repository, syncErr := flux.Locate(remote.Options(opts.Repository))
+	r := newRunOnGit(AmendOptions{
+		RunOptions: opts.RunOptions, Cluster: opts.Cluster, Repository: RepositoryOptions(repository), Keys: opts.Keys,
+		AddonsDir: opts.AddonsDir, Update: opts.Update, Wait: opts.Wait,
+	})
+	r.NoCommit, r.Confirm = opts.NoCommit, opts.Confirm
+	r.note(fluxErr, syncErr)
+
+	if opts.NoCommit && (opts.Update || opts.Migrate) {
+		r.note(report.BadUsage("--update and --migrate work by a commit, which --no-commit forbids", "leave one of them out"))
+	}
+	if opts.NoCommit && opts.Repository.Create {
+		r.note(report.BadUsage("a new repository needs a first commit, which --no-commit forbids", "leave out --create-repository or --no-commit"))
+	}
+	if drill := opts.Rehearsal; !drill.Enabled && (drill.Ref != "" || len(drill.Include) > 0) {
+		r.note(report.BadUsage("--ref and --include are for a rehearsal", "add --rehearse, or leave them out; --branch names the branch of a real cluster"))
+	}
+	return r, flux
 }
 
-func execute(ctx context.Context, opts UpOptions, job job) (Result, error) {
-	run := newRun(opts.RunOptions)
-	run.confirm, run.rehearses = opts.Confirm, job.rehearses
-	defer run.release()
-	ctx, cancel := context.WithTimeout(ctx, opts.timeout())
-	defer cancel()
-	return run.finish(ctx, converge(ctx, opts, run, job))
-}
-
-func converge(ctx context.Context, opts UpOptions, run *run, job job) error {
-	asked, err := parseUpOptions(opts)
+// FollowedURL gives the address of the repository that a cluster follows,
+// without any credential, or "" if it follows none.
+func FollowedURL(ctx context.Context, opts ClusterOptions, events func(Event)) (string, error) {
+	cluster, err := kube.Connect(ctx, opts.config(events))
 	if err != nil {
-		return err
+		return "", err
 	}
-	for attempt := 1; ; attempt++ {
-		found, err := readSnapshotThrough(ctx, asked.target, job.view)
-		if err != nil {
-			return err
-		}
-		u := &up{upRequest: asked, snapshot: found, run: run, public: map[string]bool{}}
-		u.draft = draft.New(u.repo.FS(), u.treeOptions(ctx))
-		u.draft.ChooseRecipientsWith(func(secret *tree.Object, present []string) ([]string, error) {
-			return u.recipientsByRule(ctx, secret, present)
-		})
-		if branch := u.branchInGit(); asked.target.branch == "" && branch != u.repo.Branch() {
-			u.say(report.Info, "git tells Flux to follow the branch %s", branch)
-			asked.target.branch = branch
-			continue
-		}
-		u.begin()
-		changes, refusals := job.plan(u, ctx)
-		err = run.apply(ctx, u.cluster, changes, refusals)
-		if err == nil && u.clearing && !opts.DryRun {
-			err = errStale
-		}
-		if attempt < maxAttempts && (errors.Is(err, errStale) || errors.Is(err, git.ErrMoved)) {
-			u.say(report.Info, "planning again: %v", err)
-			continue
-		}
-		if err != nil || opts.DryRun {
-			return err
-		}
-		run.release()
-		if err = job.wait(u, ctx); err == nil {
-			u.sayNetBirdAddress()
-		}
-		return err
+	present, err := live.Read(ctx, cluster)
+	if url, notGit := git.ParseURL(present.Reader().URL); err == nil && notGit == nil {
+		return url.String(), nil
 	}
-}
-
-// up is one attempt: what was asked, what is, and what is decided so far.
-type up struct {
-	upRequest
-	*snapshot
-	run *run
-
-	draft *draft.Draft
-	// key is the cluster's own age key, once a step has asked for it.
-	key *clusterKey
-	// findings are those of the rules of `check`, about the tree with the commit.
-	findings []check.Finding
-	// refusedFindings are those that the commit's guard has reported already.
-	refusedFindings []report.Finding
-	// public remembers which addresses serve the repository to anyone.
-	public map[string]bool
-	// clearing is set when the plan only clears the way for another attempt.
-	clearing bool
-	// keyed is set in a rehearsal, whose draft has placeholders: it has the real Secrets.
-	keyed *up
-	// netBirdSettled says that the NetBird options and git agree. Until then it
-	// is not known which server a key is for, and none is called.
-	netBirdSettled bool
-	// netBirdOpen says that the plan leaves the account with the cluster's network.
-	netBirdOpen bool
-}
-
-// plan decides everything, and writes nothing. It carries on after a refusal, so
-// that all problems are reported together and a dry run still has its plan.
-func (u *up) plan(ctx context.Context) (plan.Plan, error) {
-	// What git should say. Each of these builds on the edits before it.
-	var refusals []error
-	for _, define := range []func(context.Context) error{
-		u.guardTarget,
-		u.guardCiphertext,
-		u.migrate,
-		u.defineInstance,
-		u.defineOperator,
-		u.reconcileFluxOptions,
-		u.reconcileGitSecret,
-		u.defineNetBird,
-		u.defineAccounts,
-		u.defineKey,
-		u.guardVersions,
-		u.guardCommit,
-	} {
-		refusals = append(refusals, define(ctx))
-	}
-
-	changes, err := u.planChanges(ctx)
-	err = errors.Join(append(refusals, err, u.checkTree(ctx, changes))...)
-	if err == nil && u.guessesSSHAddress() && !u.opts.DryRun {
-		return u.planRepositoryAlone(ctx)
-	}
-	return changes, err
-}
-
-// planChanges compares the cluster with the tree, and orders the differences.
-func (u *up) planChanges(ctx context.Context) (plan.Plan, error) {
-	u.draft.Tree() // The steps share one rendering.
-	var remains, keyFile, namespaces, marks, gitAuth, operator, seeds, shield, commit, flux plan.Plan
-	step := func(into *plan.Plan, planner func(context.Context) (plan.Plan, error)) func() error {
-		return func() (err error) {
-			*into, err = planner(ctx)
-			return err
-		}
-	}
-	err := together(
-		func() error { return u.guardCluster(ctx) },
-		step(&remains, u.planRemains),
-		step(&keyFile, u.planKeyFile),
-		step(&namespaces, u.planNamespaces),
-		step(&marks, u.planNamespaceMarks),
-		step(&gitAuth, u.planGitAuth),
-		step(&operator, u.planOperator),
-		step(&seeds, u.planSecrets),
-		step(&shield, u.planTraefikShield),
-		step(&commit, u.planCommit),
-		step(&flux, u.planFlux),
-	)
-	if u.clearing = len(remains) > 0; u.clearing {
-		return remains, err
-	}
-
-	groundwork := plan.Sequence(slices.Concat(namespaces, marks), slices.Concat(gitAuth, seeds, shield, operator))
-	switch {
-	case u.migratingLive():
-		// The operator must own Flux before the root can prune the old files' objects.
-		return plan.Sequence(keyFile, groundwork, flux, u.planTakeover(), commit), err
-	case u.live.running():
-		// Flux may fetch the commit at once, so what it needs comes first.
-		return plan.Sequence(keyFile, groundwork, commit, flux), err
-	default:
-		// Nothing reads git yet, and a rejected push leaves the cluster untouched.
-		return plan.Sequence(keyFile, commit, groundwork, flux), err
-	}
+	return "", err
 }

@@ -2,12 +2,39 @@ package manifests
 
 import (
 	"bytes"
+	"cmp"
 	"path"
 )
 
 // AddonLabel marks the Flux Kustomizations of an add-on with its name, so that
 // it is found wherever its files are moved to.
 const AddonLabel = "pilotlight.sh/addon"
+
+// SecretsLabel marks the Kustomization that brings a namespace for its Secrets.
+const SecretsLabel = "pilotlight.sh/secrets"
+
+// Addon says where an add-on's files go and how Flux reads them. Empty fields
+// take the defaults.
+type Addon struct {
+	// Dir is the add-on's own folder, such as clusters/home/addons/netbird.
+	Dir string
+	// Namespace is Flux's. SourceKind and Source name the cluster's source there.
+	Namespace, SourceKind, Source string
+	// KeySecret holds the age key.
+	KeySecret string
+	// ServiceAccount is what kustomize-controller acts as; a multitenant Flux needs one.
+	ServiceAccount string
+	// FluxVersion decides which API versions are written.
+	FluxVersion string
+}
+
+func (a Addon) withDefaults() Addon {
+	a.Namespace = cmp.Or(a.Namespace, DefaultNamespace)
+	a.SourceKind = cmp.Or(a.SourceKind, "GitRepository")
+	a.Source = cmp.Or(a.Source, a.Namespace)
+	a.KeySecret = cmp.Or(a.KeySecret, DefaultKeySecret)
+	return a
+}
 
 // Part is a folder of an add-on, which one Flux Kustomization applies.
 type Part struct {

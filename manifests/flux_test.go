@@ -9,6 +9,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"sigs.k8s.io/yaml"
 
+	"github.com/pilotlight-sh/pilotlight/internal/steps/addon/netbird"
 	"github.com/pilotlight-sh/pilotlight/manifests"
 )
 
@@ -53,7 +54,7 @@ func TestUsersTextStaysText(t *testing.T) {
 		for range 1 + random.IntN(3) {
 			text += pieces[random.IntN(len(pieces))]
 		}
-		files, err := manifests.NetBird{ClusterName: text}.Render()
+		parts, err := netbird.New(netbird.Wanted{}).Recipe().Render(manifests.Addon{}, map[string]string{"cluster-name": text})
 		if err != nil {
 			t.Fatalf("%q: %v", text, err)
 		}
@@ -62,7 +63,7 @@ func TestUsersTextStaysText(t *testing.T) {
 				Values struct{ Cluster struct{ Name any } }
 			}
 		}
-		for _, file := range files {
+		for _, file := range parts[0].Files {
 			if _, document, found := strings.Cut(string(file.Content), "---\napiVersion: helm"); found {
 				err = yaml.Unmarshal([]byte("apiVersion: helm"+document), &release)
 			}

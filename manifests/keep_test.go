@@ -77,16 +77,11 @@ func TestTheRootKeepsDataAndItsOwnPatches(t *testing.T) {
 func TestAddonsKeepData(t *testing.T) {
 	place := manifests.Addon{Dir: "cluster/addons/shop"}
 	objects := manifests.File{Path: "shop.yaml", Content: []byte(holdersOfData)}
-	assembled, assembleErr := place.Assemble("shop", manifests.Part{Name: "shop", Folder: "app", Files: []manifests.File{objects}})
-	netBird, netBirdErr := manifests.NetBird{Addon: place}.Render()
-	if assembleErr != nil || netBirdErr != nil {
-		t.Fatal(assembleErr, netBirdErr)
+	assembled, err := place.Assemble("shop", manifests.Part{Name: "shop", Folder: "app", Files: []manifests.File{objects}})
+	if err != nil {
+		t.Fatal(err)
 	}
-	netBird = append(netBird, manifests.File{Path: place.Dir + "/app/kustomization.yaml", Content: []byte("resources: [namespace.yaml]")},
-		manifests.File{Path: place.Dir + "/app/namespace.yaml", Content: objects.Content})
-	for name, files := range map[string][]manifests.File{"a recipe, bundle or exposure": assembled, "netbird": netBird} {
-		if diff := cmp.Diff(kept(nil), pruning(t, nil, files...)); diff != "" {
-			t.Errorf("%s (-want +got):\n%s", name, diff)
-		}
+	if diff := cmp.Diff(kept(nil), pruning(t, nil, assembled...)); diff != "" {
+		t.Errorf("(-want +got):\n%s", diff)
 	}
 }

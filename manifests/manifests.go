@@ -1,6 +1,6 @@
 // Package manifests renders the files that pilotlight commits: plain YAML that
 // a person will edit. It reads no clock, network or cluster, so the same input
-// gives the same bytes. Start at Operator, Instance, NetBird and Recipes.
+// gives the same bytes. Start at Operator, Instance and Recipe.
 package manifests
 
 import (
@@ -33,8 +33,10 @@ var templates embed.FS
 // Templates pass every value through these, so that users' text stays text.
 var templateFuncs = template.FuncMap{"yaml": scalar, "nested": nested, "indent": indent}
 
-func render(name string, data any) ([]byte, error) {
-	parsed, err := template.New(path.Base(name)).Funcs(templateFuncs).ParseFS(templates, name)
+func render(name string, data any) ([]byte, error) { return renderFrom(templates, name, data) }
+
+func renderFrom(files fs.FS, name string, data any) ([]byte, error) {
+	parsed, err := template.New(path.Base(name)).Funcs(templateFuncs).ParseFS(files, name)
 	if err != nil {
 		return nil, err
 	}
@@ -45,15 +47,15 @@ func render(name string, data any) ([]byte, error) {
 	return out.Bytes(), nil
 }
 
-// renderFolder renders each template under folder to the same place under dir.
-func renderFolder(folder, dir string, data any) ([]File, error) {
+// renderFolder renders each template under folder. The paths are relative to it.
+func renderFolder(from fs.FS, folder string, data any) ([]File, error) {
 	var files []File
-	err := fs.WalkDir(templates, folder, func(name string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() || entry.Name() == recipeFile {
+	err := fs.WalkDir(from, folder, func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
 			return err
 		}
-		content, err := render(name, data)
-		files = append(files, File{Path: path.Join(dir, strings.TrimPrefix(name, folder)), Content: content})
+		content, err := renderFrom(from, name, data)
+		files = append(files, File{Path: strings.TrimPrefix(name, folder+"/"), Content: content})
 		return err
 	})
 	return files, err

@@ -28,12 +28,13 @@ that disagrees with git is refused, unless you add --update.`,
   pilotlight add my-operator -f install.yaml`,
 		Args: cobra.MaximumNArgs(1),
 	}
-	for _, recipe := range manifests.Recipes() {
-		if len(recipe.Parts) > 0 {
+	netBird := a.addNetBirdCommand() // It has the flags of up.
+	cmd.AddCommand(netBird)
+	for _, recipe := range bootstrap.Addons() {
+		if recipe.Name != netBird.Name() {
 			cmd.AddCommand(a.recipeCommand(recipe))
 		}
 	}
-	cmd.AddCommand(a.addNetBirdCommand())
 	list := cmd.Flags().Bool("list", false, "list the built-in add-ons")
 	cmd.PreRunE = func(_ *cobra.Command, args []string) error {
 		if len(args) == 0 && !*list {
@@ -53,13 +54,13 @@ that disagrees with git is refused, unless you add --update.`,
 		return struct {
 			Addons []manifests.Recipe `json:"addons"`
 			Error  string             `json:"error"`
-		}{manifests.Recipes(), errorText}
+		}{bootstrap.Addons(), errorText}
 	})
 }
 
 func (a *app) listAddons(*cobra.Command) error {
 	rows := [][]string{{"NAME", "NEEDS", "DESCRIPTION"}}
-	for _, recipe := range manifests.Recipes() {
+	for _, recipe := range bootstrap.Addons() {
 		rows = append(rows, []string{recipe.Name, strings.Join(recipe.DependsOn, ","), recipe.Description})
 	}
 	if a.output == outputText {

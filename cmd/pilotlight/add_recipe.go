@@ -64,7 +64,7 @@ func flagOptions(recipe manifests.Recipe) (options []manifests.Option) {
 			options = append(options, option)
 		}
 	}
-	for _, other := range manifests.Recipes() {
+	for _, other := range bootstrap.Addons() {
 		for _, option := range other.Options {
 			if slices.Contains(recipe.DependsOn, other.Name) && (option.Type == "chart" || option.Type == "version") {
 				options = append(options, option)

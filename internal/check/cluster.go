@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"strings"
 
+	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 )
 
@@ -97,7 +98,7 @@ func (c *cluster) addKustomization(definition *object, k *tree.Kustomization) {
 // skipped says that Flux is told never to apply the object.
 func skipped(source *tree.Object) bool {
 	o := object{Object: source}
-	return o.marked(tree.KustomizeGroup+"/ssa", "ignore") || o.marked(tree.KustomizeGroup+"/reconcile", "disabled")
+	return o.marked(flux.KustomizeGroup+"/ssa", "ignore") || o.marked(flux.KustomizeGroup+"/reconcile", "disabled")
 }
 
 func (c *cluster) addApplier(o *object, k *tree.Kustomization) *applier {
@@ -130,7 +131,7 @@ func (c *cluster) add(source *tree.Object, by *applier) *object {
 }
 
 func isFlux(group string) bool {
-	return strings.HasSuffix(group, ".toolkit.fluxcd.io") || group == tree.ArtifactGroup || group == tree.OperatorGroup
+	return strings.HasSuffix(group, ".toolkit.fluxcd.io") || group == flux.ArtifactGroup || group == flux.OperatorGroup
 }
 
 // idOf drops the namespace of a cluster-wide kind, as the API server does.

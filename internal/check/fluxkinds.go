@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/manifests"
 )
@@ -16,15 +17,15 @@ var fluxKinds = map[string]struct {
 	controller, apiVersion string
 	since                  uint64
 }{
-	"GitRepository":         {"source-controller", tree.SourceGroup + "/v1", 0},
-	"HelmRepository":        {"source-controller", tree.SourceGroup + "/v1", 3},
-	"HelmChart":             {"source-controller", tree.SourceGroup + "/v1", 3},
-	"Bucket":                {"source-controller", tree.SourceGroup + "/v1", 4},
-	"OCIRepository":         {"source-controller", tree.SourceGroup + "/v1", 6},
-	"ExternalArtifact":      {"source-controller", tree.SourceGroup + "/v1", 7},
-	"ArtifactGenerator":     {"source-watcher", tree.ArtifactGroup + "/v1beta1", 7},
-	"Kustomization":         {"kustomize-controller", tree.KustomizeGroup + "/v1", 0},
-	"HelmRelease":           {"helm-controller", tree.HelmGroup + "/v2", 3},
+	"GitRepository":         {"source-controller", flux.SourceGroup + "/v1", 0},
+	"HelmRepository":        {"source-controller", flux.SourceGroup + "/v1", 3},
+	"HelmChart":             {"source-controller", flux.SourceGroup + "/v1", 3},
+	"Bucket":                {"source-controller", flux.SourceGroup + "/v1", 4},
+	"OCIRepository":         {"source-controller", flux.SourceGroup + "/v1", 6},
+	"ExternalArtifact":      {"source-controller", flux.SourceGroup + "/v1", 7},
+	"ArtifactGenerator":     {"source-watcher", flux.ArtifactGroup + "/v1beta1", 7},
+	"Kustomization":         {"kustomize-controller", flux.KustomizeGroup + "/v1", 0},
+	"HelmRelease":           {"helm-controller", flux.HelmGroup + "/v2", 3},
 	"Alert":                 {"notification-controller", "notification.toolkit.fluxcd.io/v1beta3", 2},
 	"Provider":              {"notification-controller", "notification.toolkit.fluxcd.io/v1beta3", 2},
 	"Receiver":              {"notification-controller", "notification.toolkit.fluxcd.io/v1", 0},
@@ -36,7 +37,7 @@ var fluxKinds = map[string]struct {
 // checkFluxKind holds a kind against the version and the components of Flux.
 func (f *crdFinder) checkFluxKind(o *object, gvk schema.GroupVersionKind) {
 	about, known := fluxKinds[gvk.Kind]
-	if gvk.Group == tree.OperatorGroup {
+	if gvk.Group == flux.OperatorGroup {
 		return
 	}
 	if slices.ContainsFunc(f.inGit[o.id.kind], func(definition *object) bool { return servesVersion(definition, gvk.Version) }) {

@@ -7,7 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
+	"github.com/pilotlight-sh/pilotlight/internal/flux"
 )
 
 const healthLoopFix = "check the health of something that can come first"
@@ -84,7 +84,7 @@ func (c *cluster) addHealthCheck(a *applier, ref fields) {
 // likelihood.
 func (c *cluster) needObject(o *object, target id, f *fault) *need {
 	n := c.needFlux(o, target, f)
-	onlyFromGit := isFlux(target.Group) && target.Group != tree.OperatorGroup && target.Kind != "HelmChart" && target.kind != externalArtifact
+	onlyFromGit := isFlux(target.Group) && target.Group != flux.OperatorGroup && target.Kind != "HelmChart" && target.kind != externalArtifact
 	if len(n.from) > 0 || onlyFromGit {
 		return n
 	}

@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
@@ -19,11 +20,11 @@ var (
 	secret            = kind{Kind: "Secret"}
 	configMap         = kind{Kind: "ConfigMap"}
 	crd               = kind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
-	kustomization     = kind{Group: tree.KustomizeGroup, Kind: "Kustomization"}
-	helmRelease       = kind{Group: tree.HelmGroup, Kind: "HelmRelease"}
-	externalArtifact  = kind{Group: tree.SourceGroup, Kind: "ExternalArtifact"}
-	artifactGenerator = kind{Group: tree.ArtifactGroup, Kind: "ArtifactGenerator"}
-	resourceSet       = kind{Group: tree.OperatorGroup, Kind: "ResourceSet"}
+	kustomization     = kind{Group: flux.KustomizeGroup, Kind: "Kustomization"}
+	helmRelease       = kind{Group: flux.HelmGroup, Kind: "HelmRelease"}
+	externalArtifact  = kind{Group: flux.SourceGroup, Kind: "ExternalArtifact"}
+	artifactGenerator = kind{Group: flux.ArtifactGroup, Kind: "ArtifactGenerator"}
+	resourceSet       = kind{Group: flux.OperatorGroup, Kind: "ResourceSet"}
 	k3sChart          = kind{Group: "helm.cattle.io", Kind: "HelmChart"}
 )
 

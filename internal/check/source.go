@@ -6,20 +6,21 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 )
 
-func isSource(k kind) bool { return k.Group == tree.SourceGroup }
+func isSource(k kind) bool { return k.Group == flux.SourceGroup }
 
 func sourceOf(k *tree.Kustomization) id {
 	ref := k.Spec.SourceRef
-	return id{kind{Group: tree.SourceGroup, Kind: ref.Kind}, cmp.Or(ref.Namespace, k.Namespace), ref.Name}
+	return id{kind{Group: flux.SourceGroup, Kind: ref.Kind}, cmp.Or(ref.Namespace, k.Namespace), ref.Name}
 }
 
 // sourceRefs are the sources that o reads, and the field that names them.
 func sourceRefs(o *object) (field string, refs []fields) {
 	switch spec := o.spec(); {
-	case o.is(kustomization), o.is(kind{Group: tree.SourceGroup, Kind: "HelmChart"}):
+	case o.is(kustomization), o.is(kind{Group: flux.SourceGroup, Kind: "HelmChart"}):
 		return "sourceRef", []fields{spec.sub("sourceRef")}
 	case o.is(helmRelease) && spec.get("chartRef") != nil:
 		return "chartRef", []fields{spec.sub("chartRef")}
@@ -46,7 +47,7 @@ func checkSources(c *cluster) {
 	for _, o := range c.objects {
 		field, refs := sourceRefs(o)
 		for _, ref := range refs {
-			source := id{kind{Group: tree.SourceGroup, Kind: ref.text("kind")}, cmp.Or(ref.text("namespace"), o.id.namespace), ref.text("name")}
+			source := id{kind{Group: flux.SourceGroup, Kind: ref.text("kind")}, cmp.Or(ref.text("namespace"), o.id.namespace), ref.text("name")}
 			if source.name == "" || source.namespace == "" || source.vague() || c.given[source] || o.by == nil {
 				continue
 			}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/pilotlight-sh/pilotlight/internal/check"
 	"github.com/pilotlight-sh/pilotlight/internal/check/twins"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/addon/netbird"
 	"github.com/pilotlight-sh/pilotlight/manifests"
 )
 
@@ -67,19 +68,22 @@ func TestOneFaultHidesNoOther(t *testing.T) {
 }
 
 func TestOwnFilesGiveNoFinding(t *testing.T) {
-	for _, addon := range []manifests.NetBird{
-		{},
-		{ManagementURL: "https://netbird.example.com"},
-		{Addon: manifests.Addon{ServiceAccount: "kustomize-controller"}},
+	for _, c := range []struct{ server, account string }{
+		{manifests.DefaultNetBirdManagementURL, ""},
+		{"https://netbird.example.com", ""},
+		{manifests.DefaultNetBirdManagementURL, "kustomize-controller"},
 	} {
-		addon.Dir, addon.ClusterName = home+"/addons/netbird", "home"
+		place := manifests.Addon{Dir: home + "/addons/netbird", ServiceAccount: c.account}
+		parts := must(netbird.New(netbird.Wanted{}).Recipe().Render(place, map[string]string{
+			"chart": manifests.DefaultNetBirdChart, "version": manifests.DefaultNetBirdVersion, "management-url": c.server, "cluster-name": "home",
+		}))
 		repository := installed()
-		for _, file := range must(addon.Render()) {
+		for _, file := range must(place.Assemble("netbird", parts...)) {
 			repository[file.Path] = string(file.Content)
 		}
-		repository[addon.Dir+"/app/"+manifests.NetBirdSecretFile] = encrypted(manifests.NetBirdNamespace, manifests.NetBirdSecret, clusterKey().Recipients()[0])
+		repository[place.Dir+"/app/api-key.sops.yaml"] = encrypted("netbird", manifests.NetBirdSecret, clusterKey().Recipients()[0])
 		for _, withKey := range []bool{false, true} {
-			result := check.Examine(repository.render(withKey), check.Options{HaveKey: withKey, NetBirdURL: addon.ManagementURL})
+			result := check.Examine(repository.render(withKey), check.Options{HaveKey: withKey, NetBirdURL: c.server})
 			expect(t, result.Detailed)
 			if result.Kustomizations != 2 || result.HelmReleases != 2 {
 				t.Errorf("counted %d Kustomizations and %d HelmReleases, want 2 of each", result.Kustomizations, result.HelmReleases)

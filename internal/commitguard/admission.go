@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/draft"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
@@ -90,6 +91,6 @@ func (j *judge) changesAny(matches func(*tree.Object) bool) bool {
 func isForced(o *tree.Object) bool { return o.Owner.Spec.Force || isMarked(o, "force", "enabled") }
 
 func isMarked(o *tree.Object, name, value string) bool {
-	name = tree.KustomizeGroup + "/" + name
+	name = flux.KustomizeGroup + "/" + name
 	return strings.EqualFold(o.GetAnnotations()[name], value) || strings.EqualFold(o.GetLabels()[name], value)
 }

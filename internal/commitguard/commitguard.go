@@ -47,7 +47,7 @@ type Cluster struct {
 	// Controllers are the Deployments of Flux's namespace.
 	Controllers []*unstructured.Unstructured
 	// Bindings lists its RoleBindings and ClusterRoleBindings.
-	Bindings func(context.Context) []unstructured.Unstructured
+	Bindings func(context.Context) []*unstructured.Unstructured
 	// Refusal says why the API server would not let Flux apply an object, or is
 	// nil. account is the ServiceAccount that Flux acts as, or else empty. With
 	// secret set, the answer must not quote the object.

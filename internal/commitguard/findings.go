@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/pilotlight-sh/pilotlight/internal/check"
+	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/draft"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
@@ -93,8 +94,8 @@ func (j *judge) checkUnrenderedUsers() error {
 			}
 		}
 	}
-	for _, release := range j.after.OfKind(tree.HelmGroup, "HelmRelease") {
-		old := j.before.Find(tree.HelmGroup, release.GetKind(), release.GetNamespace(), release.GetName())
+	for _, release := range j.after.OfKind(flux.HelmGroup, "HelmRelease") {
+		old := j.before.Find(flux.HelmGroup, release.GetKind(), release.GetNamespace(), release.GetName())
 		if _, err := j.after.Values(release); err == nil || old == nil {
 			continue
 		}

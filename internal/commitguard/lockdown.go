@@ -11,6 +11,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/draft"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
@@ -80,7 +81,7 @@ func (j *judge) checkLockdown(ctx context.Context) error {
 	if then == (Lockdown{}) {
 		return nil
 	}
-	living := sync.OnceValue(func() []unstructured.Unstructured {
+	living := sync.OnceValue(func() []*unstructured.Unstructured {
 		if j.Living.Bindings == nil {
 			return nil
 		}
@@ -107,7 +108,7 @@ var references = [][]string{
 	{"spec", "sourceRef"}, {"spec", "chartRef"}, {"spec", "chart", "spec", "sourceRef"}, {"spec", "imageRepositoryRef"},
 }
 
-func denials(t *tree.Tree, lockdown Lockdown, living func() []unstructured.Unstructured) (all []denial) {
+func denials(t *tree.Tree, lockdown Lockdown, living func() []*unstructured.Unstructured) (all []denial) {
 	for _, o := range t.Objects() {
 		if !strings.HasSuffix(o.GroupVersionKind().Group, ".toolkit.fluxcd.io") {
 			continue
@@ -118,7 +119,7 @@ func denials(t *tree.Tree, lockdown Lockdown, living func() []unstructured.Unstr
 				all = append(all, denial{o, "refers to another namespace in " + strings.Join(field, ".")})
 			}
 		}
-		applies := (o.Is(tree.KustomizeGroup, "Kustomization") || o.Is(tree.HelmGroup, "HelmRelease")) && !hasField(o, "spec", "kubeConfig")
+		applies := (o.Is(flux.KustomizeGroup, "Kustomization") || o.Is(flux.HelmGroup, "HelmRelease")) && !hasField(o, "spec", "kubeConfig")
 		if account := lockdown.accountOf(o); applies && account.Name != "" && !hasRights(t, account, living) {
 			all = append(all, denial{o, "would run as " + account.String() + ", which has no rights"})
 		}
@@ -149,10 +150,10 @@ func isFluxAccount(t *tree.Tree, account report.Ref) bool {
 }
 
 // hasRights reports whether git or the living cluster binds any role to the account.
-func hasRights(t *tree.Tree, account report.Ref, living func() []unstructured.Unstructured) bool {
+func hasRights(t *tree.Tree, account report.Ref, living func() []*unstructured.Unstructured) bool {
 	return isFluxAccount(t, account) ||
 		slices.ContainsFunc(t.Objects(), func(o *tree.Object) bool { return binds(o.Unstructured, account) }) ||
-		slices.ContainsFunc(living(), func(binding unstructured.Unstructured) bool { return binds(&binding, account) })
+		slices.ContainsFunc(living(), func(binding *unstructured.Unstructured) bool { return binds(binding, account) })
 }
 
 func binds(binding *unstructured.Unstructured, account report.Ref) bool {
@@ -168,4 +169,9 @@ func binds(binding *unstructured.Unstructured, account report.Ref) bool {
 		}
 		return subject["name"] == "system:serviceaccount:"+account.Namespace+":"+account.Name
 	})
+}
+
+// IsMultitenant reports whether what pilotlight writes has to name a ServiceAccount.
+func IsMultitenant(t *tree.Tree) bool {
+	return LockdownOf(t).DefaultAccount != "" || t.Instance == nil && t.Root.Spec.ServiceAccountName != ""
 }

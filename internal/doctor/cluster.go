@@ -75,7 +75,7 @@ func list[T any](c *cluster, apiVersion, kind string) ([]T, error) {
 	typed := make([]T, len(objects))
 	for i := range objects {
 		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(objects[i].Object, &typed[i]); err != nil {
-			return nil, fmt.Errorf("cannot read %s: %w", kube.RefOf(&objects[i]), err)
+			return nil, fmt.Errorf("cannot read %s: %w", kube.RefOf(objects[i]), err)
 		}
 	}
 	return typed, err

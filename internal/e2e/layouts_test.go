@@ -12,6 +12,7 @@ import (
 
 	"github.com/pilotlight-sh/pilotlight/internal/client/helm"
 	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
+	"github.com/pilotlight-sh/pilotlight/internal/plan"
 )
 
 func TestHandWrittenRepository(t *testing.T) {
@@ -157,7 +158,7 @@ func TestClusterFromTerraform(t *testing.T) {
 	install := func(name, chartName string, values map[string]any) {
 		chart, err := helm.Pull(t.Context(), helm.Source{URL: w.Registry.ChartURL(chartName), Version: "0.58.1", CA: []byte(w.read(w.Getenv("SSL_CERT_FILE")))})
 		if err == nil {
-			err = helm.New(cluster).Install(t.Context(), helm.Release{Name: name, Namespace: "flux-system", Chart: chart, Values: values})
+			err = helm.New(cluster).Install(plan.AllowWrites(t.Context()), helm.Release{Name: name, Namespace: "flux-system", Chart: chart, Values: values})
 		}
 		if err == nil {
 			err = cluster.AwaitCRD(t.Context(), "fluxinstances.fluxcd.controlplane.io")

@@ -16,15 +16,16 @@ import (
 
 // Change is a piece of work and the changes that it follows.
 type Change struct {
-	// Title names the work in progress output.
+	// Title names the work in progress output. Work without one is not shown.
 	Title string
 	// Writes is what Apply does. A Change that only waits has none.
 	Writes []report.Change
-	Apply  func(context.Context) error
-	// Outdates, if set, is returned by Run once the change is made, since the
-	// changes that follow it have to be planned again with its outcome.
-	Outdates error
+	Apply  func(WriteContext) error
+	// Cleanup, if set, is called when a run that has made the change ends, however
+	// it ends. It returns what it wrote.
+	Cleanup func(WriteContext) ([]report.Change, error)
 
+	stage Stage
 	after []*Change
 	// abandoned is shared by the changes of an excused plan.
 	abandoned *atomic.Bool
@@ -61,7 +62,7 @@ func (p Plan) Excused(excuse func(error)) Plan {
 	for _, change := range p {
 		apply := change.Apply
 		change.abandoned = failed
-		change.Apply = func(ctx context.Context) error {
+		change.Apply = func(ctx WriteContext) error {
 			err := apply(ctx)
 			if err == nil || ctx.Err() != nil {
 				return err
@@ -87,7 +88,7 @@ func (p Plan) Writes() []report.Change {
 // Run applies the plan, side by side where the order allows, and returns the
 // changes that it completed. After a failure nothing new starts. Writes under
 // way may finish, since half a write helps nobody; mere waits are cut short.
-func (p Plan) Run(ctx context.Context, events report.Sink) (Plan, error) {
+func (p Plan) Run(ctx WriteContext, events report.Sink) (Plan, error) {
 	failed, fail := context.WithCancel(ctx)
 	defer fail()
 
@@ -110,12 +111,10 @@ func (p Plan) Run(ctx context.Context, events report.Sink) (Plan, error) {
 			}
 			scope := ctx
 			if len(change.Writes) == 0 {
-				scope = failed
+				scope = writeContext{failed}
 			}
 			err := change.run(scope, events)
-			if applied[i] = err == nil; applied[i] {
-				err = change.Outdates
-			}
+			applied[i] = err == nil
 			if err != nil && !errors.Is(err, errExcused) && (failed.Err() == nil || !errors.Is(err, context.Canceled)) {
 				errs[i] = err
 				fail()
@@ -137,12 +136,9 @@ func (p Plan) Run(ctx context.Context, events report.Sink) (Plan, error) {
 	return done, err
 }
 
-func (c *Change) run(ctx context.Context, events report.Sink) error {
-	events.Send(report.Task{Title: c.Title, State: report.Running})
-	if err := c.Apply(ctx); err != nil {
-		events.Send(report.Task{Title: c.Title, State: report.Broken})
-		return err
+func (c *Change) run(ctx WriteContext, events report.Sink) error {
+	if c.Title == "" {
+		return c.Apply(ctx)
 	}
-	events.Send(report.Task{Title: c.Title, State: report.Done})
-	return nil
+	return events.Track(c.Title, func() (string, error) { return "", c.Apply(ctx) })
 }

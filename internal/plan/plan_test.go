@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"sync/atomic"
 	"testing"
@@ -11,7 +12,7 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
-func write(name string, apply func(context.Context) error) Plan {
+func write(name string, apply func(WriteContext) error) Plan {
 	return Plan{{Title: name, Writes: []report.Change{{Verb: report.Create, Ref: report.Ref{Name: name}}}, Apply: apply}}
 }
 
@@ -22,7 +23,7 @@ func TestRunKeepsTheOrderOfRandomGraphs(t *testing.T) {
 		applied := make([]atomic.Bool, 12)
 		for i := range applied {
 			earlier := random.Perm(i)[:random.IntN(i+1)]
-			next := write(strconv.Itoa(i), func(context.Context) error {
+			next := write(strconv.Itoa(i), func(WriteContext) error {
 				for _, j := range earlier {
 					if !applied[j].Load() {
 						t.Errorf("change %d ran before %d", i, j)
@@ -36,7 +37,7 @@ func TestRunKeepsTheOrderOfRandomGraphs(t *testing.T) {
 			}
 			all = append(all, next...)
 		}
-		if done, err := all.Run(t.Context(), nil); err != nil || len(done) != len(all) {
+		if done, err := all.Run(AllowWrites(t.Context()), nil); err != nil || len(done) != len(all) {
 			t.Fatalf("applied %d of %d: %v", len(done), len(all), err)
 		}
 	}
@@ -46,28 +47,28 @@ func TestAFailureEndsWaitsAndFollowersButNotWritesUnderWay(t *testing.T) {
 	broken := errors.New("broken")
 	writing, waiting, waitEnded := make(chan struct{}), make(chan struct{}), make(chan struct{})
 
-	slow := write("slow", func(ctx context.Context) error {
+	slow := write("slow", func(ctx WriteContext) error {
 		close(writing)
 		<-waitEnded
 		return ctx.Err()
 	})
-	wait := Plan{{Title: "wait", Apply: func(ctx context.Context) error {
+	wait := Plan{{Title: "wait", Apply: func(ctx WriteContext) error {
 		close(waiting)
 		<-ctx.Done()
 		close(waitEnded)
 		return ctx.Err()
 	}}}
-	failing := write("failing", func(context.Context) error {
+	failing := write("failing", func(WriteContext) error {
 		<-writing
 		<-waiting
 		return broken
 	})
-	follower := write("follower", func(context.Context) error {
+	follower := write("follower", func(WriteContext) error {
 		t.Error("a change ran after the one that it follows had failed")
 		return nil
 	})
 
-	done, err := append(Sequence(failing, nil, follower), slow[0], wait[0]).Run(t.Context(), nil)
+	done, err := append(Sequence(failing, nil, follower), slow[0], wait[0]).Run(AllowWrites(t.Context()), nil)
 	if !errors.Is(err, broken) || errors.Is(err, context.Canceled) {
 		t.Errorf("error = %v, want only the failure", err)
 	}
@@ -78,30 +79,33 @@ func TestAFailureEndsWaitsAndFollowersButNotWritesUnderWay(t *testing.T) {
 
 func TestRunReportsCancellation(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
-	first := write("first", func(context.Context) error { cancel(); return nil })
-	done, err := Sequence(first, write("second", nil)).Run(ctx, nil)
+	first := write("first", func(WriteContext) error { cancel(); return nil })
+	done, err := Sequence(first, write("second", nil)).Run(AllowWrites(ctx), nil)
 	if !errors.Is(err, context.Canceled) || len(done) != 1 {
 		t.Errorf("completed %d with %v, want 1 and a cancellation", len(done), err)
 	}
 }
 
-func succeed(context.Context) error { return nil }
+func succeed(WriteContext) error { return nil }
 
 func TestAnExcusedFailureEndsOnlyItsOwnPlan(t *testing.T) {
 	broken := errors.New("broken")
 	var excused []error
-	aside := Sequence(write("first", succeed), write("second", func(context.Context) error { return broken }), write("third", succeed)).
+	aside := Sequence(write("first", succeed), write("second", func(WriteContext) error { return broken }), write("third", succeed)).
 		Excused(func(err error) { excused = append(excused, err) })
-	done, err := Sequence(aside, write("rest", succeed)).Run(t.Context(), nil)
+	done, err := Sequence(aside, write("rest", succeed)).Run(AllowWrites(t.Context()), nil)
 	if err != nil || len(done) != 2 || done[0].Title != "first" || done[1].Title != "rest" || len(excused) != 1 || !errors.Is(excused[0], broken) {
 		t.Errorf("did %v, excused %v: %v", done.Writes(), excused, err)
 	}
 }
 
-func TestAChangeThatOutdatesThePlanIsItsLast(t *testing.T) {
-	first := write("first", succeed)
-	first[0].Outdates = errors.New("outdated")
-	if done, err := Sequence(first, write("second", succeed)).Run(t.Context(), nil); !errors.Is(err, first[0].Outdates) || len(done) != 1 {
-		t.Errorf("did %v: %v", done.Writes(), err)
+func TestOrderedRunsStageAfterStageAndLeavesOutTheRest(t *testing.T) {
+	var order []string
+	note := func(name string) Plan {
+		return write(name, func(WriteContext) error { order = append(order, name); return nil })
+	}
+	all := slices.Concat(note("flux").In(Flux), note("groundwork"), note("advice").In(Advice), note("push").In(Push))
+	if _, err := all.Ordered(Push, Groundwork, Flux).Run(AllowWrites(t.Context()), nil); err != nil || !slices.Equal(order, []string{"push", "groundwork", "flux"}) {
+		t.Errorf("ran %v: %v", order, err)
 	}
 }

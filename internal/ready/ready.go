@@ -13,6 +13,7 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -80,12 +81,12 @@ type Options struct {
 // nothing can mend by itself any more, it returns one report.NotReady error for
 // each root cause. Its only writes are requests to reconcile. No Snapshot or
 // error of this package holds a Secret's value.
-func Wait(ctx context.Context, cfg *rest.Config, opts Options) (report.Snapshot, error) {
+func Wait(writing plan.WriteContext, cfg *rest.Config, opts Options) (report.Snapshot, error) {
 	api, err := connect(cfg)
 	if err != nil {
 		return nothing(), err
 	}
-	ctx, stop := context.WithCancel(ctx)
+	ctx, stop := context.WithCancel(writing)
 	defer stop()
 	return newWaiter(api, opts).wait(ctx)
 }

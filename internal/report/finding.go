@@ -1,5 +1,10 @@
 package report
 
+import (
+	"fmt"
+	"strings"
+)
+
 // Severity says how sure a Finding is, and how much it matters.
 type Severity string
 
@@ -19,4 +24,13 @@ type Finding struct {
 	Line    int    `json:"line"`
 	Message string `json:"message"`
 	Fix     string `json:"fix,omitempty"`
+}
+
+// AsError makes the finding a reason for a command to fail.
+func (f Finding) AsError(code Code) error {
+	place := f.File
+	if f.Line > 0 {
+		place = fmt.Sprintf("%s:%d", place, f.Line)
+	}
+	return Errorf(code, "%s (%s)", strings.TrimPrefix(place+": "+f.Message, ": "), f.Rule).WithHint("%s", f.Fix)
 }

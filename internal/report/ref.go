@@ -14,3 +14,14 @@ func (r Ref) String() string {
 	}
 	return r.Kind + " " + r.Namespace + "/" + r.Name
 }
+
+// These kinds stand in changes beside those of the cluster.
+const (
+	KindAgeKey = "AgeKey"
+	KindCommit = "Commit"
+)
+
+// SecretRef names a Secret.
+func SecretRef(namespace, name string) Ref {
+	return Ref{Kind: "Secret", Namespace: namespace, Name: name}
+}

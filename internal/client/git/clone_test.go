@@ -15,6 +15,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/pilotlight-sh/pilotlight/internal/lab/gitserver"
+	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -103,7 +104,7 @@ func TestAccess(t *testing.T) {
 		h.auth = h.with(gitserver.ReadOnly)
 		r := h.clone(t)
 		wantError(t, r.CheckWrite(t.Context()), report.Refused, ErrAuth, "rejected for pushing", "remote: ")
-		_, err := r.Push(t.Context(), change(write("b", "b")))
+		_, err := r.Push(plan.AllowWrites(t.Context()), change(write("b", "b")))
 		wantError(t, err, report.Refused, ErrAuth, "rejected for pushing")
 		if h.Head(t) != head || r.Head() != head {
 			t.Error("the head has moved")

@@ -92,3 +92,6 @@ func printable(text string) string {
 		return ' '
 	}, text)
 }
+
+// TurnedDown reports whether the host answered, and does not show the repository.
+func TurnedDown(err error) bool { return errors.Is(err, ErrAuth) || errors.Is(err, ErrNotFound) }

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/pilotlight-sh/pilotlight/internal/lab/gitserver"
+	"github.com/pilotlight-sh/pilotlight/internal/plan"
 )
 
 // host is one repository on real git, as a user reaches it.
@@ -103,7 +104,7 @@ func (h host) intercept(handle func(w http.ResponseWriter, r *http.Request, next
 
 func mustPush(t *testing.T, r *Repository, c Commit) string {
 	t.Helper()
-	sha, err := r.Push(t.Context(), c)
+	sha, err := r.Push(plan.AllowWrites(t.Context()), c)
 	if err != nil {
 		t.Fatal(shown(err))
 	}

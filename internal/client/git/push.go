@@ -16,6 +16,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp/capability"
 	"github.com/go-git/go-git/v5/storage/memory"
 
+	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -38,7 +39,7 @@ func (r *Repository) CheckReview() error {
 // Push commits c on top of Head and returns the commit's hash. It never forces:
 // if the branch has moved since the clone, the error matches ErrMoved. Edits
 // that change nothing make no commit, and Head is returned.
-func (r *Repository) Push(ctx context.Context, c Commit) (sha string, err error) {
+func (r *Repository) Push(ctx plan.WriteContext, c Commit) (sha string, err error) {
 	base := r.head.Load()
 	branch := cmp.Or(c.Branch, r.branch)
 	if err := checkBranchName(branch); err != nil {

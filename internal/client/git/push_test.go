@@ -14,6 +14,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/pilotlight-sh/pilotlight/internal/lab/gitserver"
+	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -90,7 +91,7 @@ func TestPushRefusesPaths(t *testing.T) {
 		"apps/module":   "it is a submodule",
 	} {
 		for _, edit := range []Edit{write(path, "x"), remove(path)} {
-			_, err := r.Push(t.Context(), change(write("fine", "x"), edit))
+			_, err := r.Push(plan.AllowWrites(t.Context()), change(write("fine", "x"), edit))
 			wantError(t, err, report.Refused, nil, fmt.Sprintf("%q", path), reason)
 		}
 	}
@@ -106,7 +107,7 @@ func TestPushLosesARace(t *testing.T) {
 		lose := func(r *Repository, theirs func() string) {
 			t.Helper()
 			head, want := r.Head(), theirs()
-			_, err := r.Push(t.Context(), change(write("ours", "x")))
+			_, err := r.Push(plan.AllowWrites(t.Context()), change(write("ours", "x")))
 			wantError(t, err, report.Failed, ErrMoved)
 			if got := h.Head(t); got != want || r.Head() != head {
 				t.Errorf("the remote is at %s, not at their %s; the clone is at %q", got, want, r.Head())
@@ -128,7 +129,7 @@ func TestPushLosesARace(t *testing.T) {
 		h.Git(t, "symbolic-ref", "HEAD", "refs/heads/main")
 		h.SetHook(t, "pre-receive", "unset GIT_QUARANTINE_PATH; git update-ref HEAD "+first)
 		r := h.clone(t)
-		_, err := r.Push(t.Context(), change(write("ours", "x")))
+		_, err := r.Push(plan.AllowWrites(t.Context()), change(write("ours", "x")))
 		wantError(t, err, report.Failed, ErrMoved)
 	})
 }
@@ -138,7 +139,7 @@ func TestPushIsRejected(t *testing.T) {
 		head := h.Commit(t, "Start", gitserver.Files{"a": "a"})
 		h.SetHook(t, "pre-receive", `grep -q refs/heads/main || exit 0; printf 'main is protected\n\033[2Jask first\n'; exit 1`)
 		r, c := h.clone(t), change(write("b", "b"))
-		_, err := r.Push(t.Context(), c)
+		_, err := r.Push(plan.AllowWrites(t.Context()), c)
 		wantError(t, err, report.Refused, ErrRejected, "pre-receive hook declined\nremote: main is protected\nremote: [2Jask first\n", "--pull-request")
 
 		c.Branch = "review/b"
@@ -147,7 +148,7 @@ func TestPushIsRejected(t *testing.T) {
 			t.Errorf("the review branch has %q, and main is at %s", got, h.Head(t))
 		}
 		c.Message = "Another"
-		_, err = r.Push(t.Context(), c)
+		_, err = r.Push(plan.AllowWrites(t.Context()), c)
 		wantError(t, err, report.Refused, ErrBranchExists, "review/b")
 	})
 }
@@ -209,7 +210,7 @@ func TestPushStopsWhenCancelled(t *testing.T) {
 			release <- must(os.OpenFile(pipe, os.O_WRONLY, 0))
 			cancel()
 		}()
-		_, err := r.Push(ctx, change(write("a", "a")))
+		_, err := r.Push(plan.AllowWrites(ctx), change(write("a", "a")))
 		wantError(t, err, report.Failed, context.Canceled, "interrupted")
 		check((<-release).Close())
 	})

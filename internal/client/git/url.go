@@ -156,6 +156,20 @@ func (u URL) SpelledAs(other URL) URL {
 	return u
 }
 
+// Is is Same for an address that need not parse.
+func (u URL) Is(address string) bool {
+	other, err := ParseURL(address)
+	return err == nil && u.Same(other)
+}
+
+// Printable leaves out a password that someone committed.
+func Printable(address string) string {
+	if parsed, err := ParseURL(address); err == nil {
+		return parsed.String()
+	}
+	return "an address that Flux cannot use"
+}
+
 // IsZero reports whether u is the zero URL, which ParseURL never accepts.
 func (u URL) IsZero() bool { return u.scheme == "" }
 

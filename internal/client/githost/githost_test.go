@@ -15,6 +15,7 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/client/git"
 	"github.com/pilotlight-sh/pilotlight/internal/lab/gitserver"
 	"github.com/pilotlight-sh/pilotlight/internal/lab/hostapi"
+	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -124,11 +125,11 @@ func TestCreate(t *testing.T) {
 			c := s.client(name, s.git.Token)
 			create := must(c.PrepareCreate(t.Context(), wanted))
 			equal(t, name+" exists before", must(c.Exists(t.Context())), false)
-			must(0, create(t.Context()))
+			must(0, create(plan.AllowWrites(t.Context())))
 			equal(t, name+" exists after", must(c.Exists(t.Context())), true)
 			equal(t, name+" is public", s.Repositories[name].Public, wanted.Public)
 			equal(t, name+" by SSH", must(c.SSH(t.Context())).String(), s.Repositories[name].SSHURL)
-			wantError(t, create(t.Context()), report.Refused, "already")
+			wantError(t, create(plan.AllowWrites(t.Context())), report.Refused, "already")
 		}
 		_, err := s.client("home/new", s.git.Token).PrepareCreate(t.Context(), NewRepository{Personal: true})
 		wantError(t, err, report.Refused, "not the token's own user")
@@ -150,7 +151,7 @@ func TestDeployKeys(t *testing.T) {
 			s.fleet.Keys = append(s.fleet.Keys, hostapi.Key{ID: 1000 + i, Title: "cluster two (SHA256:x)", Key: fmt.Sprint("ssh-ed25519 ", i)})
 		}
 		auth := git.Auth{PrivateKey: must(git.NewKey()), KnownHosts: s.git.KnownHosts()}
-		must(0, s.AddDeployKey(t.Context(), NewDeployKey("cluster", auth.PublicKey())))
+		must(0, s.AddDeployKey(plan.AllowWrites(t.Context()), NewDeployKey("cluster", auth.PublicKey())))
 
 		keys := must(s.DeployKeys(t.Context()))
 		equal(t, "keys", len(keys), others+1)
@@ -162,7 +163,7 @@ func TestDeployKeys(t *testing.T) {
 		wantError(t, must(git.Clone(t.Context(), address, "", auth)).CheckWrite(t.Context()), report.Refused, "read only")
 
 		for range 2 {
-			must(0, s.RemoveDeployKey(t.Context(), ours))
+			must(0, s.RemoveDeployKey(plan.AllowWrites(t.Context()), ours))
 		}
 		wantError(t, git.Readable(t.Context(), address, auth), report.Refused, "rejected")
 	})
@@ -176,10 +177,10 @@ func TestPullRequests(t *testing.T) {
 		}
 		request := PullRequest{Title: "Add", Branch: "review", Base: "main"}
 		equal(t, "before", must(s.FindPullRequest(t.Context(), request)), "")
-		page := must(s.OpenPullRequest(t.Context(), request))
+		page := must(s.OpenPullRequest(plan.AllowWrites(t.Context()), request))
 		equal(t, "number", path.Base(page), "124")
 		equal(t, "after", must(s.FindPullRequest(t.Context(), request)), page)
-		_, err := s.OpenPullRequest(t.Context(), request)
+		_, err := s.OpenPullRequest(plan.AllowWrites(t.Context()), request)
 		wantError(t, err, report.Refused, "already exists")
 	})
 }

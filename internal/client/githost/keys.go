@@ -12,6 +12,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/pilotlight-sh/pilotlight/internal/client/git"
+	"github.com/pilotlight-sh/pilotlight/internal/plan"
 )
 
 var rightToKeys = rights{
@@ -70,7 +71,7 @@ func (c *Client) DeployKeys(ctx context.Context) (keys []DeployKey, err error) {
 }
 
 // AddDeployKey lets key read the repository, and not write to it.
-func (c *Client) AddDeployKey(ctx context.Context, key DeployKey) error {
+func (c *Client) AddDeployKey(ctx plan.WriteContext, key DeployKey) error {
 	err := c.withRepository(ctx, func(repo gitprovider.UserRepository) error {
 		_, err := repo.DeployKeys().Create(ctx, gitprovider.DeployKeyInfo{Name: key.Title, Key: []byte(key.Key), ReadOnly: new(true)})
 		return err
@@ -79,7 +80,7 @@ func (c *Client) AddDeployKey(ctx context.Context, key DeployKey) error {
 }
 
 // RemoveDeployKey removes a key that DeployKeys listed, if it is still there.
-func (c *Client) RemoveDeployKey(ctx context.Context, key DeployKey) error {
+func (c *Client) RemoveDeployKey(ctx plan.WriteContext, key DeployKey) error {
 	err := c.withRepository(ctx, func(repo gitprovider.UserRepository) error {
 		listed, err := repo.DeployKeys().List(ctx)
 		for _, each := range listed {

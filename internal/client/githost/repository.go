@@ -12,6 +12,7 @@ import (
 	gitlab "gitlab.com/gitlab-org/api/client-go"
 
 	"github.com/pilotlight-sh/pilotlight/internal/client/git"
+	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -78,7 +79,7 @@ type NewRepository struct {
 
 // PrepareCreate checks the owner, and returns the function that creates the
 // repository, empty.
-func (c *Client) PrepareCreate(ctx context.Context, wanted NewRepository) (func(context.Context) error, error) {
+func (c *Client) PrepareCreate(ctx context.Context, wanted NewRepository) (func(plan.WriteContext) error, error) {
 	login, err := c.checkOwner(ctx, wanted.Personal)
 	if err != nil {
 		return nil, c.explain(err, rightToCreate, "show the owner %s", c.host.owner())
@@ -87,7 +88,7 @@ func (c *Client) PrepareCreate(ctx context.Context, wanted NewRepository) (func(
 	if wanted.Public {
 		*info.Visibility = gitprovider.RepositoryVisibilityPublic
 	}
-	return func(ctx context.Context) error {
+	return func(ctx plan.WriteContext) error {
 		err := c.withProvider(ctx, func(client gitprovider.Client) (err error) {
 			if login != "" {
 				_, err = client.UserRepositories().Create(ctx, c.host.refUnder(client, login), info)

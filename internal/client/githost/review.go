@@ -7,6 +7,8 @@ import (
 	"github.com/fluxcd/go-git-providers/gitprovider"
 	"github.com/google/go-github/v82/github"
 	gitlab "gitlab.com/gitlab-org/api/client-go"
+
+	"github.com/pilotlight-sh/pilotlight/internal/plan"
 )
 
 var rightToReview = rights{
@@ -77,7 +79,7 @@ func (c *Client) openRequests(ctx context.Context, client gitprovider.Client, wa
 }
 
 // OpenPullRequest returns the page of the new request.
-func (c *Client) OpenPullRequest(ctx context.Context, request PullRequest) (page string, err error) {
+func (c *Client) OpenPullRequest(ctx plan.WriteContext, request PullRequest) (page string, err error) {
 	err = c.withRepository(ctx, func(repo gitprovider.UserRepository) error {
 		opened, err := repo.PullRequests().Create(ctx, request.Title, request.Branch, request.Base, request.Body)
 		if err == nil {

@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -73,7 +74,7 @@ func (c Client) Lasts(ctx context.Context, user User, key string, until time.Tim
 }
 
 // CreateKey makes a reusable key.
-func (c Client) CreateKey(ctx context.Context, user User, expiration time.Time) (Key, error) {
+func (c Client) CreateKey(ctx plan.WriteContext, user User, expiration time.Time) (Key, error) {
 	var answer struct{ PreAuthKey Key }
 	err := c.call(ctx, http.MethodPost, "preauthkey", struct {
 		User       string    `json:"user"`
@@ -87,7 +88,7 @@ func (c Client) CreateKey(ctx context.Context, user User, expiration time.Time) 
 }
 
 // ExpireKey ends a key that CreateKey has made.
-func (c Client) ExpireKey(ctx context.Context, key Key) error {
+func (c Client) ExpireKey(ctx plan.WriteContext, key Key) error {
 	// Servers before 0.28 go by the user and the key, and later ones by the ID.
 	return c.call(ctx, http.MethodPost, "preauthkey/expire", map[string]string{"id": key.ID, "user": key.User.ID, "key": key.Key}, new(struct{}))
 }

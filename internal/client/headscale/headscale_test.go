@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/pilotlight-sh/pilotlight/internal/lab/headscaleapi"
+	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -23,7 +24,7 @@ func TestKeyLastsUntilItsExpiration(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	created, err := client.CreateKey(t.Context(), home, now.Add(time.Hour))
+	created, err := client.CreateKey(plan.AllowWrites(t.Context()), home, now.Add(time.Hour))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -78,18 +79,18 @@ func TestAnOrderWritesOnlyWhenAppliedAndCanBeWithdrawn(t *testing.T) {
 
 	var order Order
 	change := order.Plan(Client{server.URL, api.APIKey}, User{ID: "1", Name: "home"}, time.Now().Add(time.Hour))
-	if written, err := order.Withdraw(ctx); err != nil || len(written)+len(api.Keys()) > 0 {
+	if written, err := order.Withdraw(plan.AllowWrites(ctx)); err != nil || len(written)+len(api.Keys()) > 0 {
 		t.Fatalf("before it is applied: %v, %v, %d keys", written, err, len(api.Keys()))
 	}
-	if err := change.Apply(ctx); err != nil || order.Key.Key != api.Keys()[0].Key {
+	if err := change.Apply(plan.AllowWrites(ctx)); err != nil || order.Key.Key != api.Keys()[0].Key {
 		t.Fatalf("the order lacks the server's key: %v", err)
 	}
 	interrupt()
-	if written, err := order.Withdraw(ctx); err != nil || len(written) != 1 || api.Keys()[0].Expiration.After(time.Now()) {
+	if written, err := order.Withdraw(plan.AllowWrites(ctx)); err != nil || len(written) != 1 || api.Keys()[0].Expiration.After(time.Now()) {
 		t.Errorf("the key is still valid: %v, %v", written, err)
 	}
 	server.Close()
-	if _, err := order.Withdraw(ctx); err == nil || !strings.Contains(err.Error(), "still valid") || strings.Contains(err.Error(), order.Key.Key) {
+	if _, err := order.Withdraw(plan.AllowWrites(ctx)); err == nil || !strings.Contains(err.Error(), "still valid") || strings.Contains(err.Error(), order.Key.Key) {
 		t.Errorf("with the server gone: %v", err)
 	}
 }

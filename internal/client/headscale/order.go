@@ -1,7 +1,6 @@
 package headscale
 
 import (
-	"context"
 	"time"
 
 	"github.com/pilotlight-sh/pilotlight/internal/plan"
@@ -25,7 +24,7 @@ func (o *Order) Plan(client Client, user User, expiration time.Time) *plan.Chang
 	return &plan.Change{
 		Title:  "Create a pre-auth key in Headscale for " + ref.Name,
 		Writes: []report.Change{{Verb: report.Create, Ref: ref, Diff: "+reusable until " + expiration.Format(time.DateOnly) + "\n"}},
-		Apply: func(ctx context.Context) (err error) {
+		Apply: func(ctx plan.WriteContext) (err error) {
 			o.client = client
 			o.Key, err = client.CreateKey(ctx, user, expiration)
 			return err
@@ -33,13 +32,13 @@ func (o *Order) Plan(client Client, user User, expiration time.Time) *plan.Chang
 	}
 }
 
-// Withdraw expires a key that was created but has not reached git, even if ctx
-// has ended, and returns what it wrote.
-func (o *Order) Withdraw(ctx context.Context) ([]report.Change, error) {
+// Withdraw expires a key that was created but has not reached git, and
+// returns what it wrote.
+func (o *Order) Withdraw(ctx plan.WriteContext) ([]report.Change, error) {
 	if o.Key.Key == "" {
 		return nil, nil
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), withdrawalTimeout)
+	ctx, cancel := plan.WithTimeout(ctx, withdrawalTimeout)
 	defer cancel()
 	if err := o.client.ExpireKey(ctx, o.Key); err != nil {
 		return nil, report.Errorf(report.Failed, "the new pre-auth key is not in git, and is still valid: %w", err).

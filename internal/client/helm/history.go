@@ -16,6 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"github.com/pilotlight-sh/pilotlight/internal/plan"
 )
 
 // Status is the state of a release's last revision.
@@ -58,7 +60,7 @@ func (c *Client) Inspect(ctx context.Context, name, storageNamespace string) (*S
 }
 
 // Forget deletes a release's history, and none of its objects.
-func (c *Client) Forget(ctx context.Context, name, storageNamespace string) error {
+func (c *Client) Forget(ctx plan.WriteContext, name, storageNamespace string) error {
 	secrets, err := c.secrets(ctx, storageNamespace)
 	if err == nil {
 		records := labels.Set{"owner": "helm", "name": name}

@@ -2,7 +2,6 @@ package helm
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 
@@ -11,6 +10,7 @@ import (
 	"helm.sh/helm/v3/pkg/release"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -21,7 +21,7 @@ const maxHistory = 5
 // does not wait for its pods. It adopts objects that exist and re-creates
 // those that are gone. The caller must know that nobody else is working on the
 // release: a pending revision is taken to be that of a run that was cut short.
-func (c *Client) Install(ctx context.Context, r Release) error {
+func (c *Client) Install(ctx plan.WriteContext, r Release) error {
 	err := c.install(ctx, r)
 	if err == nil {
 		return nil
@@ -32,7 +32,7 @@ func (c *Client) Install(ctx context.Context, r Release) error {
 	return fmt.Errorf("cannot install Helm release %s/%s: %w", r.Namespace, r.Name, err)
 }
 
-func (c *Client) install(ctx context.Context, r Release) error {
+func (c *Client) install(ctx plan.WriteContext, r Release) error {
 	loaded, values, err := r.inputs()
 	if err != nil {
 		return err
@@ -100,7 +100,7 @@ func (r Release) upgradeAction(cfg *action.Configuration) *action.Upgrade {
 
 // Restore re-creates the missing ones among state.Objects. It writes no
 // revision, so a release that Flux owns stays Flux's.
-func (c *Client) Restore(ctx context.Context, state *State, missing []*unstructured.Unstructured) error {
+func (c *Client) Restore(ctx plan.WriteContext, state *State, missing []*unstructured.Unstructured) error {
 	if err := c.cluster.ApplyAs(ctx, fieldManager, nil, missing...); err != nil {
 		return fmt.Errorf("cannot restore revision %d of the Helm release: %w", state.Revision, err)
 	}

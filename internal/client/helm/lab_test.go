@@ -16,6 +16,7 @@ import (
 
 	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
 	"github.com/pilotlight-sh/pilotlight/internal/lab"
+	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -148,7 +149,7 @@ func testRender(b bench) {
 
 func testLifeCycle(b bench) {
 	ctx := b.t.Context()
-	b.must(b.helm.Install(ctx, b.release("life", map[string]any{"size": 2000000, "extra": true, "hook": true})))
+	b.must(b.helm.Install(plan.AllowWrites(ctx), b.release("life", map[string]any{"size": 2000000, "extra": true, "hook": true})))
 	if got := b.deployed("life"); got != "map[size:2e+06 version:1.0.0+0123456789ab]" {
 		b.t.Errorf("want the number as helm-controller prints it, got %s", got)
 	}
@@ -164,8 +165,8 @@ func testLifeCycle(b bench) {
 		b.must(err)
 		last.Info.Status = status
 		b.must(store.Update(last))
-		b.must(b.helm.cluster.Delete(ctx, "apps/v1", report.Ref{Kind: "Deployment", Namespace: "default", Name: "life"}))
-		b.must(b.helm.Install(ctx, b.release("life", nil)))
+		b.must(b.helm.cluster.Delete(plan.AllowWrites(ctx), "apps/v1", report.Ref{Kind: "Deployment", Namespace: "default", Name: "life"}))
+		b.must(b.helm.Install(plan.AllowWrites(ctx), b.release("life", nil)))
 		if got := b.deployed("life"); strings.Contains(got, "size") {
 			b.t.Errorf("after %s, a value of the first revision lives on: %s", status, got)
 		}
@@ -177,12 +178,12 @@ func testLifeCycle(b bench) {
 	state, err := b.helm.Inspect(ctx, "life", "kube-public")
 	b.must(err)
 	b.Kubectl("delete", "configmap", "life")
-	if writes := b.WritesDuring(func() { b.must(b.helm.Restore(ctx, state, state.Objects[:1])) }); len(writes) > 1 {
+	if writes := b.WritesDuring(func() { b.must(b.helm.Restore(plan.AllowWrites(ctx), state, state.Objects[:1])) }); len(writes) > 1 {
 		b.t.Errorf("restoring one object took %v", writes)
 	}
 	b.deployed("life")
 
-	b.must(b.helm.Forget(ctx, "life", "kube-public"))
+	b.must(b.helm.Forget(plan.AllowWrites(ctx), "life", "kube-public"))
 	if state, err := b.helm.Inspect(ctx, "life", "kube-public"); state != nil || err != nil {
 		b.t.Errorf("after Forget: %+v, %v", state, err)
 	}
@@ -198,14 +199,14 @@ func testAdoption(b bench) {
 	uid := func() string { return b.Kubectl("get", "deployment", "other", "-o", "jsonpath={.metadata.uid}") }
 	before := uid()
 
-	b.must(b.helm.Install(b.t.Context(), b.release("other", nil)))
+	b.must(b.helm.Install(plan.AllowWrites(b.t.Context()), b.release("other", nil)))
 	if got := b.deployed("other"); got != "map[own:1 version:1.0.0+0123456789ab]" {
 		b.t.Errorf("want the user's field and not the earlier installer's, got %s", got)
 	}
 	if uid() != before {
 		b.t.Error("a Deployment with the chart's selector was replaced")
 	}
-	b.must(b.helm.Install(b.t.Context(), b.release("plain", nil)))
+	b.must(b.helm.Install(plan.AllowWrites(b.t.Context()), b.release("plain", nil)))
 	b.deployed("plain")
 }
 
@@ -232,10 +233,10 @@ func testInterruptions(b bench) {
 			ctx, cancel := context.WithCancel(b.t.Context())
 			interrupt.Store(cancel)
 			allowed.Store(writes)
-			if cut.Install(ctx, r) == nil {
+			if cut.Install(plan.AllowWrites(ctx), r) == nil {
 				finished++
 			} else {
-				b.must(b.helm.Install(b.t.Context(), r))
+				b.must(b.helm.Install(plan.AllowWrites(b.t.Context()), r))
 			}
 			cancel()
 			if got := b.deployed(name); !strings.Contains(got, fmt.Sprint("size:", size)) {
@@ -264,7 +265,7 @@ func testLostResponses(b bench) {
 		})
 	}))
 	for size := range maxHistory + 1 { // the last one trims the history
-		b.must(lossy.Install(b.t.Context(), b.release("lossy", map[string]any{"size": size, "extra": size == 0})))
+		b.must(lossy.Install(plan.AllowWrites(b.t.Context()), b.release("lossy", map[string]any{"size": size, "extra": size == 0})))
 		b.deployed("lossy")
 	}
 }

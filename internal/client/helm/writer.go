@@ -1,7 +1,6 @@
 package helm
 
 import (
-	"context"
 	"io"
 	"reflect"
 	"time"
@@ -11,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
+	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -28,7 +28,7 @@ var earlierInstallers = []string{"helm", "terraform-provider-helm", "kubectl-flu
 // watches that end with ctx.
 type writer struct {
 	*helmkube.Client
-	ctx     context.Context
+	ctx     plan.WriteContext
 	cluster *kube.Client
 }
 

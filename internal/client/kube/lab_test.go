@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/pilotlight-sh/pilotlight/internal/lab"
+	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -70,11 +71,11 @@ func testApply(t *testing.T, l *lab.Lab, c *Client) {
 	go func() {
 		appeared <- c.Await(ctx, "example.com/v1", ref, func(live *unstructured.Unstructured) (bool, error) { return live != nil, nil })
 	}()
-	must(t, c.Apply(ctx, objects...))
+	must(t, c.Apply(plan.AllowWrites(ctx), objects...))
 	must(t, <-appeared)
 
 	writes := l.WritesDuring(func() {
-		must(t, c.Apply(ctx, objects...))
+		must(t, c.Apply(plan.AllowWrites(ctx), objects...))
 		for _, obj := range objects {
 			if change, err := c.Diff(ctx, obj); change != nil || err != nil {
 				t.Errorf("%s after it was applied: %+v, %v", RefOf(obj), change, err)
@@ -90,12 +91,12 @@ func testApply(t *testing.T, l *lab.Lab, c *Client) {
 
 	// The server calls this a 500, which must not be retried.
 	before := len(l.Requests("pilotlight"))
-	wantProblem(t, c.Apply(ctx, widget("big")), report.Failed, "Widget shop/a", ".spec.size")
+	wantProblem(t, c.Apply(plan.AllowWrites(ctx), widget("big")), report.Failed, "Widget shop/a", ".spec.size")
 	if requests := l.Requests("pilotlight")[before:]; len(requests) > 5 {
 		t.Errorf("retried an invalid object: %v", requests)
 	}
 
-	must(t, errors.Join(c.Delete(ctx, "example.com/v1", ref), c.Delete(ctx, "example.com/v1", ref)))
+	must(t, errors.Join(c.Delete(plan.AllowWrites(ctx), "example.com/v1", ref), c.Delete(plan.AllowWrites(ctx), "example.com/v1", ref)))
 	if live, err := c.Get(ctx, "example.com/v1", ref); live != nil || err != nil {
 		t.Errorf("after its deletion: %v, %v", live, err)
 	}
@@ -120,19 +121,19 @@ func testSecrets(t *testing.T, l *lab.Lab, c *Client) {
 	}
 	first := secret(`stringData: {changed: hunter2, removed: hunter2}`)
 	diff(first, "+  changed: '***'")
-	must(t, c.Apply(t.Context(), first))
+	must(t, c.Apply(plan.AllowWrites(t.Context()), first))
 	l.Kubectl("annotate", "secret", "db", "a-copy=hunter2")
 
 	second := secret(`stringData: {changed: hunter3, added: hunter3}`)
 	second.SetAnnotations(map[string]string{"b": "c"})
 	diff(second, "+  added: '***'", "+  changed: '*** (changed)'", "-  removed: '***'", "a-copy")
-	must(t, c.Apply(t.Context(), second))
+	must(t, c.Apply(plan.AllowWrites(t.Context()), second))
 	live, err := c.Secret(t.Context(), "default", "db")
 	must(t, err)
 	if got := fmt.Sprintf("%s", live.Data); got != "map[added:hunter3 changed:hunter3]" {
 		t.Errorf("the Secret holds %s", got)
 	}
-	wantProblem(t, c.Apply(t.Context(), secret(`type: kubernetes.io/dockerconfigjson, stringData: {.dockerconfigjson: hunter2}`)),
+	wantProblem(t, c.Apply(plan.AllowWrites(t.Context()), secret(`type: kubernetes.io/dockerconfigjson, stringData: {.dockerconfigjson: hunter2}`)),
 		report.Failed, "Secret default/db", "immutable")
 }
 
@@ -166,10 +167,10 @@ func testLiveLock(t *testing.T, l *lab.Lab, c *Client) {
 	}))
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
-	unlock, err := slow.Lock(ctx)
+	unlock, err := slow.Lock(plan.AllowWrites(ctx))
 	must(t, err)
 
-	_, err = c.Lock(t.Context())
+	_, err = c.Lock(plan.AllowWrites(t.Context()))
 	wantProblem(t, err, report.Refused, "another pilotlight command", "held by process")
 
 	cancel()
@@ -184,7 +185,7 @@ func testAbandonedLock(t *testing.T, l *lab.Lab, c *Client) {
 		l.Apply(`{"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": "pilotlight", "namespace": "kube-system"},
 			"spec": {"holderIdentity": "killed", "leaseDurationSeconds": 1, "renewTime": "` + year + `-01-01T00:00:00.000000Z"}}`)
 		start := time.Now()
-		unlock, err := c.Lock(t.Context())
+		unlock, err := c.Lock(plan.AllowWrites(t.Context()))
 		must(t, err)
 		if time.Since(start) < time.Second {
 			t.Errorf("a Lease renewed in %s was taken without being watched for its duration", year)
@@ -204,7 +205,7 @@ func testRestart(t *testing.T, l *lab.Lab, c *Client) {
 	}()
 	<-watching
 	l.StopAPIServer()
-	go func() { results <- c.Apply(t.Context(), note) }()
+	go func() { results <- c.Apply(plan.AllowWrites(t.Context()), note) }()
 	l.StartAPIServer()
 	must(t, errors.Join(<-results, <-results))
 }

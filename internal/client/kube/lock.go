@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -32,7 +33,7 @@ var leaseRef = report.Ref{Kind: "Lease", Namespace: "kube-system", Name: "pilotl
 // Lock keeps other runs from writing until unlock is called, which works even
 // after ctx has ended. It refuses while another run is alive, and waits out
 // the Lease of one that was killed.
-func (c *Client) Lock(ctx context.Context) (unlock func(), err error) {
+func (c *Client) Lock(ctx plan.WriteContext) (unlock func(), err error) {
 	if err := c.clearAbandonedLease(ctx); err != nil {
 		return nil, err
 	}
@@ -63,7 +64,7 @@ func (c *Client) Lock(ctx context.Context) (unlock func(), err error) {
 
 // SweepLock removes the Lease of a run that was killed after its last write.
 // A Lease that is in use, or out of reach, stays: it only delays the next writer.
-func (c *Client) SweepLock(ctx context.Context) {
+func (c *Client) SweepLock(ctx plan.WriteContext) {
 	if err := c.clearAbandonedLease(ctx); err != nil {
 		c.events.Send(report.Message{Level: report.Debug, Text: fmt.Sprintf("%s is left alone: %v", leaseRef, err)})
 	}
@@ -143,7 +144,7 @@ func (c *Client) renewLease(ctx context.Context, holder string) {
 		{"op": "test", "path": "/spec/holderIdentity", "value": holder},
 		{"op": "replace", "path": "/spec/renewTime", "value": metav1.NowMicro()},
 	})
-	_ = c.api.Patch(ctx, stub(leaseVersion, leaseRef), client.RawPatch(types.JSONPatchType, patch), client.FieldOwner(FieldManager))
+	_ = c.api.Patch(ctx, Stub(leaseVersion, leaseRef), client.RawPatch(types.JSONPatchType, patch), client.FieldOwner(FieldManager))
 }
 
 // releaseLease deletes the Lease if it is holder's. One that stays behind only

@@ -1,6 +1,10 @@
 package kube
 
 import (
+	"cmp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -49,8 +53,27 @@ func IsReady(obj *unstructured.Unstructured) bool {
 	return !tracked || observed == obj.GetGeneration()
 }
 
-// stub is an object that has only its identity.
-func stub(apiVersion string, ref report.Ref) *unstructured.Unstructured {
+// IsFailing says whether obj is known not to be Ready.
+func IsFailing(obj *unstructured.Unstructured) bool {
+	ready, _ := Condition(obj, "Ready")
+	return ready.Status == metav1.ConditionFalse
+}
+
+// IsBuiltInNamespace says whether every cluster has the namespace.
+func IsBuiltInNamespace(name string) bool {
+	return slices.Contains([]string{metav1.NamespaceDefault, metav1.NamespaceSystem, metav1.NamespacePublic, corev1.NamespaceNodeLease}, name)
+}
+
+// DataOf gives nil for a nil Secret.
+func DataOf(secret *corev1.Secret) map[string][]byte { return cmp.Or(secret, &corev1.Secret{}).Data }
+
+// Annotations is the merge patch that sets them.
+func Annotations(annotations map[string]string) map[string]any {
+	return map[string]any{"metadata": map[string]any{"annotations": annotations}}
+}
+
+// Stub is an object that has only its identity.
+func Stub(apiVersion string, ref report.Ref) *unstructured.Unstructured {
 	obj := &unstructured.Unstructured{}
 	obj.SetAPIVersion(apiVersion)
 	obj.SetKind(ref.Kind)

@@ -3,6 +3,7 @@ package kube
 import (
 	"context"
 
+	"golang.org/x/sync/errgroup"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -21,7 +22,7 @@ func absent(err error) bool { return apierrors.IsNotFound(err) || meta.IsNoMatch
 
 // Get returns nil, and no error, when the object or its kind is absent.
 func (c *Client) Get(ctx context.Context, apiVersion string, ref report.Ref) (*unstructured.Unstructured, error) {
-	obj := stub(apiVersion, ref)
+	obj := Stub(apiVersion, ref)
 	switch err := c.api.Get(ctx, client.ObjectKeyFromObject(obj), obj); {
 	case absent(err):
 		return nil, nil
@@ -33,7 +34,7 @@ func (c *Client) Get(ctx context.Context, apiVersion string, ref report.Ref) (*u
 
 // List returns the objects in a namespace, or in all of them if it is empty.
 // A kind that is not served has none.
-func (c *Client) List(ctx context.Context, apiVersion, kind, namespace string) ([]unstructured.Unstructured, error) {
+func (c *Client) List(ctx context.Context, apiVersion, kind, namespace string) ([]*unstructured.Unstructured, error) {
 	list := emptyList(apiVersion, kind)
 	switch err := c.api.List(ctx, list, client.InNamespace(namespace)); {
 	case absent(err):
@@ -41,7 +42,25 @@ func (c *Client) List(ctx context.Context, apiVersion, kind, namespace string) (
 	case err != nil:
 		return nil, failure("list", kind+" objects", err)
 	}
-	return list.Items, nil
+	objects := make([]*unstructured.Unstructured, len(list.Items))
+	for i := range list.Items {
+		objects[i] = &list.Items[i]
+	}
+	return objects, nil
+}
+
+// GetAll returns the cluster's copy of each object, or nil where it has none.
+func (c *Client) GetAll(ctx context.Context, objects []*unstructured.Unstructured) ([]*unstructured.Unstructured, error) {
+	present := make([]*unstructured.Unstructured, len(objects))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(8)
+	for i, object := range objects {
+		group.Go(func() (err error) {
+			present[i], err = c.Get(ctx, object.GetAPIVersion(), RefOf(object))
+			return err
+		})
+	}
+	return present, group.Wait()
 }
 
 // Serves says whether the cluster knows a kind. A "no" is never cached.

@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -31,14 +32,14 @@ const (
 
 // Apply writes the objects that differ from the cluster, by server-side apply
 // under FieldManager. It orders them itself: CRDs and Namespaces come first.
-func (c *Client) Apply(ctx context.Context, objs ...*unstructured.Unstructured) error {
+func (c *Client) Apply(ctx plan.WriteContext, objs ...*unstructured.Unstructured) error {
 	return c.ApplyAs(ctx, FieldManager, nil, objs...)
 }
 
 // ApplyAs is Apply under another field manager. That manager first inherits
 // the fields of those whose names start with one of predecessors, so that what
 // they once set and objs leave out is removed.
-func (c *Client) ApplyAs(ctx context.Context, manager string, predecessors []string, objs ...*unstructured.Unstructured) error {
+func (c *Client) ApplyAs(ctx plan.WriteContext, manager string, predecessors []string, objs ...*unstructured.Unstructured) error {
 	var opts ssa.ApplyOptions
 	for _, name := range predecessors {
 		opts.Cleanup.FieldManagers = append(opts.Cleanup.FieldManagers,
@@ -145,15 +146,15 @@ func normalized(obj *unstructured.Unstructured) (*unstructured.Unstructured, err
 
 // MergePatch changes an object that exists, by a JSON merge patch. If it does
 // not exist, the error satisfies apierrors.IsNotFound.
-func (c *Client) MergePatch(ctx context.Context, apiVersion string, ref report.Ref, patch any) error {
+func (c *Client) MergePatch(ctx plan.WriteContext, apiVersion string, ref report.Ref, patch any) error {
 	return c.MergePatchAs(ctx, FieldManager, apiVersion, ref, patch)
 }
 
 // MergePatchAs is MergePatch under another field manager.
-func (c *Client) MergePatchAs(ctx context.Context, manager, apiVersion string, ref report.Ref, patch any) error {
+func (c *Client) MergePatchAs(ctx plan.WriteContext, manager, apiVersion string, ref report.Ref, patch any) error {
 	body, err := json.Marshal(patch)
 	if err == nil {
-		err = c.api.Patch(ctx, stub(apiVersion, ref), client.RawPatch(types.MergePatchType, body), client.FieldOwner(manager))
+		err = c.api.Patch(ctx, Stub(apiVersion, ref), client.RawPatch(types.MergePatchType, body), client.FieldOwner(manager))
 	}
 	if err != nil {
 		return writeFailure("change", ref, err)
@@ -163,8 +164,8 @@ func (c *Client) MergePatchAs(ctx context.Context, manager, apiVersion string, r
 
 // Delete asks for the removal of an object and its dependents, and does not
 // wait for it. An object that is already gone is no error.
-func (c *Client) Delete(ctx context.Context, apiVersion string, ref report.Ref) error {
-	err := c.api.Delete(ctx, stub(apiVersion, ref), client.PropagationPolicy(metav1.DeletePropagationBackground))
+func (c *Client) Delete(ctx plan.WriteContext, apiVersion string, ref report.Ref) error {
+	err := c.api.Delete(ctx, Stub(apiVersion, ref), client.PropagationPolicy(metav1.DeletePropagationBackground))
 	if err != nil && !absent(err) {
 		return failure("delete", ref, err)
 	}

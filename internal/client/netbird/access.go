@@ -1,7 +1,6 @@
 package netbird
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -33,7 +32,7 @@ func (a *Account) PlanAccess(cluster Cluster) (plan.Plan, error) {
 	services, found := find(a.groups, func(g named) bool { return g.Name == cluster.Name })
 	var group plan.Plan
 	if !found {
-		group = change(report.Create, "Group", cluster.Name, "", func(ctx context.Context) error {
+		group = change(report.Create, "Group", cluster.Name, "", func(ctx plan.WriteContext) error {
 			return a.client.call(ctx, http.MethodPost, pathTo("groups"), named{Name: cluster.Name}, &services)
 		})
 	}
@@ -125,5 +124,5 @@ func (a *Account) save(kind, name, diff, id string, content func() any, collecti
 	if id != "" {
 		verb, method, path = report.Update, http.MethodPut, pathTo(append(collection, id)...)
 	}
-	return change(verb, kind, name, diff, func(ctx context.Context) error { return a.client.call(ctx, method, path, content(), nil) })
+	return change(verb, kind, name, diff, func(ctx plan.WriteContext) error { return a.client.call(ctx, method, path, content(), nil) })
 }

@@ -101,7 +101,7 @@ func (c *Client) getAll(ctx context.Context, answers map[string]any) error {
 var titles = map[report.Verb]string{report.Create: "Create", report.Update: "Update", report.Delete: "Delete"}
 
 // change is one write to the account. Its kind gets the prefix NetBird.
-func change(verb report.Verb, kind, name, diff string, apply func(context.Context) error) plan.Plan {
+func change(verb report.Verb, kind, name, diff string, apply func(plan.WriteContext) error) plan.Plan {
 	ref := report.Ref{Kind: "NetBird" + kind, Name: name}
 	return plan.Plan{{Title: titles[verb] + " " + ref.String(), Writes: []report.Change{{Verb: verb, Ref: ref, Diff: diff}}, Apply: apply}}
 }

@@ -50,7 +50,7 @@ func leftovers(t *testing.T, client *Client, inUse InUse) Leftovers {
 
 func run(t *testing.T, changes plan.Plan) int {
 	t.Helper()
-	_, err := changes.Run(t.Context(), nil)
+	_, err := changes.Run(plan.AllowWrites(t.Context()), nil)
 	must(t, err)
 	return len(changes)
 }

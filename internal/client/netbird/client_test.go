@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/pilotlight-sh/pilotlight/internal/lab/netbirdapi"
+	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -88,7 +89,7 @@ func TestForbidden(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	_, err = changes.Run(t.Context(), nil)
+	_, err = changes.Run(plan.AllowWrites(t.Context()), nil)
 	wantError(t, err, report.Refused, "403")
 }
 

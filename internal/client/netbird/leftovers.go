@@ -206,7 +206,7 @@ func uses(p policy[named], group named) bool {
 }
 
 func (s *survey) remove(kind, name string, path ...string) {
-	next := change(report.Delete, kind, name, "", func(ctx context.Context) error {
+	next := change(report.Delete, kind, name, "", func(ctx plan.WriteContext) error {
 		return s.client.call(ctx, http.MethodDelete, pathTo(path...), nil, nil)
 	})
 	s.Removal = append(s.Removal, next.After(s.Removal)...)

@@ -4,7 +4,6 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"sigs.k8s.io/kustomize/api/konfig"
 	"sigs.k8s.io/yaml"
@@ -72,9 +71,4 @@ func (d *Draft) list(kustomization, name string) error {
 		}
 		return yamledit.Append(data, yamledit.Selector{}, []string{"resources"}, entry)
 	})
-}
-
-// Within reports whether name is dir or lies under it.
-func Within(dir, name string) bool {
-	return dir == "." || name == dir || strings.HasPrefix(name, dir+"/")
 }

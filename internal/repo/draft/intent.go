@@ -25,7 +25,7 @@ func (d *Draft) Intent() Intent { return d.intent }
 
 // Covers reports whether every object of a file may change.
 func (i Intent) Covers(file string) bool {
-	return slices.ContainsFunc(i.Paths, func(name string) bool { return Within(name, file) })
+	return slices.ContainsFunc(i.Paths, func(name string) bool { return tree.Within(name, file) })
 }
 
 // FieldsOf lists the fields of an object that may change.

@@ -8,7 +8,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/pilotlight-sh/pilotlight/internal/repo/draft"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 )
 
@@ -36,7 +35,7 @@ func isFluxs(t *tree.Tree, object *unstructured.Unstructured) bool {
 func Companions(t *tree.Tree) []*tree.Object {
 	own := Objects(t)
 	return slices.DeleteFunc(slices.Clone(t.Root.Objects), func(object *tree.Object) bool {
-		return slices.Contains(own, object) || !draft.Within(t.Classic.Dir, object.File)
+		return slices.Contains(own, object) || !tree.Within(t.Classic.Dir, object.File)
 	})
 }
 

@@ -18,7 +18,6 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/resid"
 	"sigs.k8s.io/yaml"
 
-	"github.com/pilotlight-sh/pilotlight/internal/repo/draft"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/manifests"
@@ -121,7 +120,7 @@ func (p *patch) classify(t *tree.Tree, gotk []*tree.Object, dir string) {
 			p.onSync = true
 		case slices.Contains(gotk, object):
 			p.onControllers = append(p.onControllers, object)
-		case dir != t.Classic.Dir || draft.Within(dir, object.File):
+		case dir != t.Classic.Dir || tree.Within(dir, object.File):
 			p.onOthers = true
 		}
 	}

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
-	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
+	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/manifests"
 )
@@ -71,7 +71,7 @@ func extras(object *unstructured.Unstructured, described []string, spec *manifes
 	maps.DeleteFunc(labels, func(key, value string) bool { return spec.CommonMetadata.Labels[key] == value })
 	maps.DeleteFunc(annotations, func(key, value string) bool {
 		// The operator sets Flux's own, and must have the last word on pruning.
-		return spec.CommonMetadata.Annotations[key] == value || strings.HasPrefix(key, tree.KustomizeGroup+"/")
+		return spec.CommonMetadata.Annotations[key] == value || strings.HasPrefix(key, flux.KustomizeGroup+"/")
 	})
 	if len(labels) > 0 {
 		edits = append(edits, add("/metadata/labels", labels))

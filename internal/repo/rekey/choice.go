@@ -1,6 +1,9 @@
 package rekey
 
-import "github.com/pilotlight-sh/pilotlight/internal/report"
+import (
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
+	"github.com/pilotlight-sh/pilotlight/internal/report"
+)
 
 // Candidates are the public keys that a cluster with no encrypted file and no
 // rule of its own might take.
@@ -20,11 +23,11 @@ type Candidates struct {
 // Choose gives the cluster's key, or "" if it needs a new one. A key that merely
 // lies on this machine is never taken: it may be retired, or somebody's own.
 func (c Candidates) Choose() (string, error) {
-	free := Without(c.AtHand, c.Backup)
+	free := sets.Without(c.AtHand, c.Backup)
 	if !c.Named {
-		free = Without(free, c.OtherClusters)
+		free = sets.Without(free, c.OtherClusters)
 	}
-	choices := Union(Common(c.AtHand, c.InCluster), Common(free, c.InRule))
+	choices := sets.Union(sets.Common(c.AtHand, c.InCluster), sets.Common(free, c.InRule))
 	switch {
 	case len(choices) > 0, !c.Named:
 	case len(free) > 1:
@@ -33,5 +36,5 @@ func (c Candidates) Choose() (string, error) {
 	default:
 		choices = free
 	}
-	return append(Union(choices, c.InCluster, Common(free, c.MadeForIt)), "")[0], nil
+	return append(sets.Union(choices, c.InCluster, sets.Common(free, c.MadeForIt)), "")[0], nil
 }

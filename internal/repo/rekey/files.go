@@ -10,6 +10,7 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/draft"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
@@ -72,7 +73,7 @@ func inspect(name string, data []byte) (File, bool) {
 		if documents := bytes.Split(data, []byte("\n---")); len(documents) > 1 {
 			for _, document := range documents {
 				envelope, _ := secrets.Inspect(document, secrets.YAML)
-				file.Recipients = Union(file.Recipients, envelope.Recipients)
+				file.Recipients = sets.Union(file.Recipients, envelope.Recipients)
 			}
 		}
 		return file, true
@@ -80,7 +81,7 @@ func inspect(name string, data []byte) (File, bool) {
 	file.Format = secrets.FormatOf(name)
 	// It no longer parses, as after a bad merge.
 	if bytes.Contains(data, []byte("ENC[AES256_GCM,")) && bytes.Contains(data, []byte(ageArmor)) {
-		file.Recipients = Union(publicKey.FindAllString(string(data), -1))
+		file.Recipients = sets.Union(publicKey.FindAllString(string(data), -1))
 		return file, true
 	}
 	// It is a Secret with sops files for its values, which Flux decrypts too.
@@ -88,7 +89,7 @@ func inspect(name string, data []byte) (File, bool) {
 		for _, text := range encoded.FindAll(data, -1) {
 			decoded, _ := base64.StdEncoding.AppendDecode(nil, text) // What is not base64 holds no file.
 			_, envelope, _ := secrets.Identify(decoded)
-			file.Recipients, file.embeds = Union(file.Recipients, envelope.Recipients), true
+			file.Recipients, file.embeds = sets.Union(file.Recipients, envelope.Recipients), true
 		}
 	}
 	return file, len(file.Recipients) > 0
@@ -118,33 +119,9 @@ func (f File) Reencrypt(d *draft.Draft, keys secrets.Keyring, recipients []strin
 func RecipientsOf(files []File, keys []string) []string {
 	var all []string
 	for _, file := range files {
-		if Overlap(file.Recipients, keys) {
-			all = Union(all, file.Recipients)
+		if sets.Overlap(file.Recipients, keys) {
+			all = sets.Union(all, file.Recipients)
 		}
 	}
 	return all
 }
-
-// Union joins lists, in the order in which their items first appear.
-func Union(lists ...[]string) []string {
-	var all []string
-	for _, item := range slices.Concat(lists...) {
-		if !slices.Contains(all, item) {
-			all = append(all, item)
-		}
-	}
-	return all
-}
-
-// Overlap reports whether two lists have a recipient in common.
-func Overlap(a, b []string) bool {
-	return slices.ContainsFunc(a, func(recipient string) bool { return slices.Contains(b, recipient) })
-}
-
-// Without returns the recipients that are not among the unwanted.
-func Without(recipients, unwanted []string) []string {
-	return slices.DeleteFunc(slices.Clone(recipients), func(recipient string) bool { return slices.Contains(unwanted, recipient) })
-}
-
-// Common returns the recipients of a that are in b too.
-func Common(a, b []string) []string { return Without(a, Without(a, b)) }

@@ -1,16 +1,13 @@
 package rekey
 
-import (
-	"github.com/pilotlight-sh/pilotlight/internal/repo/draft"
-	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
-)
+import "github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 
 // UnreadPart says why a rotation cannot see every file that a Kustomization of
 // this branch reads, or is "". foreignFolders are those that its source fills
 // from other repositories, and left are the files that keep an old key.
 func UnreadPart(k *tree.Kustomization, foreignFolders []string, left []Leftover) string {
 	for _, dir := range foreignFolders {
-		if k.Incomplete || draft.Within(k.Path, dir) || draft.Within(dir, k.Path) {
+		if k.Incomplete || tree.Within(k.Path, dir) || tree.Within(dir, k.Path) {
 			return "may read " + dir + ", which is a submodule or an included repository"
 		}
 	}

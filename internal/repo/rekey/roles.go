@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"slices"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -20,7 +21,7 @@ func backupNote(recipient string) []byte { return []byte("# " + recipient + " is
 func BackupNotes(rule Rule, clusterPath string, seeded, atHand []string) []byte {
 	var notes []byte
 	if rule.isGenerated(clusterPath) && !slices.Contains(atHand, rule.Recipients[0]) {
-		for _, recipient := range Common(seeded, rule.Recipients[1:]) {
+		for _, recipient := range sets.Common(seeded, rule.Recipients[1:]) {
 			notes = append(notes, backupNote(recipient)...)
 		}
 	}
@@ -52,18 +53,18 @@ func (h Holdings) isNotedAsBackup(recipient string) bool {
 // with. A backup key leaves the cluster but stays a recipient, and the new key
 // takes the place of the lost one. Where that is in doubt, it refuses.
 func AssignRoles(rule Rule, clusterPath string, h Holdings) (backup, lost []string, err error) {
-	held := Without(h.Cluster, []string{h.New})
-	backup = Common(held, h.Kept)
+	held := sets.Without(h.Cluster, []string{h.New})
+	backup = sets.Common(held, h.Kept)
 	if len(rule.Recipients) == 0 {
 		return backup, nil, nil
 	}
 	first, generated := rule.Recipients[0], rule.isGenerated(clusterPath)
-	for _, key := range Without(Common(rule.Recipients[1:], held), Union(h.Kept, h.Removed)) {
+	for _, key := range sets.Without(sets.Common(rule.Recipients[1:], held), sets.Union(h.Kept, h.Removed)) {
 		switch {
 		case generated && h.isNotedAsBackup(key):
 			backup = append(backup, key)
-			lost = Without([]string{first}, Union(h.Cluster, h.Kept, []string{h.New}))
-		case !generated && slices.Contains(Union(h.Cluster, h.Machine, []string{h.New}), first):
+			lost = sets.Without([]string{first}, sets.Union(h.Cluster, h.Kept, []string{h.New}))
+		case !generated && slices.Contains(sets.Union(h.Cluster, h.Machine, []string{h.New}), first):
 			// The user's own rule starts with a key that is not lost.
 		default:
 			return nil, nil, report.Errorf(report.Refused, "cannot tell whether the cluster holds its own key or a backup key").

@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"slices"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/draft"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/secrets"
@@ -48,9 +49,11 @@ type Leftover struct {
 func (r Rotation) newKey() string { return r.New.Recipients()[0] }
 
 // Retired lists the recipients whose place the new key takes.
-func (r Rotation) Retired() []string { return Union(Without(r.Old.Recipients(), r.Backup), r.Lost) }
+func (r Rotation) Retired() []string {
+	return sets.Union(sets.Without(r.Old.Recipients(), r.Backup), r.Lost)
+}
 
-func (r Rotation) removed() []string { return Without(r.Removed, r.Retired()) }
+func (r Rotation) removed() []string { return sets.Without(r.Removed, r.Retired()) }
 
 // Apply re-encrypts the files with new data keys, and updates the rules.
 func (r Rotation) Apply(d *draft.Draft) ([]Leftover, error) {
@@ -80,7 +83,7 @@ func (r Rotation) Apply(d *draft.Draft) ([]Leftover, error) {
 		switch {
 		case sharer != "":
 			left = append(left, Leftover{file.Name, fmt.Sprintf("the cluster %s uses it, with the old key", sharer), true})
-		case !ours && !reads && Overlap(file.Recipients, r.Removed):
+		case !ours && !reads && sets.Overlap(file.Recipients, r.Removed):
 			left = append(left, Leftover{file.Name, "a removed recipient opens it, but " + owner, true})
 		}
 	}
@@ -107,13 +110,13 @@ func (r Rotation) ownerOf(file File, neighbours []neighbour) (reason string, our
 	if r.Cluster.reads(file.Name) {
 		return "", true
 	}
-	if Overlap(file.Recipients, r.Retired()) {
+	if sets.Overlap(file.Recipients, r.Retired()) {
 		return "", r.sharerOf(file, neighbours) == ""
 	}
 	if i := slices.IndexFunc(neighbours, func(other neighbour) bool { return r.uses(other.Cluster, file.Name) }); i >= 0 {
 		return "it belongs to the cluster " + neighbours[i].Path, false
 	}
-	viaBackup := Overlap(file.Recipients, r.Backup) && Overlap(file.Recipients, r.Removed)
+	viaBackup := sets.Overlap(file.Recipients, r.Backup) && sets.Overlap(file.Recipients, r.Removed)
 	return "it is not encrypted to this cluster's key", viaBackup || slices.Contains(file.Recipients, r.newKey())
 }
 
@@ -129,24 +132,24 @@ func (r Rotation) recipientsFor(fsys fs.FS, file File, neighbours []neighbour) (
 	if err != nil {
 		return nil, err
 	}
-	kept, notTheirs := Common(file.Recipients, r.Tenants), []string(nil)
+	kept, notTheirs := sets.Common(file.Recipients, r.Tenants), []string(nil)
 	for _, other := range neighbours {
-		theirs := Without(other.mayDecryptWith(file), r.Retired())
+		theirs := sets.Without(other.mayDecryptWith(file), r.Retired())
 		switch {
 		case !r.uses(other.Cluster, file.Name):
-			notTheirs = Union(notTheirs, Without(other.ownKeys, file.Recipients))
-		case Overlap(theirs, r.Removed) && (other.hasOwnRule || !Overlap(Without(file.Recipients, r.Removed), other.recipients)):
-			return nil, report.Errorf(report.Refused, "the cluster %s may need %s to decrypt %s", other.Path, Common(theirs, r.Removed)[0], file.Name).
+			notTheirs = sets.Union(notTheirs, sets.Without(other.ownKeys, file.Recipients))
+		case sets.Overlap(theirs, r.Removed) && (other.hasOwnRule || !sets.Overlap(sets.Without(file.Recipients, r.Removed), other.recipients)):
+			return nil, report.Errorf(report.Refused, "the cluster %s may need %s to decrypt %s", other.Path, sets.Common(theirs, r.Removed)[0], file.Name).
 				WithHint("remove that recipient from the cluster %s first", other.Path)
 		default:
-			kept = Union(kept, Without(theirs, r.Removed))
+			kept = sets.Union(kept, sets.Without(theirs, r.Removed))
 		}
 	}
-	if !rule.OtherKeys && !file.OtherKeys && Overlap(rule.Recipients, Union(r.Retired(), r.Backup, r.New.Recipients())) {
-		recipients = Union(Without(r.replaced(rule.Recipients), notTheirs), r.New.Recipients(), kept)
+	if !rule.OtherKeys && !file.OtherKeys && sets.Overlap(rule.Recipients, sets.Union(r.Retired(), r.Backup, r.New.Recipients())) {
+		recipients = sets.Union(sets.Without(r.replaced(rule.Recipients), notTheirs), r.New.Recipients(), kept)
 	}
 	if r.sharerOf(file, neighbours) != "" {
-		recipients = Union(Common(file.Recipients, r.Retired()), recipients)
+		recipients = sets.Union(sets.Common(file.Recipients, r.Retired()), recipients)
 	}
 	return recipients, nil
 }
@@ -154,10 +157,10 @@ func (r Rotation) recipientsFor(fsys fs.FS, file File, neighbours []neighbour) (
 // replaced puts the new recipient where the first old one stood, and leaves out
 // the removed ones.
 func (r Rotation) replaced(recipients []string) []string {
-	result := Union(Without(r.swapped(recipients), r.removed()))
-	onlyBackup := Overlap(result, r.Backup) && !Overlap(result, r.Tenants) && !slices.Contains(result, r.newKey())
+	result := sets.Union(sets.Without(r.swapped(recipients), r.removed()))
+	onlyBackup := sets.Overlap(result, r.Backup) && !sets.Overlap(result, r.Tenants) && !slices.Contains(result, r.newKey())
 	if onlyBackup || len(result) == 0 && len(recipients) > 0 {
-		return Union(r.New.Recipients(), result)
+		return sets.Union(r.New.Recipients(), result)
 	}
 	return result
 }
@@ -173,4 +176,4 @@ func (r Rotation) swapped(recipients []string) []string {
 	return result
 }
 
-func sameKeys(a, b []string) bool { return len(Without(a, b))+len(Without(b, a)) == 0 }
+func sameKeys(a, b []string) bool { return len(sets.Without(a, b))+len(sets.Without(b, a)) == 0 }

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/draft"
 	"github.com/pilotlight-sh/pilotlight/secrets"
 )
@@ -25,7 +26,7 @@ func (r Rotation) ReplaceCopies(d *draft.Draft) error {
 	var errs []error
 	for _, file := range Find(d.FS()) {
 		plain, err := r.Keys.DecryptUnverified(file.Data, file.Format)
-		exposed := Overlap(file.Recipients, Union(r.Retired(), r.Removed)) || !bytes.Equal(r.withNewKey(file.Data), file.Data)
+		exposed := sets.Overlap(file.Recipients, sets.Union(r.Retired(), r.Removed)) || !bytes.Equal(r.withNewKey(file.Data), file.Data)
 		if err != nil || exposed || bytes.Equal(r.withNewKey(plain), plain) {
 			continue
 		}
@@ -41,7 +42,7 @@ func (r Rotation) ReplaceCopies(d *draft.Draft) error {
 func FileWithKey(fsys fs.FS, keys, key secrets.Keyring, recipients []string) string {
 	private := privateKey.Find(key.Marshal())
 	for _, file := range Find(fsys) {
-		if !Overlap(file.Recipients, recipients) {
+		if !sets.Overlap(file.Recipients, recipients) {
 			continue
 		}
 		plain, _ := keys.DecryptUnverified(file.Data, file.Format) // Apply reports a file that does not open.
@@ -67,7 +68,7 @@ func (r Rotation) withNewKey(plain []byte) []byte {
 
 // swapKeys also mends the comment that names a key file's public key.
 func (r Rotation) swapKeys(text []byte) []byte {
-	for _, recipient := range Without(r.Old.Recipients(), r.Backup) {
+	for _, recipient := range sets.Without(r.Old.Recipients(), r.Backup) {
 		if old := privateKey.Find(r.Old.Only(recipient).Marshal()); bytes.Contains(text, old) {
 			text = bytes.ReplaceAll(text, old, privateKey.Find(r.New.Marshal()))
 			text = bytes.ReplaceAll(text, []byte(recipient), []byte(r.New.Recipients()[0]))

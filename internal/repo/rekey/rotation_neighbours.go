@@ -4,7 +4,8 @@ import (
 	"io/fs"
 	"path"
 
-	"github.com/pilotlight-sh/pilotlight/internal/repo/draft"
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 )
 
 // neighbour is another cluster, and what git says about its key.
@@ -24,14 +25,14 @@ type neighbour struct {
 
 // mayDecryptWith lists the recipients of a file that may be the neighbour's key.
 func (n neighbour) mayDecryptWith(file File) []string {
-	if !Overlap(n.recipients, file.Recipients) {
-		return Without(file.Recipients, n.ourKeys)
+	if !sets.Overlap(n.recipients, file.Recipients) {
+		return sets.Without(file.Recipients, n.ourKeys)
 	}
-	return Common(file.Recipients, n.ownKeys)
+	return sets.Common(file.Recipients, n.ownKeys)
 }
 
 func (r Rotation) uses(other Cluster, file string) bool {
-	return other.reads(file) || draft.Within(other.Path, path.Dir(file)) && !draft.Within(r.Cluster.Path, file)
+	return other.reads(file) || tree.Within(other.Path, path.Dir(file)) && !tree.Within(r.Cluster.Path, file)
 }
 
 func (r Rotation) neighbours(fsys fs.FS, files []File) ([]neighbour, error) {
@@ -48,14 +49,14 @@ func (r Rotation) neighbours(fsys fs.FS, files []File) ([]neighbour, error) {
 		n := neighbour{Cluster: other, recipients: rule.Recipients, ourKeys: ours.Recipients}
 		for _, file := range files {
 			if r.uses(other, file.Name) && !r.Cluster.reads(file.Name) {
-				n.recipients = Union(n.recipients, file.Recipients)
+				n.recipients = sets.Union(n.recipients, file.Recipients)
 			}
 		}
-		n.ownKeys = Without(n.recipients, n.ourKeys)
+		n.ownKeys = sets.Without(n.recipients, n.ourKeys)
 		if n.hasOwnRule = len(rule.Recipients) > 0 && !rule.Same(ours); n.hasOwnRule {
-			n.ownKeys = Without(rule.Recipients, n.ourKeys)
+			n.ownKeys = sets.Without(rule.Recipients, n.ourKeys)
 		}
-		n.sharesKey = len(n.recipients) == 0 || Overlap(n.recipients, r.Retired())
+		n.sharesKey = len(n.recipients) == 0 || sets.Overlap(n.recipients, r.Retired())
 		all = append(all, n)
 	}
 	return all, nil
@@ -64,7 +65,7 @@ func (r Rotation) neighbours(fsys fs.FS, files []File) ([]neighbour, error) {
 // sharerOf names a cluster that might lose the file with the old key, or is "".
 func (r Rotation) sharerOf(file File, neighbours []neighbour) string {
 	for _, other := range neighbours {
-		if Overlap(file.Recipients, r.Retired()) && r.uses(other.Cluster, file.Name) && (other.sharesKey || !Overlap(other.recipients, file.Recipients)) {
+		if sets.Overlap(file.Recipients, r.Retired()) && r.uses(other.Cluster, file.Name) && (other.sharesKey || !sets.Overlap(other.recipients, file.Recipients)) {
 			return other.Path
 		}
 	}

@@ -9,7 +9,9 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/draft"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/secrets"
 )
 
@@ -51,9 +53,9 @@ func (r Rotation) updateRules(d *draft.Draft, needs []need) error {
 func (r Rotation) separateRule(d *draft.Draft, needs []need) error {
 	sample := SampleFile(r.Cluster.Path)
 	own, err := RuleFor(d.FS(), sample)
-	if err != nil || !Overlap(own.Recipients, r.Retired()) || !slices.ContainsFunc(needs, func(n need) bool {
+	if err != nil || !sets.Overlap(own.Recipients, r.Retired()) || !slices.ContainsFunc(needs, func(n need) bool {
 		rule, _ := RuleFor(d.FS(), n.file) // updateRules reports a fault.
-		return n.theirs && rule.Same(own) && !draft.Within(r.Cluster.Path, n.file)
+		return n.theirs && rule.Same(own) && !tree.Within(r.Cluster.Path, n.file)
 	}) {
 		return err
 	}
@@ -75,7 +77,7 @@ func (r Rule) RegexFor(dir string) string {
 // and comments true, and otherwise edits rule by rule.
 func (r Rotation) updateConfig(d *draft.Draft, name string, needs map[int]need) error {
 	config, err := fs.ReadFile(d.FS(), name)
-	if err != nil || !slices.ContainsFunc(Union(r.Retired(), r.Backup, r.Removed), func(key string) bool { return bytes.Contains(config, []byte(key)) }) {
+	if err != nil || !slices.ContainsFunc(sets.Union(r.Retired(), r.Backup, r.Removed), func(key string) bool { return bytes.Contains(config, []byte(key)) }) {
 		return err
 	}
 	rules, err := secrets.Rules(config)
@@ -84,7 +86,7 @@ func (r Rotation) updateConfig(d *draft.Draft, name string, needs map[int]need) 
 	}
 	keepsOld := false
 	for i, rule := range rules {
-		keepsOld = keepsOld || needs[i].theirs && Overlap(rule.Recipients, r.Retired())
+		keepsOld = keepsOld || needs[i].theirs && sets.Overlap(rule.Recipients, r.Retired())
 	}
 	wanted := make([][]string, len(rules))
 	for i, rule := range rules {
@@ -115,12 +117,12 @@ func (r Rotation) updateConfig(d *draft.Draft, name string, needs map[int]need) 
 // wantedInRule gives a rule's recipients after the rotation. A rule for files
 // that are not this cluster's keeps them.
 func (r Rotation) wantedInRule(recipients []string, n need) []string {
-	hasOld := Overlap(recipients, r.Retired())
+	hasOld := sets.Overlap(recipients, r.Retired())
 	switch {
 	case len(recipients) == 0, n.theirs && !n.ours, !n.ours && !hasOld && !slices.Contains(recipients, r.newKey()):
 		return recipients
 	case n.theirs && hasOld:
-		return Without(Union(recipients, r.New.Recipients()), r.removed())
+		return sets.Without(sets.Union(recipients, r.New.Recipients()), r.removed())
 	}
 	return r.replaced(recipients)
 }

@@ -44,7 +44,7 @@ func (r *repository) archive(spec gitSpec) *artifact {
 	matcher := r.matcher(spec.Ignore)
 	keep := func(name string, isDir bool) bool {
 		checkedOut := len(spec.SparseCheckout) == 0 ||
-			slices.ContainsFunc(spec.SparseCheckout, func(dir string) bool { return within(name, cleanPath(dir)) })
+			slices.ContainsFunc(spec.SparseCheckout, func(dir string) bool { return Within(cleanPath(dir), name) })
 		return checkedOut && !matcher.Match(strings.Split(name, "/"), isDir)
 	}
 
@@ -90,7 +90,7 @@ func (a *artifact) isDir(name string) bool {
 func (a *artifact) exists(name string) bool { return a.isFile(name) || a.isDir(name) }
 
 func (a *artifact) isOpaque(name string) bool {
-	return slices.ContainsFunc(a.opaque, func(dir string) bool { return within(name, dir) })
+	return slices.ContainsFunc(a.opaque, func(dir string) bool { return Within(dir, name) })
 }
 
 // list gives a folder's entries in the order in which Flux scans them.
@@ -134,7 +134,7 @@ func (a *artifact) missing(name string) *fault {
 		return f
 	case a.generated:
 		return faultf(MissingPath, "%s is not among the files that are copied into the artifact", name)
-	case slices.ContainsFunc(a.repo.links, func(link string) bool { return within(name, link) }):
+	case slices.ContainsFunc(a.repo.links, func(link string) bool { return Within(link, name) }):
 		return faultf(MissingPath, "%s is reached through a symbolic link, which Flux leaves out of the source", name)
 	case a.repo.files[name] || slices.Contains(a.repo.dirs, name):
 		return faultf(MissingPath, "%s is left out of the source by its ignore rules or its sparse checkout", name)

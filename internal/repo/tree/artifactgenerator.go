@@ -11,6 +11,8 @@ import (
 
 	"github.com/fluxcd/pkg/sourceignore"
 	"github.com/fluxcd/pkg/sourceignore/gitignore"
+
+	"github.com/pilotlight-sh/pilotlight/internal/flux"
 )
 
 type generatorSpec struct {
@@ -41,7 +43,7 @@ func (r *round) artifactRequests() map[Ref]artifactRequest {
 		return r.externalArtifacts
 	}
 	r.externalArtifacts = map[Ref]artifactRequest{}
-	for _, generator := range r.known.OfKind(ArtifactGroup, "ArtifactGenerator") {
+	for _, generator := range r.known.OfKind(flux.ArtifactGroup, "ArtifactGenerator") {
 		spec := specOf[generatorSpec](generator)
 		sources := map[string]*artifact{}
 		for _, source := range spec.Sources {

@@ -11,6 +11,8 @@ import (
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	kyaml "sigs.k8s.io/kustomize/kyaml/yaml"
+
+	"github.com/pilotlight-sh/pilotlight/internal/flux"
 )
 
 // Clusters returns, sorted, the cluster paths that a repository defines: those
@@ -59,7 +61,7 @@ func surveyRepository(r *renderer) *survey {
 			continue
 		}
 		data, _ := r.repo.read(name) // Faults are for Render to report.
-		if text := asText(data); !strings.Contains(text, "sync") && !strings.Contains(text, KustomizeGroup) {
+		if text := asText(data); !strings.Contains(text, "sync") && !strings.Contains(text, flux.KustomizeGroup) {
 			continue
 		}
 		documents, _ := parseDocuments(name, data)
@@ -78,7 +80,7 @@ func (s *survey) findPointer(doc document) {
 	o := &Object{File: doc.file}
 	data, err := safely((*kyaml.RNode).MarshalJSON, doc.node)
 	// One without a source is a patch.
-	if err != nil || o.decode(data) != nil || o.group() != KustomizeGroup || o.text("spec", "sourceRef", "name") == "" {
+	if err != nil || o.decode(data) != nil || o.group() != flux.KustomizeGroup || o.text("spec", "sourceRef", "name") == "" {
 		return
 	}
 	dir := cleanPath(o.text("spec", "path"))
@@ -148,8 +150,8 @@ func (s *survey) entryPoints() []string {
 	// A file that holds a cluster's own sync belongs to that cluster.
 	synced := map[string]string{}
 	for _, p := range s.pointers {
-		applied[p.path] = applied[p.path] || !within(p.file, p.path)
-		if p.path != "." && within(p.file, p.path) {
+		applied[p.path] = applied[p.path] || !Within(p.path, p.file)
+		if p.path != "." && Within(p.path, p.file) {
 			synced[p.file] = p.path
 		}
 	}

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/Masterminds/semver/v3"
+
+	"github.com/pilotlight-sh/pilotlight/internal/flux"
 )
 
 const (
@@ -21,7 +23,7 @@ func (t *Tree) findClassic() *Classic {
 	if sync == nil {
 		return nil
 	}
-	c := &Classic{Kustomization: sync, GitRepository: t.find(SourceGroup, newKustomization(sync).SourceRef())}
+	c := &Classic{Kustomization: sync, GitRepository: t.find(flux.SourceGroup, newKustomization(sync).SourceRef())}
 	if path.Base(sync.File) == syncFile {
 		c.Dir = path.Dir(sync.File)
 	}
@@ -52,16 +54,13 @@ type controllerFlags struct {
 	ageSecret Ref
 }
 
-var (
-	ageSecretFlag = regexp.MustCompile(`--sops-age-secret[= ]([a-z0-9][a-z0-9.-]*)`)
-	strictGate    = regexp.MustCompile(`StrictPostBuildSubstitutions=(\w+)`)
-)
+var strictGate = regexp.MustCompile(`StrictPostBuildSubstitutions=(\w+)`)
 
 func (t *Tree) findControllerFlags() controllerFlags {
 	version, namespace, arguments := t.controllerDefinition()
 	flags := controllerFlags{strict: strictByDefault(version)}
-	for _, match := range ageSecretFlag.FindAllStringSubmatch(arguments, -1) {
-		flags.ageSecret = Ref{Kind: "Secret", Namespace: cmp.Or(namespace, fluxNamespace), Name: match[1]}
+	if name := flux.AgeSecret(arguments); name != "" {
+		flags.ageSecret = Ref{Kind: "Secret", Namespace: cmp.Or(namespace, fluxNamespace), Name: name}
 	}
 	for _, match := range strictGate.FindAllStringSubmatch(arguments, -1) {
 		flags.strict, _ = strconv.ParseBool(match[1])
@@ -91,15 +90,7 @@ func (t *Tree) controllerDefinition() (version, namespace, arguments string) {
 	if i < 0 {
 		return "", "", ""
 	}
-	type deploymentSpec struct {
-		Template struct {
-			Spec struct{ Containers []struct{ Args []string } }
-		}
-	}
-	for _, container := range specOf[deploymentSpec](deployments[i]).Template.Spec.Containers {
-		arguments += strings.Join(container.Args, " ") + "\n"
-	}
-	return deployments[i].GetLabels()[versionLabel], deployments[i].GetNamespace(), arguments
+	return deployments[i].GetLabels()[versionLabel], deployments[i].GetNamespace(), flux.Arguments(deployments[i].Unstructured)
 }
 
 // strictByDefault reports whether a version, or the newest in a range, is Flux

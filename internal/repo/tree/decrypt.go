@@ -9,6 +9,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
+	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/secrets"
 )
 
@@ -76,7 +77,7 @@ func formatOf(name string) secrets.Format {
 
 // decrypt opens an object that sops encrypted, or the sops files in a Secret.
 func (v *vault) decrypt(o *Object, data []byte) {
-	if strings.EqualFold(o.GetAnnotations()[KustomizeGroup+"/decrypt"], "disabled") {
+	if strings.EqualFold(o.GetAnnotations()[flux.KustomizeGroup+"/decrypt"], "disabled") {
 		return
 	}
 	if o.text("sops", "mac") == "" {

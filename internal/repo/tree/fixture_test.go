@@ -9,6 +9,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/pilotlight-sh/pilotlight/internal/flux"
 )
 
 // files is a repository. Its cluster is at "cluster".
@@ -50,23 +52,23 @@ func kustomization(name, path string, spec ...string) string {
 
 func kustomizationFrom(kind, source, name, path string, spec ...string) string {
 	head := []string{"path: " + path, fmt.Sprintf("sourceRef: {kind: %s, name: %s}", kind, source)}
-	return withSpec(KustomizeGroup+"/v1", "Kustomization", name, append(head, spec...)...)
+	return withSpec(flux.KustomizeGroup+"/v1", "Kustomization", name, append(head, spec...)...)
 }
 
 func gitRepository(name string, spec ...string) string {
-	return withSpec(SourceGroup+"/v1", "GitRepository", name, spec...)
+	return withSpec(flux.SourceGroup+"/v1", "GitRepository", name, spec...)
 }
 
 func helmRelease(name string, spec ...string) string {
-	return withSpec(HelmGroup+"/v2", "HelmRelease", name, spec...)
+	return withSpec(flux.HelmGroup+"/v2", "HelmRelease", name, spec...)
 }
 
 func fluxInstance(spec ...string) string {
-	return withSpec(OperatorGroup+"/v1", "FluxInstance", "flux", spec...)
+	return withSpec(flux.OperatorGroup+"/v1", "FluxInstance", "flux", spec...)
 }
 
 func resourceSet(spec ...string) string {
-	return withSpec(OperatorGroup+"/v1", "ResourceSet", "set", spec...)
+	return withSpec(flux.OperatorGroup+"/v1", "ResourceSet", "set", spec...)
 }
 
 const (

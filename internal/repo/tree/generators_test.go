@@ -1,14 +1,18 @@
 package tree
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/pilotlight-sh/pilotlight/internal/flux"
+)
 
 func TestResourceSet(t *testing.T) {
 	named := func(name string) string {
 		return "resources:\n- apiVersion: v1\n  kind: Namespace\n  metadata:\n    name: " + name
 	}
 	providers := joined(
-		manifest(OperatorGroup+"/v1", inputProviderKind, "flux-system", "the-zone", "  labels: {use: me}", "spec: {type: Static, defaultValues: {a: static}}"),
-		withSpec(OperatorGroup+"/v1", inputProviderKind, "pulls", "type: GitHubPullRequest"),
+		manifest(flux.OperatorGroup+"/v1", inputProviderKind, "flux-system", "the-zone", "  labels: {use: me}", "spec: {type: Static, defaultValues: {a: static}}"),
+		withSpec(flux.OperatorGroup+"/v1", inputProviderKind, "pulls", "type: GitHubPullRequest"),
 	)
 	const inputs = "inputs: [{a: one}, {a: two}]"
 	for name, test := range map[string]struct {
@@ -53,7 +57,7 @@ func TestResourceSet(t *testing.T) {
 			var got []string
 			for _, o := range tree.OfKind("", "Namespace") {
 				got = append(got, o.GetName())
-				if o.Generator != mustFind(t, tree, OperatorGroup, "ResourceSet", "set") || o.Owner != tree.Root || o.File != "cluster/set.yaml" {
+				if o.Generator != mustFind(t, tree, flux.OperatorGroup, "ResourceSet", "set") || o.Owner != tree.Root || o.File != "cluster/set.yaml" {
 					t.Errorf("%s is not traced to its ResourceSet: %+v", o.Ref(), o)
 				}
 			}
@@ -113,7 +117,7 @@ func TestArtifactGenerator(t *testing.T) {
 			}
 			tree := files{
 				"cluster/app.yaml": kustomizationFrom("ExternalArtifact", "web", "app", "./"+test.path),
-				"cluster/generator.yaml": withSpec(ArtifactGroup+"/v1beta1", "ArtifactGenerator", "split",
+				"cluster/generator.yaml": withSpec(flux.ArtifactGroup+"/v1beta1", "ArtifactGenerator", "split",
 					"sources: [{alias: repo, kind: GitRepository, name: flux-system}, {alias: other, kind: OCIRepository, name: other}]",
 					"pathPattern: '"+test.pattern+"'", "artifacts: [{name: '"+artifact+"', copy: ["+test.copy+"]}]"),
 				"apps/web/a.yaml": configMap("a"), "apps/web/deep/b.yaml": configMap("b"), "apps/db/c.yaml": configMap("c"),
@@ -125,7 +129,7 @@ func TestArtifactGenerator(t *testing.T) {
 			}
 			expect(t, "files", got, test.want)
 			expect(t, "external", k.External, test.external)
-			expect(t, "the source is the generator", k.Source == mustFind(t, tree, ArtifactGroup, "ArtifactGenerator", "split"), true)
+			expect(t, "the source is the generator", k.Source == mustFind(t, tree, flux.ArtifactGroup, "ArtifactGenerator", "split"), true)
 			expectProblems(t, tree, test.problems...)
 		})
 	}

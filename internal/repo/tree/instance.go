@@ -7,6 +7,8 @@ import (
 
 	"github.com/fluxcd/pkg/apis/kustomize"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/pilotlight-sh/pilotlight/internal/flux"
 )
 
 type instanceSpec struct {
@@ -18,7 +20,7 @@ type instanceSpec struct {
 func (i *Instance) spec() instanceSpec { return convert[instanceSpec](i.Object["spec"]) }
 
 func (t *Tree) findInstance() *Instance {
-	if plain := t.OfKind(OperatorGroup, "FluxInstance"); len(plain) > 0 {
+	if plain := t.OfKind(flux.OperatorGroup, "FluxInstance"); len(plain) > 0 {
 		return &Instance{Unstructured: plain[0].Unstructured, Source: plain[0]}
 	}
 	releases := t.Releases("flux-instance")
@@ -53,7 +55,7 @@ func instanceFromValues(values map[string]any, namespace string) *unstructured.U
 	}
 	dropEmpty(metadata)
 	return &unstructured.Unstructured{Object: map[string]any{
-		"apiVersion": OperatorGroup + "/v1", "kind": "FluxInstance", "metadata": metadata, "spec": spec,
+		"apiVersion": flux.OperatorGroup + "/v1", "kind": "FluxInstance", "metadata": metadata, "spec": spec,
 	}}
 }
 

@@ -158,7 +158,7 @@ func (l *loader) resolve(y *layer, entry string) (string, *fault) {
 		return "", faultf(RemoteBase, "%s is fetched from the network, so it is left out", address)
 	case entry == "":
 		return "", faultf(BuildFailed, "a list of paths has an empty entry").at(y.origin.file, y.origin.line)
-	case path.IsAbs(entry) || within(name, ".."):
+	case path.IsAbs(entry) || Within("..", name):
 		return "", faultf(BuildFailed, "%s lies outside the source", entry)
 	case !l.source.exists(name):
 		return "", l.source.missing(name)
@@ -195,7 +195,7 @@ func (l *loader) include(chain []*layer, name, kind string) ([]document, *fault)
 }
 
 func (l *loader) loadFolder(chain []*layer, dir, kind string) (*layer, *fault) {
-	if slices.ContainsFunc(chain, func(above *layer) bool { return within(above.dir, dir) }) {
+	if slices.ContainsFunc(chain, func(above *layer) bool { return Within(dir, above.dir) }) {
 		return nil, faultf(BuildFailed, "%s is included from within itself", dir)
 	}
 	if len(chain) > maxDepth {

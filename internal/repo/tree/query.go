@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+
+	"github.com/pilotlight-sh/pilotlight/internal/flux"
 )
 
 type objectID struct {
@@ -57,7 +59,7 @@ func (t *Tree) Data(ref Ref) (map[string]string, bool) {
 func (t *Tree) content(ref Ref, find func(group string, ref Ref) *Object) (content, bool) {
 	o := find("", ref)
 	if o != nil && o.Generator != nil {
-		if namespace, name, ok := strings.Cut(o.text("metadata", "annotations", OperatorGroup+"/copyFrom"), "/"); ok {
+		if namespace, name, ok := strings.Cut(o.text("metadata", "annotations", flux.OperatorGroup+"/copyFrom"), "/"); ok {
 			ref.Namespace, ref.Name = namespace, name
 			o = find("", ref)
 		}

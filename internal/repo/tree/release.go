@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"path"
 	"strings"
+
+	"github.com/pilotlight-sh/pilotlight/internal/flux"
 )
 
 type chartSpec struct {
@@ -35,13 +37,13 @@ func (t *Tree) Release(helmRelease *Object) Release {
 		chart = chartSpec{SourceRef: *spec.ChartRef}
 	}
 	chart.SourceRef.Namespace = cmp.Or(chart.SourceRef.Namespace, namespace)
-	if o := t.find(SourceGroup, chart.SourceRef); o != nil && o.GetKind() == "HelmChart" {
+	if o := t.find(flux.SourceGroup, chart.SourceRef); o != nil && o.GetKind() == "HelmChart" {
 		chart = specOf[chartSpec](o)
 		chart.SourceRef.Namespace = o.GetNamespace()
 	}
 
 	release.SourceRef, release.Version = chart.SourceRef, chart.Version
-	if release.Source = t.find(SourceGroup, chart.SourceRef); release.Source != nil {
+	if release.Source = t.find(flux.SourceGroup, chart.SourceRef); release.Source != nil {
 		release.URL = release.Source.text("spec", "url")
 		if release.Source.GetKind() == "OCIRepository" {
 			chart.Chart = release.URL
@@ -58,7 +60,7 @@ func (t *Tree) Release(helmRelease *Object) Release {
 // Releases returns the releases of a chart.
 func (t *Tree) Releases(chart string) []Release {
 	var releases []Release
-	for _, o := range t.OfKind(HelmGroup, "HelmRelease") {
+	for _, o := range t.OfKind(flux.HelmGroup, "HelmRelease") {
 		if release := t.Release(o); release.Chart == chart {
 			releases = append(releases, release)
 		}

@@ -4,11 +4,14 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/secrets"
 )
 
 func TestRelease(t *testing.T) {
-	source := func(kind string, spec ...string) string { return withSpec(SourceGroup+"/v1", kind, "source", spec...) }
+	source := func(kind string, spec ...string) string {
+		return withSpec(flux.SourceGroup+"/v1", kind, "source", spec...)
+	}
 	sources := joined(
 		source("OCIRepository", "url: oci://registry.example.com/charts/web/", "ref: {tag: old, semver: 1.x, digest: 'sha256:abc'}"),
 		source("HelmRepository", "url: https://charts.example.com"), source("GitRepository", "url: "+homeURL),
@@ -58,7 +61,7 @@ func TestValues(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			release := helmRelease("app", "values: {a: {b: own}}", "valuesFrom: ["+test.from+"]")
 			tree := Render(files{"cluster/all.yaml": joined(sources, release)}.fs(), Options{Path: "cluster", Keys: test.keys})
-			values, err := tree.Values(mustFind(t, tree, HelmGroup, "HelmRelease", "app"))
+			values, err := tree.Values(mustFind(t, tree, flux.HelmGroup, "HelmRelease", "app"))
 			expect(t, "values", values, parsed(t, test.want))
 			if (err != nil) != (test.err != "") || err != nil && (!strings.HasSuffix(err.Error(), test.err) || strings.Contains(err.Error(), "hunter2")) {
 				t.Errorf("got the error %v, want %q", err, test.err)

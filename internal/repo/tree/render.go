@@ -13,6 +13,8 @@ import (
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/pilotlight-sh/pilotlight/internal/flux"
 )
 
 // Render renders the cluster at opts.Path. It never fails as a whole: each
@@ -146,7 +148,7 @@ func (r *round) run() {
 // those that include themselves or one another come to an end.
 func (k *Kustomization) adopt(seen map[Ref]bool, depth int) {
 	for _, o := range k.Objects {
-		if k.Remote || !o.Is(KustomizeGroup, kustomizev1.KustomizationKind) || seen[o.Ref()] {
+		if k.Remote || !o.Is(flux.KustomizeGroup, kustomizev1.KustomizationKind) || seen[o.Ref()] {
 			continue
 		}
 		if depth >= maxNesting || len(seen) >= maxKustomizations {
@@ -257,7 +259,7 @@ func (r *round) apply(k *Kustomization, o Object, depth int) {
 	}
 	k.Objects = append(k.Objects, &o)
 	r.objects++
-	if k.Remote || !o.Is(OperatorGroup, "ResourceSet") {
+	if k.Remote || !o.Is(flux.OperatorGroup, "ResourceSet") {
 		return
 	}
 	if depth >= maxNesting || r.objects > maxObjects {

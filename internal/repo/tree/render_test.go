@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"testing/fstest"
+
+	"github.com/pilotlight-sh/pilotlight/internal/flux"
 )
 
 func aliasBomb() string {
@@ -322,7 +324,7 @@ func TestOtherClustersAndSources(t *testing.T) {
 	tree := files{
 		"cluster/app.yaml": joined(
 			kustomization("remote", "app", "kubeConfig: {secretRef: {name: other}}", sops, "interval: ${UNKNOWN}", "wait: true"),
-			withSpec(SourceGroup+"/v1", "OCIRepository", "images"), kustomizationFrom("OCIRepository", "images", "external", "."),
+			withSpec(flux.SourceGroup+"/v1", "OCIRepository", "images"), kustomizationFrom("OCIRepository", "images", "external", "."),
 		),
 		"app/child.yaml": kustomization("child", "gone"),
 	}.render()
@@ -332,7 +334,7 @@ func TestOtherClustersAndSources(t *testing.T) {
 	if !remote.Remote || !remote.Spec.Wait || len(remote.Objects) != 1 || len(tree.Objects()) != 3 {
 		t.Errorf("the remote Kustomization is %+v, in a tree of %d objects", remote, len(tree.Objects()))
 	}
-	if !external.External || !external.Incomplete || external.Source != tree.Find(SourceGroup, "OCIRepository", "flux-system", "images") {
+	if !external.External || !external.Incomplete || external.Source != tree.Find(flux.SourceGroup, "OCIRepository", "flux-system", "images") {
 		t.Errorf("the external Kustomization is %+v", external)
 	}
 }

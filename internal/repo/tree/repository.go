@@ -115,8 +115,3 @@ func cleanPath(name string) string {
 	}
 	return name[1:]
 }
-
-// within reports whether name is dir or lies below it.
-func within(name, dir string) bool {
-	return dir == "." || name == dir || strings.HasPrefix(name, dir+"/")
-}

@@ -15,6 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/yaml"
+
+	"github.com/pilotlight-sh/pilotlight/internal/flux"
 )
 
 const inputProviderKind = "ResourceSetInputProvider"
@@ -84,7 +86,7 @@ func (r *round) inputsOf(set *Object, spec resourceSetSpec) (providers []provide
 	for _, entry := range spec.InputsFrom {
 		if entry.Selector != nil {
 			from = append(from, r.known.selectProviders(set.GetNamespace(), entry.Selector)...)
-		} else if o := r.known.Find(OperatorGroup, inputProviderKind, set.GetNamespace(), entry.Name); o != nil {
+		} else if o := r.known.Find(flux.OperatorGroup, inputProviderKind, set.GetNamespace(), entry.Name); o != nil {
 			from = append(from, o)
 		} else {
 			unknown = entry.Name
@@ -103,7 +105,7 @@ func (r *round) inputsOf(set *Object, spec resourceSetSpec) (providers []provide
 
 func (t *Tree) selectProviders(namespace string, selector *metav1.LabelSelector) []*Object {
 	matcher, err := metav1.LabelSelectorAsSelector(selector)
-	return slices.DeleteFunc(t.OfKind(OperatorGroup, inputProviderKind), func(o *Object) bool {
+	return slices.DeleteFunc(t.OfKind(flux.OperatorGroup, inputProviderKind), func(o *Object) bool {
 		return err != nil || o.GetNamespace() != namespace || !matcher.Matches(labels.Set(o.GetLabels()))
 	})
 }
@@ -205,7 +207,7 @@ func (e *expansion) run(spec resourceSetSpec, providers []provided, unknown stri
 			}
 			for _, o := range objects {
 				id := objectID{o.GetAPIVersion(), o.Ref()}
-				if seen[id] || o.text("metadata", "annotations", OperatorGroup+"/reconcile") == "disabled" {
+				if seen[id] || o.text("metadata", "annotations", flux.OperatorGroup+"/reconcile") == "disabled" {
 					continue
 				}
 				seen[id] = true

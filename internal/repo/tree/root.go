@@ -11,6 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/kustomize/kyaml/resid"
+
+	"github.com/pilotlight-sh/pilotlight/internal/flux"
 )
 
 const (
@@ -51,7 +53,7 @@ func (r *round) rootObjects() (source, definition *Object, faults []*fault) {
 		spec, _ := definition.Object["spec"].(map[string]any)
 		spec["decryption"] = map[string]any{"provider": "sops", "secretRef": map[string]any{"name": "sops-age"}}
 	}
-	return cmp.Or(r.known.find(SourceGroup, source.Ref()), source), definition, nil
+	return cmp.Or(r.known.find(flux.SourceGroup, source.Ref()), source), definition, nil
 }
 
 // selfSync finds the Kustomization in git that applies the cluster's folder, as
@@ -61,7 +63,7 @@ func (t *Tree) selfSync() *Object {
 		return nil
 	}
 	var found *Object
-	for _, o := range t.OfKind(KustomizeGroup, kustomizev1.KustomizationKind) {
+	for _, o := range t.OfKind(flux.KustomizeGroup, kustomizev1.KustomizationKind) {
 		samePath := cleanPath(o.text("spec", "path")) == t.Path
 		switch {
 		case isClassicSync(o) && (samePath || o.Owner == t.Root):
@@ -112,7 +114,7 @@ func newSyncObjects(namespace string, sync syncSpec) (source, kustomization *Obj
 	if sync.Provider != "" {
 		spec["provider"] = sync.Provider
 	}
-	return object(SourceGroup, kind, spec), object(KustomizeGroup, kustomizev1.KustomizationKind, map[string]any{
+	return object(flux.SourceGroup, kind, spec), object(flux.KustomizeGroup, kustomizev1.KustomizationKind, map[string]any{
 		"interval": "10m", "path": sync.Path, "prune": true, "sourceRef": map[string]any{"kind": kind, "name": name},
 	})
 }

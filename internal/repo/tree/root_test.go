@@ -6,6 +6,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
+	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/secrets"
 )
 
@@ -29,7 +30,7 @@ func TestInstancePatchesTheRoot(t *testing.T) {
 	expectProblems(t, tree)
 	expect(t, "value", dataOf(t, tree, "one")["a"], "root")
 	expect(t, "source", tree.Root.Source.text("spec", "url"), homeURL)
-	if tree.Instance.Source != mustFind(t, tree, OperatorGroup, "FluxInstance", "flux") || tree.Classic != nil || tree.Root.Definition.Owner != nil {
+	if tree.Instance.Source != mustFind(t, tree, flux.OperatorGroup, "FluxInstance", "flux") || tree.Classic != nil || tree.Root.Definition.Owner != nil {
 		t.Errorf("the instance is %+v, and the classic files are %+v", tree.Instance, tree.Classic)
 	}
 
@@ -45,7 +46,7 @@ func TestInstanceFromTheChart(t *testing.T) {
 			"kubernetes/cluster/flux.yaml": kustomizationFrom(kind, "home", "flux", prefix+"flux"),
 			"kubernetes/flux/values.yaml":  values,
 			"kubernetes/flux/release.yaml": joined(
-				withSpec(SourceGroup+"/v1", "OCIRepository", "chart", "url: oci://registry.example.com/charts/flux-instance"),
+				withSpec(flux.SourceGroup+"/v1", "OCIRepository", "chart", "url: oci://registry.example.com/charts/flux-instance"),
 				helmRelease("flux", "chartRef: {kind: OCIRepository, name: chart}", "valuesFrom: [{kind: ConfigMap, name: values}]",
 					"values: {commonAnnotations: {a: ''}, instance: {components: [source-controller], cluster: {networkPolicy: false, domain: null}}}")),
 			"kubernetes/flux/names.yaml": "nameReference: [{kind: ConfigMap, fieldSpecs: [{kind: HelmRelease, path: spec/valuesFrom/name}]}]",

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/pilotlight-sh/pilotlight/internal/client/git"
+	"github.com/pilotlight-sh/pilotlight/internal/flux"
 )
 
 // SourceRef names the Kustomization's source, with the namespace filled in.
@@ -45,7 +46,7 @@ func (r *round) resolveSource(ref Ref) (*Object, *artifact) {
 	if ref == root.Ref() {
 		return root, r.rootFiles
 	}
-	source := r.find(SourceGroup, ref)
+	source := r.find(flux.SourceGroup, ref)
 	if source == nil || ref.Kind != "GitRepository" || !r.isThisRepository(specOf[gitSpec](source)) {
 		return source, nil
 	}

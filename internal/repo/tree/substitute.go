@@ -13,6 +13,8 @@ import (
 	"github.com/fluxcd/pkg/envsubst"
 	"github.com/fluxcd/pkg/envsubst/parse"
 	"sigs.k8s.io/yaml"
+
+	"github.com/pilotlight-sh/pilotlight/internal/flux"
 )
 
 // variables are the inputs of a Kustomization's post-build substitution.
@@ -80,7 +82,7 @@ func (v *variables) invalid() *fault {
 
 // applies reports whether the object is subject to substitution.
 func (v *variables) applies(o *Object) bool {
-	const key = KustomizeGroup + "/substitute"
+	const key = flux.KustomizeGroup + "/substitute"
 	return v != nil && o.text("metadata", "labels", key) != "disabled" && o.text("metadata", "annotations", key) != "disabled"
 }
 

@@ -8,15 +8,6 @@ import (
 	"github.com/pilotlight-sh/pilotlight/secrets"
 )
 
-// The API groups of the kinds that shape a tree.
-const (
-	KustomizeGroup = "kustomize.toolkit.fluxcd.io"
-	SourceGroup    = "source.toolkit.fluxcd.io"
-	HelmGroup      = "helm.toolkit.fluxcd.io"
-	ArtifactGroup  = "source.extensions.fluxcd.io"
-	OperatorGroup  = "fluxcd.controlplane.io"
-)
-
 // Ref names an object.
 type Ref = report.Ref
 

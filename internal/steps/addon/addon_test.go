@@ -1,14 +1,10 @@
 package addon
 
 import (
-	"crypto/tls"
-	"crypto/x509"
 	"fmt"
 	"strings"
 	"testing"
-	"time"
 
-	"github.com/google/go-cmp/cmp"
 	"sigs.k8s.io/yaml"
 
 	"github.com/pilotlight-sh/pilotlight/internal/report"
@@ -52,25 +48,6 @@ func TestParse(t *testing.T) {
 	}
 }
 
-func TestHostsAndURLs(t *testing.T) {
-	for raw, want := range map[string]string{
-		"Wiki": "wiki.example.com", "wiki.example.com.": "wiki.example.com",
-		"example.com": "", "a.b.example.com": "", "wiki.example.org": "", "a`) || Host(`b": "", strings.Repeat("a", 59): "",
-	} {
-		if got, err := Host(raw, "example.com"); got != want || (err == nil) != (want != "") {
-			t.Errorf("the host %q gives %q, %v", raw, got, err)
-		}
-	}
-	for raw, want := range map[string]string{
-		"https://NAS.lan/": "https://nas.lan:443", "http://192.168.1.2:81": "http://192.168.1.2:81",
-		"http://nas/admin": "", "http://me:hunter2@nas": "", "ftp://nas:21": "", "http://nas:65536": "", "http://[fd00::1]": "", "http://": "",
-	} {
-		if got, err := ParseURL(raw); (err == nil) != (want != "") || err == nil && got.String() != want {
-			t.Errorf("the URL %q gives %v, %v", raw, got, err)
-		}
-	}
-}
-
 func fieldsOf(t *testing.T, text string) (fields map[string]any) {
 	t.Helper()
 	if err := yaml.Unmarshal([]byte(text), &fields); err != nil {
@@ -89,47 +66,5 @@ func TestChangesNameTheSmallestFields(t *testing.T) {
 	value, field, _ := Locate(fieldsOf(t, "env: [{name: B, value: old}, {name: OWN}, {name: A}]"), changes[0].Field)
 	if got := fmt.Sprint(field, value); got != "[env 0 value]old" {
 		t.Errorf("in a list that a person has reordered, the field is %s", got)
-	}
-}
-
-func TestPortsNeverCollide(t *testing.T) {
-	values := fieldsOf(t, "ports: {web: {http: {}}, own: {port: 20001}}")
-	for i, exposed := range []int{53, 8443, 0, 0, 53, 5432} {
-		ports, protocol := PortsIn(values), []string{"tcp", "udp"}[i/4]
-		if exposed == 0 {
-			exposed = ports.NextFree()
-		}
-		entry := ports.Open(protocol, exposed)
-		if ports.Holder(protocol, exposed) != "" || ports.uses(entry.Port) || entry.Port < firstUnprivileged {
-			t.Fatalf("%+v collides with %v", entry, ports)
-		}
-		values["ports"].(map[string]any)[fmt.Sprint(i)] = map[string]any{"port": entry.Port, "exposedPort": exposed, "protocol": entry.Protocol}
-	}
-	ports := PortsIn(values)
-	if diff := cmp.Diff([]string{"web", "own", "4"}, []string{ports.Holder("tcp", 80), ports.Holder("tcp", 20001), ports.Holder("udp", 53)}); diff != "" {
-		t.Error(diff)
-	}
-}
-
-func TestShieldKeepsWhatIsThere(t *testing.T) {
-	const own = "# Mine.\nproviders:\n  kubernetesIngress:\n    ingressClass: lan # not the default\n"
-	shielded := must(Shield(own))(t)
-	if !strings.HasPrefix(shielded, own) || len(Leaks(fieldsOf(t, own), "x")) != 1 || len(Leaks(fieldsOf(t, shielded), "x")) != 0 {
-		t.Errorf("the values became:\n%s", shielded)
-	}
-	if _, err := Shield("- a list"); err == nil {
-		t.Error("values that are no map were taken")
-	}
-}
-
-func TestAuthorityCanSign(t *testing.T) {
-	now := time.Now()
-	certificate, key, err := NewAuthority(strings.Repeat("long", 30), now)
-	if err != nil {
-		t.Fatal(err)
-	}
-	ca := must(tls.X509KeyPair([]byte(certificate), []byte(key)))(t).Leaf
-	if err := ca.CheckSignatureFrom(ca); err != nil || ca.KeyUsage&x509.KeyUsageCertSign == 0 || len(ca.Subject.CommonName) > 64 || ca.NotAfter.Before(now.AddDate(9, 0, 0)) {
-		t.Errorf("%s, until %s, is no lasting CA: %v", ca.Subject, ca.NotAfter, err)
 	}
 }

@@ -1,6 +1,3 @@
-// Package addon is the logic of add-ons that needs no cluster and no git: it
-// checks their options, finds each in the objects that git has, and tells which
-// fields a change of options changes. Start at Parse and Changes.
 package addon
 
 import (

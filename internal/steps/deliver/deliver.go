@@ -16,6 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
+	"github.com/pilotlight-sh/pilotlight/internal/flux"
+	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/ready"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
@@ -27,8 +29,8 @@ const (
 	kindKustomization = "Kustomization"
 	kindRelease       = "HelmRelease"
 
-	kustomizeAPI = tree.KustomizeGroup + "/v1"
-	helmAPI      = tree.HelmGroup + "/v2"
+	kustomizeAPI = flux.KustomizeGroup + "/v1"
+	helmAPI      = flux.HelmGroup + "/v2"
 )
 
 // Request is what a command is about to commit.
@@ -59,13 +61,13 @@ type Delivery struct {
 // Plan writes nothing. Its refusals come with a Delivery, so that a dry run can go on.
 func Plan(ctx context.Context, cluster *kube.Client, request Request) (*Delivery, error) {
 	d := &Delivery{Request: request, cluster: cluster, flux: map[report.Ref]*unstructured.Unstructured{}, outdated: map[report.Ref][]string{}}
-	for kind, apiVersion := range map[string]string{kindKustomization: kustomizeAPI, kindRelease: helmAPI, "GitRepository": tree.SourceGroup + "/v1"} {
+	for kind, apiVersion := range map[string]string{kindKustomization: kustomizeAPI, kindRelease: helmAPI, "GitRepository": flux.SourceGroup + "/v1"} {
 		objects, err := cluster.List(ctx, apiVersion, kind, "")
 		if err != nil {
 			return d, err
 		}
 		for i := range objects {
-			d.flux[kube.RefOf(&objects[i])] = &objects[i]
+			d.flux[kube.RefOf(objects[i])] = objects[i]
 		}
 	}
 	d.reach = trace(request, d.flux)
@@ -75,7 +77,7 @@ func Plan(ctx context.Context, cluster *kube.Client, request Request) (*Delivery
 // Finish returns nil once the change is applied, the Secrets hold git's values,
 // and the workloads that it touched or that read it run with them. It adds to
 // options what has to be waited for, and returns the restarts that it made.
-func (d *Delivery) Finish(ctx context.Context, options ready.Options, wait func(ready.Options) error) ([]report.Change, error) {
+func (d *Delivery) Finish(ctx plan.WriteContext, options ready.Options, wait func(ready.Options) error) ([]report.Change, error) {
 	whole := slices.Concat(options.Whole, d.whole)
 	options.Whole, options.Reapply = nil, d.drifted
 	options.Also = slices.Concat(options.Also, d.appliers, d.opaque)

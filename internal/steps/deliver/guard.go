@@ -10,7 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
+	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -70,15 +70,15 @@ func (d *Delivery) leaveOut(ref report.Ref, found *obstacle, changing bool) erro
 }
 
 // obstacleTo follows kustomize-controller's rules. live is nil if the cluster lacks the object.
-func obstacleTo(touched *touch, live *unstructured.Unstructured, flux map[report.Ref]*unstructured.Unstructured) *obstacle {
+func obstacleTo(touched *touch, live *unstructured.Unstructured, present map[report.Ref]*unstructured.Unstructured) *obstacle {
 	owner := touched.Owner
-	if found := suspension(owner.Ref, flux); found != nil {
+	if found := suspension(owner.Ref, present); found != nil {
 		return found
 	}
 	if owner.Spec.Suspend {
 		return &obstacle{fmt.Sprintf("%s is suspended", owner.Ref), "remove its spec.suspend from " + owner.Definition.File}
 	}
-	if found := suspension(owner.SourceRef(), flux); found != nil && touched.edited {
+	if found := suspension(owner.SourceRef(), present); found != nil && touched.edited {
 		return found
 	}
 	inGit := touched.DeepCopy()
@@ -91,7 +91,7 @@ func obstacleTo(touched *touch, live *unstructured.Unstructured, flux map[report
 		// onLive says that it also counts if only the cluster's copy has it.
 		onLive bool
 	}{{"reconcile", "disabled", true}, {"ssa", "Ignore", true}, {"ssa", "IfNotPresent", false}} {
-		key := tree.KustomizeGroup + "/" + mark.name
+		key := flux.KustomizeGroup + "/" + mark.name
 		has := func(object *unstructured.Unstructured) bool {
 			return strings.EqualFold(text(object, "metadata", "annotations", key), mark.value) || strings.EqualFold(text(object, "metadata", "labels", key), mark.value)
 		}
@@ -105,11 +105,11 @@ func obstacleTo(touched *touch, live *unstructured.Unstructured, flux map[report
 	return nil
 }
 
-func suspension(ref report.Ref, flux map[report.Ref]*unstructured.Unstructured) *obstacle {
-	if flux[ref] == nil {
+func suspension(ref report.Ref, present map[report.Ref]*unstructured.Unstructured) *obstacle {
+	if present[ref] == nil {
 		return nil
 	}
-	if suspended, _, _ := unstructured.NestedBool(flux[ref].Object, "spec", "suspend"); !suspended {
+	if suspended, _, _ := unstructured.NestedBool(present[ref].Object, "spec", "suspend"); !suspended {
 		return nil
 	}
 	return &obstacle{fmt.Sprintf("%s is suspended", ref), fmt.Sprintf("remove spec.suspend from %s, in git if it is set there", ref)}

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
+	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/ready"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
@@ -47,7 +48,7 @@ func (d *Delivery) noteOutdatedPods(ctx context.Context, secret report.Ref) erro
 }
 
 // restart rolls the workloads whose Pods have an old value, and returns all that read a changed one.
-func (d *Delivery) restart(ctx context.Context) (workloads []report.Ref, made []report.Change, _ error) {
+func (d *Delivery) restart(ctx plan.WriteContext) (workloads []report.Ref, made []report.Change, _ error) {
 	readers, err := d.findReaders(ctx)
 	if err != nil {
 		return nil, nil, err
@@ -198,7 +199,7 @@ func (d *Delivery) productsOf(ctx context.Context, applier *unstructured.Unstruc
 			}
 			for i := range items {
 				if labels := items[i].GetLabels(); labels[group+"/name"] == applier.GetName() && labels[group+"/namespace"] == applier.GetNamespace() {
-					products = append(products, inputOf(&items[i]))
+					products = append(products, inputOf(items[i]))
 				}
 			}
 		}

@@ -18,6 +18,7 @@ import (
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 
 	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
+	"github.com/pilotlight-sh/pilotlight/internal/live"
 	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
@@ -29,24 +30,16 @@ const (
 )
 
 var (
-	// Mark is the ConfigMap that says that a cluster is a rehearsal's.
-	Mark = report.Ref{Kind: "ConfigMap", Namespace: metav1.NamespaceSystem, Name: Name}
 	// probe is a Secret that only dry runs name.
 	probe = report.Ref{Kind: kindSecret, Namespace: metav1.NamespaceDefault, Name: Name}
 
 	oldestKubernetes = semver.MustParse("1.36.0")
 )
 
-// Marked reports whether a rehearsal has used the cluster.
-func Marked(ctx context.Context, cluster *kube.Client) (bool, error) {
-	mark, err := cluster.Get(ctx, "v1", Mark)
-	return mark != nil, err
-}
-
-// Marker is the object that Mark names.
+// Marker is the object that live.RehearsalMark names.
 func Marker() *unstructured.Unstructured {
 	return &unstructured.Unstructured{Object: map[string]any{
-		"apiVersion": "v1", "kind": Mark.Kind, "metadata": map[string]any{"namespace": Mark.Namespace, "name": Mark.Name},
+		"apiVersion": "v1", "kind": live.RehearsalMark.Kind, "metadata": map[string]any{"namespace": live.RehearsalMark.Namespace, "name": live.RehearsalMark.Name},
 		"data": map[string]any{"note": "This cluster runs a rehearsal, with placeholders for its secrets. Delete the cluster when you are done."},
 	}}
 }
@@ -151,16 +144,16 @@ func (r Rules) PlanCatchUp(ctx context.Context, cluster *kube.Client) (plan.Plan
 		if object.GetKind() == kindSecret {
 			verb = report.Delete
 		}
-		change.Writes = append(change.Writes, report.Change{Verb: verb, Ref: kube.RefOf(&object)})
+		change.Writes = append(change.Writes, report.Change{Verb: verb, Ref: kube.RefOf(object)})
 	}
 	touch := map[string]any{"metadata": map[string]any{"annotations": map[string]string{rulesAnnotation: r.digest()}}}
-	change.Apply = func(ctx context.Context) error {
+	change.Apply = func(ctx plan.WriteContext) error {
 		// Flux may have added to them since the plan was made.
 		stale, err := r.stale(ctx, cluster)
 		for _, object := range stale {
 			if object.GetKind() == kindSecret {
-				err = errors.Join(err, cluster.Delete(ctx, "v1", kube.RefOf(&object)))
-			} else if fault := cluster.MergePatchAs(ctx, patchManager, object.GetAPIVersion(), kube.RefOf(&object), touch); !apierrors.IsNotFound(fault) {
+				err = errors.Join(err, cluster.Delete(ctx, "v1", kube.RefOf(object)))
+			} else if fault := cluster.MergePatchAs(ctx, patchManager, object.GetAPIVersion(), kube.RefOf(object), touch); !apierrors.IsNotFound(fault) {
 				err = errors.Join(err, fault)
 			}
 		}
@@ -172,10 +165,10 @@ func (r Rules) PlanCatchUp(ctx context.Context, cluster *kube.Client) (plan.Plan
 // stale lists the Secrets that may no longer be real, the NetworkPolicies that
 // the cluster came with, and the objects that other Rules admitted.
 // kustomize-controller is last, to restart with all in place.
-func (r Rules) stale(ctx context.Context, cluster *kube.Client) ([]unstructured.Unstructured, error) {
+func (r Rules) stale(ctx context.Context, cluster *kube.Client) ([]*unstructured.Unstructured, error) {
 	all, secretsErr := cluster.List(ctx, "v1", kindSecret, "")
-	all = slices.DeleteFunc(all, func(secret unstructured.Unstructured) bool {
-		return secret.GetAnnotations()[realAnnotation] == "" || slices.Contains(r.real(), kube.RefOf(&secret))
+	all = slices.DeleteFunc(all, func(secret *unstructured.Unstructured) bool {
+		return secret.GetAnnotations()[realAnnotation] == "" || slices.Contains(r.real(), kube.RefOf(secret))
 	})
 	policies, policiesErr := cluster.List(ctx, "networking.k8s.io/v1", kindNetworkPolicy, "")
 	for _, policy := range policies {
@@ -194,8 +187,8 @@ func (r Rules) stale(ctx context.Context, cluster *kube.Client) ([]unstructured.
 }
 
 // holdable lists the cluster's objects of the kinds that can be held.
-func holdable(ctx context.Context, cluster *kube.Client) ([]unstructured.Unstructured, error) {
-	var all []unstructured.Unstructured
+func holdable(ctx context.Context, cluster *kube.Client) ([]*unstructured.Unstructured, error) {
+	var all []*unstructured.Unstructured
 	for _, k := range kinds {
 		crd, err := cluster.Get(ctx, kube.CRDVersion, report.Ref{Kind: kindCRD, Name: k.Resource + "." + k.Group})
 		if err != nil {

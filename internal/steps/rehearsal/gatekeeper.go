@@ -19,6 +19,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
+	"github.com/pilotlight-sh/pilotlight/internal/live"
+	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -53,15 +55,15 @@ type Gatekeeper struct {
 	names   map[report.Ref][]string
 }
 
-// NewGatekeeper needs a cluster that has the Mark.
+// NewGatekeeper needs a cluster that has the live.RehearsalMark.
 func NewGatekeeper(ctx context.Context, cluster *kube.Client, rules Rules, network Network) (*Gatekeeper, error) {
 	api, err := connect(cluster)
 	if err != nil {
 		return nil, err
 	}
-	mark, err := api.CoreV1().ConfigMaps(Mark.Namespace).Get(ctx, Mark.Name, metav1.GetOptions{})
+	mark, err := api.CoreV1().ConfigMaps(live.RehearsalMark.Namespace).Get(ctx, live.RehearsalMark.Name, metav1.GetOptions{})
 	if err != nil {
-		return nil, fmt.Errorf("cannot read the %s: %w", Mark, err)
+		return nil, fmt.Errorf("cannot read the %s: %w", live.RehearsalMark, err)
 	}
 	return &Gatekeeper{rules: rules, network: network, cluster: cluster, api: api, since: mark.CreationTimestamp.Time,
 		origins: map[types.UID]Origin{}, holds: map[report.Ref]Hold{}, started: map[report.Ref]bool{}, names: map[report.Ref][]string{}}, nil
@@ -69,12 +71,12 @@ func NewGatekeeper(ctx context.Context, cluster *kube.Client, rules Rules, netwo
 
 // During sweeps before job begins, and then until it returns. It gives the
 // error of the last sweep that was not cut short.
-func (g *Gatekeeper) During(ctx context.Context, job func()) error {
+func (g *Gatekeeper) During(ctx plan.WriteContext, job func()) error {
 	last := g.sweep(ctx)
-	ctx, stop := context.WithCancel(ctx)
+	ctx, stop := plan.WithCancel(ctx)
 	var sweeping sync.WaitGroup
 	sweeping.Go(func() {
-		wait.UntilWithContext(ctx, func(ctx context.Context) {
+		wait.UntilWithContext(ctx, func(context.Context) {
 			if err := g.sweep(ctx); ctx.Err() == nil {
 				last = err
 			}
@@ -97,7 +99,7 @@ func (g *Gatekeeper) Withheld(applier report.Ref) string {
 }
 
 // sweep brings every claim and Pod in line with its verdict.
-func (g *Gatekeeper) sweep(ctx context.Context) error {
+func (g *Gatekeeper) sweep(ctx plan.WriteContext) error {
 	pods, err := g.api.CoreV1().Pods("").List(ctx, metav1.ListOptions{LabelSelector: networkLabel, FieldSelector: "metadata.namespace!=" + Name})
 	if err != nil {
 		return err
@@ -201,7 +203,7 @@ func (g *Gatekeeper) note(ref report.Ref, hold Hold) {
 }
 
 // settleClaim tells the policies which volumes a claim may still get.
-func (g *Gatekeeper) settleClaim(ctx context.Context, claim *corev1.PersistentVolumeClaim, storage Storage, released bool) error {
+func (g *Gatekeeper) settleClaim(ctx plan.WriteContext, claim *corev1.PersistentVolumeClaim, storage Storage, released bool) error {
 	origin, err := g.originOf(ctx, kindClaim, claim.ObjectMeta)
 	if err != nil {
 		return err
@@ -225,7 +227,7 @@ func (g *Gatekeeper) settleClaim(ctx context.Context, claim *corev1.PersistentVo
 	return err
 }
 
-func (g *Gatekeeper) settlePod(ctx context.Context, pod *corev1.Pod, verdict Verdict, fenced map[string]bool) (err error) {
+func (g *Gatekeeper) settlePod(ctx plan.WriteContext, pod *corev1.Pod, verdict Verdict, fenced map[string]bool) (err error) {
 	pods := g.api.CoreV1().Pods(pod.Namespace)
 	patch := func(metadata, spec map[string]any) error {
 		metadata["uid"] = pod.UID
@@ -257,7 +259,7 @@ func (g *Gatekeeper) settlePod(ctx context.Context, pod *corev1.Pod, verdict Ver
 }
 
 // fence writes a namespace's Fence, once in a sweep.
-func (g *Gatekeeper) fence(ctx context.Context, namespace string, fenced map[string]bool) error {
+func (g *Gatekeeper) fence(ctx plan.WriteContext, namespace string, fenced map[string]bool) error {
 	if fenced[namespace] {
 		return nil
 	}
@@ -288,9 +290,9 @@ func (g *Gatekeeper) State(ctx context.Context) (State, error) {
 	g.mu.Unlock()
 	objects, err := holdable(ctx, g.cluster)
 	for _, object := range objects {
-		state.Objects = append(state.Objects, kube.RefOf(&object))
+		state.Objects = append(state.Objects, kube.RefOf(object))
 		if reason := object.GetAnnotations()[heldAnnotation]; reason != "" {
-			state.Reasons[kube.RefOf(&object)] = reason
+			state.Reasons[kube.RefOf(object)] = reason
 		}
 	}
 	for _, ref := range slices.SortedFunc(maps.Keys(state.Holds), compareRefs) {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
 	"github.com/pilotlight-sh/pilotlight/internal/lab"
+	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -25,7 +26,7 @@ func claimManifest(name, metadata, spec string) string {
 }
 
 func checkIsolationPolicies(t *testing.T, cluster *kube.Client, admit admitter) {
-	if err := cluster.Apply(t.Context(), standIn("cilium.io", "CiliumNetworkPolicy", []string{"v2"}), standIn(gatewayGroup, "Gateway", []string{"v1", "v1beta1"})); err != nil {
+	if err := cluster.Apply(plan.AllowWrites(t.Context()), standIn("cilium.io", "CiliumNetworkPolicy", []string{"v2"}), standIn(gatewayGroup, "Gateway", []string{"v1", "v1beta1"})); err != nil {
 		t.Fatal(err)
 	}
 	policy := func(spec string) string {
@@ -84,16 +85,16 @@ func checkIsolationPolicies(t *testing.T, cluster *kube.Client, admit admitter) 
 // checkGatekeeper has the lab's Pods start, or not.
 func checkGatekeeper(t *testing.T, l *lab.Lab, cluster *kube.Client, admit admitter) {
 	const nas = "192.0.2.10:2049"
-	if err := cluster.Apply(t.Context(), Marker()); err != nil {
+	if err := cluster.Apply(plan.AllowWrites(t.Context()), Marker()); err != nil {
 		t.Fatal(err)
 	}
 	observe := func() (network Network) {
-		must(must(network.PlanProbe(t.Context(), cluster)).Run(t.Context(), nil))
+		must(must(network.PlanProbe(t.Context(), cluster)).Run(plan.AllowWrites(t.Context()), nil))
 		return network
 	}
 	sweep := func(network Network, included ...report.Ref) {
 		t.Helper()
-		if err := must(NewGatekeeper(t.Context(), cluster, Rules{Included: included}, network)).During(t.Context(), func() {}); err != nil {
+		if err := must(NewGatekeeper(t.Context(), cluster, Rules{Included: included}, network)).During(plan.AllowWrites(t.Context()), func() {}); err != nil {
 			t.Fatal(err)
 		}
 	}

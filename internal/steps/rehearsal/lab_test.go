@@ -14,8 +14,9 @@ import (
 	"k8s.io/client-go/kubernetes"
 
 	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
+	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/lab"
-	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
+	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -23,13 +24,13 @@ import (
 func TestPolicies(t *testing.T) {
 	l := lab.Start(t)
 	cluster := must(kube.Connect(t.Context(), kube.Config{Kubeconfig: l.Getenv("KUBECONFIG")}))
-	flux := must(utils.ReadObjects(strings.NewReader(l.ClassicFlux("v2.9.5", "image-reflector-controller", "image-automation-controller"))))
+	classic := must(utils.ReadObjects(strings.NewReader(l.ClassicFlux("v2.9.5", "image-reflector-controller", "image-automation-controller"))))
 	apply := func(objects ...*unstructured.Unstructured) {
-		if err := cluster.Apply(t.Context(), objects...); err != nil {
+		if err := cluster.Apply(plan.AllowWrites(t.Context()), objects...); err != nil {
 			t.Fatal(err)
 		}
 	}
-	apply(slices.DeleteFunc(flux, func(object *unstructured.Unstructured) bool { return !utils.IsClusterDefinition(object) })...)
+	apply(slices.DeleteFunc(classic, func(object *unstructured.Unstructured) bool { return !utils.IsClusterDefinition(object) })...)
 	l.Kubectl("apply", "--server-side", "-f", l.OperatorCRDs())
 
 	const ssh, https = "ssh://git@git.example.com/fleet.git", "https://git.example.com/fleet.git"
@@ -74,7 +75,7 @@ func TestPolicies(t *testing.T) {
 		return strings.Replace(manifest, "metadata: {", "metadata: {"+metadata+", ", 1)
 	}
 	git := func(name, url, more string) string {
-		return manifest(tree.SourceGroup+"/v1", "GitRepository", name, "spec: {interval: 1h, url: '"+url+"', "+more+"}")
+		return manifest(flux.SourceGroup+"/v1", "GitRepository", name, "spec: {interval: 1h, url: '"+url+"', "+more+"}")
 	}
 	alert := func(name string) string {
 		return manifest(notificationGroup+"/v1beta3", "Alert", name, "spec: {providerRef: {name: chat}, eventSources: [{kind: Kustomization, name: a}]}")
@@ -107,8 +108,8 @@ func TestPolicies(t *testing.T) {
 		{manifest(imageGroup+"/v1", "ImageRepository", "a", "spec: {interval: 1h, image: example.com/a}"), held, "true:image automation"},
 		{manifest(imageGroup+"/v1", "ImagePolicy", "a", "spec: {imageRepositoryRef: {name: a}, policy: {semver: {range: 1.x}}}"), held, "true:image automation"},
 		{manifest(imageGroup+"/v1", kindAutomation, "released", "spec: {interval: 1h, sourceRef: {kind: GitRepository, name: a}}"), held, "true:it would push to git"},
-		{with(asks, manifest(tree.OperatorGroup+"/v1", kindResourceSet, "a", "spec: {resources: []}")), held, "disabled:git asks for it to be held"},
-		{manifest(tree.OperatorGroup+"/v1", kindInputs, "a", "spec: {type: GitHubPullRequest, url: 'https://git.example.com/a/b'}"), held, "disabled:it would ask a service for inputs"},
+		{with(asks, manifest(flux.OperatorGroup+"/v1", kindResourceSet, "a", "spec: {resources: []}")), held, "disabled:git asks for it to be held"},
+		{manifest(flux.OperatorGroup+"/v1", kindInputs, "a", "spec: {type: GitHubPullRequest, url: 'https://git.example.com/a/b'}"), held, "disabled:it would ask a service for inputs"},
 		{git("a", "https://git.example.com/other.git", "secretRef: {name: env}"), held, "true:it needs the real Secret/flux-system/env"},
 		{git("a", "https://git.example.com/other.git", "secretRef: {name: released}"), held, ":"},
 		{git("a", ssh, "ref: {branch: other}, secretRef: {name: git}"), held, "true:it needs Flux's own key or App for git"},

@@ -182,7 +182,7 @@ func (n *Network) PlanProbe(ctx context.Context, cluster *kube.Client) (plan.Pla
 		}
 	}
 	change.Writes = append(change.Writes, report.Change{Verb: report.Create, Ref: probePod})
-	change.Apply = func(ctx context.Context) (err error) {
+	change.Apply = func(ctx plan.WriteContext) (err error) {
 		if err = cluster.Apply(ctx, groundwork...); err == nil {
 			*n, err = runProbe(ctx, cluster)
 		}
@@ -192,8 +192,8 @@ func (n *Network) PlanProbe(ctx context.Context, cluster *kube.Client) (plan.Pla
 }
 
 // runProbe takes a probe that gives no answer for a cluster that enforces nothing.
-func runProbe(ctx context.Context, cluster *kube.Client) (Network, error) {
-	patient, cancel := context.WithTimeout(ctx, podPatience)
+func runProbe(ctx plan.WriteContext, cluster *kube.Client) (Network, error) {
+	patient, cancel := plan.WithTimeout(ctx, podPatience)
 	defer cancel()
 	var address, phase string
 	for _, step := range []func() error{

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
+	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
@@ -104,7 +105,7 @@ func WithNetworkNote(cause report.Cause) report.Cause {
 // Holds answers for the kinds that the wait does not watch.
 func (r Rules) Holds(t *tree.Tree) func(report.Ref) bool {
 	return func(ref report.Ref) bool {
-		if provider := t.Find(tree.OperatorGroup, kindInputs, ref.Namespace, ref.Name); provider != nil && provider.Ref() == ref {
+		if provider := t.Find(flux.OperatorGroup, kindInputs, ref.Namespace, ref.Name); provider != nil && provider.Ref() == ref {
 			if kind, _, _ := unstructured.NestedString(provider.Object, "spec", "type"); kind == "Static" {
 				return provider.GetAnnotations()[holdAnnotation] == "hold" && !slices.Contains(r.Included, ref)
 			}

@@ -130,3 +130,11 @@ func Patches(files fs.FS, t *tree.Tree) map[report.Ref][]Patch {
 func MentionsPlaceholder(text string) bool {
 	return strings.Contains(text, Placeholder) || strings.Contains(text, "ENC[AES256_GCM,")
 }
+
+// ObjectsIn is Encrypted.
+func (Blind) ObjectsIn(file []byte) []*unstructured.Unstructured { return Encrypted(file) }
+
+// For is WithPlaceholders.
+func (Blind) For(secret *unstructured.Unstructured) *unstructured.Unstructured {
+	return WithPlaceholders(secret)
+}

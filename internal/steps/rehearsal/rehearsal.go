@@ -17,14 +17,15 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/pilotlight-sh/pilotlight/internal/base/mask"
+	"github.com/pilotlight-sh/pilotlight/internal/flux"
+	"github.com/pilotlight-sh/pilotlight/internal/live"
 	"github.com/pilotlight-sh/pilotlight/internal/ready"
-	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
 const (
 	// Name is that of the policies, and of the ConfigMap that marks the cluster.
-	Name = "pilotlight-rehearsal"
+	Name = live.RehearsalName
 	// Placeholder stands for a secret value. It is fit for a name or a host.
 	Placeholder = mask.Placeholder
 	// StandIn is the annotation of a Secret that the user has made for a rehearsal.
@@ -79,26 +80,26 @@ type kind struct {
 // kinds has the appliers before the sources, so that on a second run none sees
 // a new commit before it has the patches for it.
 var kinds = []kind{
-	{kindKustomization, tree.KustomizeGroup, "kustomizations", ""},
-	{kindRelease, tree.HelmGroup, "helmreleases", ""},
-	{kindResourceSet, tree.OperatorGroup, "resourcesets", ""},
-	{kindInputs, tree.OperatorGroup, "resourcesetinputproviders", ""},
+	{kindKustomization, flux.KustomizeGroup, "kustomizations", ""},
+	{kindRelease, flux.HelmGroup, "helmreleases", ""},
+	{kindResourceSet, flux.OperatorGroup, "resourcesets", ""},
+	{kindInputs, flux.OperatorGroup, "resourcesetinputproviders", ""},
 	{"ImageRepository", imageGroup, "imagerepositories", "image automation"},
 	{"ImagePolicy", imageGroup, "imagepolicies", "image automation"},
 	{kindAutomation, imageGroup, "imageupdateautomations", "image automation"},
 	{"Alert", notificationGroup, "alerts", "it would send notifications"},
 	{"Provider", notificationGroup, "providers", "it would send notifications"},
 	{"Receiver", notificationGroup, "receivers", "it would take webhooks"},
-	{"GitRepository", tree.SourceGroup, "gitrepositories", ""},
-	{"OCIRepository", tree.SourceGroup, "ocirepositories", ""},
-	{"HelmRepository", tree.SourceGroup, "helmrepositories", ""},
-	{"Bucket", tree.SourceGroup, "buckets", ""},
+	{"GitRepository", flux.SourceGroup, "gitrepositories", ""},
+	{"OCIRepository", flux.SourceGroup, "ocirepositories", ""},
+	{"HelmRepository", flux.SourceGroup, "helmrepositories", ""},
+	{"Bucket", flux.SourceGroup, "buckets", ""},
 }
 
 // IsOfFlux reports whether an API group, or a resource's full name, belongs to
 // Flux or its operator.
 func IsOfFlux(name string) bool {
-	return strings.HasSuffix(name, ".fluxcd.io") || strings.HasSuffix(name, tree.OperatorGroup)
+	return strings.HasSuffix(name, ".fluxcd.io") || strings.HasSuffix(name, flux.OperatorGroup)
 }
 
 // IsStandIn reports whether an object has the annotation StandIn.

@@ -10,6 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/secrets"
@@ -42,12 +43,12 @@ func manifest(apiVersion, kind, name, rest string) string {
 
 // syncOf is a Kustomization of the folder that has its name.
 func syncOf(name, more string) string {
-	return manifest(tree.KustomizeGroup+"/v1", kindKustomization, name,
+	return manifest(flux.KustomizeGroup+"/v1", kindKustomization, name,
 		"spec: {interval: 1h, prune: true, path: "+name+", sourceRef: {kind: GitRepository, name: flux-system}, "+more+"}")
 }
 
 func release(name, more string) string {
-	return manifest(tree.HelmGroup+"/v2", kindRelease, name, "spec: {interval: 1h, chartRef: {kind: OCIRepository, name: app}, "+more+"}")
+	return manifest(flux.HelmGroup+"/v2", kindRelease, name, "spec: {interval: 1h, chartRef: {kind: OCIRepository, name: app}, "+more+"}")
 }
 
 func deployment(name, container string) string {
@@ -191,8 +192,8 @@ func TestFindUnworkable(t *testing.T) {
 		}
 	}
 	for name, kind := range map[string]string{"static": "Static", "pulls": "GitHubPullRequest"} {
-		files["cluster/"+name+".yaml"] = manifest(tree.OperatorGroup+"/v1", kindInputs, name, "spec: {type: "+kind+"}") +
-			manifest(tree.OperatorGroup+"/v1", kindResourceSet, name, "spec: {inputsFrom: [{name: "+name+"}], resources: []}")
+		files["cluster/"+name+".yaml"] = manifest(flux.OperatorGroup+"/v1", kindInputs, name, "spec: {type: "+kind+"}") +
+			manifest(flux.OperatorGroup+"/v1", kindResourceSet, name, "spec: {inputsFrom: [{name: "+name+"}], resources: []}")
 	}
 	want[ref(kindResourceSet, "pulls")] = "waits for ResourceSetInputProvider flux-system/pulls"
 	_, rendered := render(files)

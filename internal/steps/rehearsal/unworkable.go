@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
@@ -33,13 +34,13 @@ func (r Rules) FindUnworkable(t *tree.Tree) map[report.Ref]string {
 		}
 	}
 	holds := r.Holds(t)
-	for _, set := range t.OfKind(tree.OperatorGroup, kindResourceSet) {
+	for _, set := range t.OfKind(flux.OperatorGroup, kindResourceSet) {
 		providers, _, _ := unstructured.NestedSlice(set.Object, "spec", "inputsFrom")
 		for _, each := range providers {
 			fields, _ := each.(map[string]any)
 			name, _ := fields["name"].(string)
 			// It would turn ready with no inputs, and so with nothing to show.
-			if provider := t.Find(tree.OperatorGroup, kindInputs, set.GetNamespace(), name); provider != nil && holds(provider.Ref()) {
+			if provider := t.Find(flux.OperatorGroup, kindInputs, set.GetNamespace(), name); provider != nil && holds(provider.Ref()) {
 				reasons[set.Ref()] = "waits for " + provider.Ref().String()
 			}
 		}

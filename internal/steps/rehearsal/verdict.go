@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
+	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -45,10 +45,10 @@ func OriginOf(lineage []metav1.PartialObjectMetadata, since time.Time) Origin {
 
 func applierIn(labels map[string]string) report.Ref {
 	for _, applier := range []struct{ prefix, kind string }{
-		{tree.HelmGroup, kindRelease},
-		{tree.KustomizeGroup, kindKustomization},
-		{"resourceset." + tree.OperatorGroup, kindResourceSet},
-		{tree.OperatorGroup, kindInstance},
+		{flux.HelmGroup, kindRelease},
+		{flux.KustomizeGroup, kindKustomization},
+		{"resourceset." + flux.OperatorGroup, kindResourceSet},
+		{flux.OperatorGroup, kindInstance},
 	} {
 		if name := labels[applier.prefix+"/name"]; name != "" {
 			return report.Ref{Kind: applier.kind, Namespace: labels[applier.prefix+"/namespace"], Name: name}

@@ -13,7 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
+	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -146,12 +146,12 @@ func TestOriginOf(t *testing.T) {
 	pod := object(kindPod, young, "")
 	for _, test := range []struct{ lineage, want string }{
 		{pod, "Pod,,false"},
-		{pod + object("ReplicaSet", young, "") + object("Deployment", young, by(tree.HelmGroup)), "Pod Deployment,HelmRelease,false"},
-		{pod + object("Job", young, "") + object("CronJob", young, by(tree.KustomizeGroup)), "Pod Job CronJob,Kustomization,false"},
-		{pod + object("StatefulSet", young, by(tree.HelmGroup)) + object("Prometheus", young, by(tree.KustomizeGroup)), "Pod StatefulSet,Kustomization,false"},
+		{pod + object("ReplicaSet", young, "") + object("Deployment", young, by(flux.HelmGroup)), "Pod Deployment,HelmRelease,false"},
+		{pod + object("Job", young, "") + object("CronJob", young, by(flux.KustomizeGroup)), "Pod Job CronJob,Kustomization,false"},
+		{pod + object("StatefulSet", young, by(flux.HelmGroup)) + object("Prometheus", young, by(flux.KustomizeGroup)), "Pod StatefulSet,Kustomization,false"},
 		{pod + object("DaemonSet", old, ""), "Pod DaemonSet,,true"},
 		{pod + object("DaemonSet", young, ""), "Pod DaemonSet,,false"},
-		{pod + object("DaemonSet", old, by(tree.KustomizeGroup)), "Pod DaemonSet,Kustomization,false"},
+		{pod + object("DaemonSet", old, by(flux.KustomizeGroup)), "Pod DaemonSet,Kustomization,false"},
 		{pod + object("Deployment", old, "app.kubernetes.io/managed-by: Helm"), "Pod Deployment,,false"},
 		{pod + object("Node", old, ""), "Pod,,false"},
 	} {
@@ -210,7 +210,7 @@ func TestHeldWorkloadExcusesOnlyWhatItExplains(t *testing.T) {
 
 func TestK3sStandIns(t *testing.T) {
 	traefik := func(more string) string {
-		return manifest(tree.SourceGroup+"/v1", "OCIRepository", "app", "spec: {url: 'oci://example.com/charts/traefik'}") + release("traefik", more)
+		return manifest(flux.SourceGroup+"/v1", "OCIRepository", "app", "spec: {url: 'oci://example.com/charts/traefik'}") + release("traefik", more)
 	}
 	const routes, configs, gateways = "ingressroutes.traefik.io", "helmchartconfigs.helm.cattle.io", "gateways." + gatewayGroup
 	for _, test := range []struct {

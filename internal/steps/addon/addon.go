@@ -1,0 +1,143 @@
+// Package addon is the one way in which pilotlight commits an add-on: a folder
+// with a Flux Kustomization for each of its parts. Each add-on is a package
+// below this one, and package builtin lists them.
+package addon
+
+import (
+	"bytes"
+	"context"
+	"io/fs"
+
+	"github.com/fluxcd/pkg/ssa/utils"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
+	"github.com/pilotlight-sh/pilotlight/internal/pipeline"
+	"github.com/pilotlight-sh/pilotlight/internal/plan"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/agekey"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/deliver"
+	"github.com/pilotlight-sh/pilotlight/manifests"
+)
+
+// An Addon is something that `add` commits, and that `up` then brings back.
+type Addon interface {
+	// Recipe has its name and its options.
+	Recipe() manifests.Recipe
+	// Define makes the draft hold the add-on. Every `up` calls it too, with the Role Unasked.
+	Define(ctx context.Context, e *Edit) error
+	// Plan gives what the add-on needs besides its files. It is also called if git does not have it.
+	Plan(ctx context.Context, s *pipeline.Snapshot) (plan.Plan, error)
+}
+
+// Templates is an Addon that is nothing but data. Embed it in one that is more.
+type Templates struct{ recipe manifests.Recipe }
+
+// Load reads an add-on's embedded files: addon.yaml, and a folder of templates for each part.
+func Load(name string, files fs.FS) Templates {
+	return Templates{manifests.MustLoadRecipe(name, files)}
+}
+
+// Recipe is what addon.yaml says.
+func (t Templates) Recipe() manifests.Recipe { return t.recipe }
+
+// Define commits the templates as they are.
+func (Templates) Define(ctx context.Context, e *Edit) error { return e.FromTemplates(ctx, nil) }
+
+// Plan has nothing to do.
+func (Templates) Plan(context.Context, *pipeline.Snapshot) (plan.Plan, error) { return nil, nil }
+
+// Role says why a command looks at an add-on.
+type Role int
+
+const (
+	// Unasked is the role in `up`, which commits an add-on only if options of its own say so.
+	Unasked Role = iota
+	// Dependency is the role of one that the Asked add-on depends on.
+	Dependency
+	// Asked is the role of the one that the user has named.
+	Asked
+)
+
+// Context is what add-ons need from the command that runs them.
+type Context struct {
+	// Dir holds their folders. It defaults to the folder addons under the cluster's.
+	Dir string
+	Key *agekey.Key
+	// Goal is told what to wait for.
+	Goal *deliver.Goal
+}
+
+// Restore is the add-ons' part in `up`.
+func (c Context) Restore(all []Addon) pipeline.Step { return c.step(Request{addons: all}) }
+
+// Add commits the add-ons of a request.
+func (c Context) Add(request Request) pipeline.Step { return c.step(request) }
+
+func (c Context) step(request Request) pipeline.Step {
+	var followUps plan.Plan
+	return pipeline.Funcs{
+		Edits: func(ctx context.Context, editor pipeline.Editor) error {
+			for _, each := range request.addons {
+				e := &Edit{Editor: Editor{editor, c}, Recipe: each.Recipe(), Given: request.given}
+				if request.name != "" {
+					if e.Role = Dependency; e.Name == request.name {
+						e.Role = Asked
+					}
+					e.Subject = subject(editor.Before(), request.name)
+				}
+				if err := each.Define(ctx, e); err != nil {
+					return err
+				}
+				if followUps = append(followUps, e.Changes...); e.Role != Unasked {
+					e.Await(e.Name)
+				}
+			}
+			return nil
+		},
+		Plans: func(ctx context.Context, s *pipeline.Snapshot) (plan.Plan, error) {
+			changes, err := plan.Each(request.addons, func(each Addon) (plan.Plan, error) { return each.Plan(ctx, s) })
+			return append(changes, followUps...), err
+		},
+	}
+}
+
+func subject(before *tree.Tree, name string) string {
+	if len(Parts(before, name)) > 0 {
+		return "Update the add-on " + name
+	}
+	return "Add the add-on " + name
+}
+
+// Parts finds an add-on's Kustomizations. It has none if it is not there.
+func Parts(t *tree.Tree, name string) []*tree.Kustomization {
+	return sets.Where(t.Kustomizations, func(k *tree.Kustomization) bool { return k.Definition.GetLabels()[manifests.AddonLabel] == name })
+}
+
+// Part finds one of an add-on's Kustomizations, or gives nil.
+func Part(t *tree.Tree, addon, name string) *tree.Kustomization {
+	for _, part := range Parts(t, addon) {
+		if part.Name == name {
+			return part
+		}
+	}
+	return nil
+}
+
+// Object finds an object of an add-on, in whichever namespace, or gives nil.
+func Object(t *tree.Tree, addon, kind, name string) *tree.Object {
+	for _, part := range Parts(t, addon) {
+		for _, object := range part.Objects {
+			if object.GetKind() == kind && object.GetName() == name {
+				return object
+			}
+		}
+	}
+	return nil
+}
+
+// ObjectsIn reads a file that pilotlight has rendered, and so knows to parse.
+func ObjectsIn(file manifests.File) []*unstructured.Unstructured {
+	objects, _ := utils.ReadObjects(bytes.NewReader(file.Content))
+	return objects
+}

@@ -1,0 +1,36 @@
+// Package builtin lists the add-ons that pilotlight ships.
+package builtin
+
+import (
+	"slices"
+
+	"github.com/pilotlight-sh/pilotlight/internal/steps/addon"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/addon/certmanager"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/addon/ingress"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/addon/netbird"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/addon/tailscale"
+	"github.com/pilotlight-sh/pilotlight/manifests"
+)
+
+// All gives the add-ons for one command, sorted by name.
+func All(netBird netbird.Wanted) []addon.Addon {
+	return []addon.Addon{
+		certmanager.New(),
+		netbird.New(netBird),
+		ingress.New(),
+		tailscale.New(),
+	}
+}
+
+// Recipes describes them.
+func Recipes() (recipes []manifests.Recipe) {
+	for _, each := range All(netbird.Wanted{}) {
+		recipes = append(recipes, each.Recipe())
+	}
+	return recipes
+}
+
+// IsTaken reports whether a built-in add-on uses a name.
+func IsTaken(name string) bool {
+	return name == netbird.NetworkAddon || slices.ContainsFunc(Recipes(), func(r manifests.Recipe) bool { return r.Name == name })
+}

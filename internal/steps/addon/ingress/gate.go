@@ -1,0 +1,89 @@
+package ingress
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"sigs.k8s.io/yaml"
+
+	"github.com/pilotlight-sh/pilotlight/internal/steps/addon"
+	"github.com/pilotlight-sh/pilotlight/manifests"
+)
+
+// shieldFile holds the HelmChartConfig, among the private ingress's files.
+const shieldFile = "k3s-traefik.yaml"
+
+// Rollout is the state of k3s's Traefik once it has taken the values of Shield:
+// it has their arguments, and no pod from before.
+type Rollout struct {
+	// Kind is that of the workload kube-system/traefik.
+	Kind string
+	// pods and updatedPods are the fields of its status that count them.
+	pods, updatedPods string
+	// arguments are regular expressions.
+	arguments []string
+}
+
+// RolloutOf describes the workload that values from Shield lead to.
+func RolloutOf(valuesContent string) Rollout {
+	var values map[string]any
+	_ = yaml.Unmarshal([]byte(valuesContent), &values) // Shield has parsed it.
+	r := Rollout{Kind: cmp.Or(textAt(values, "deployment", "kind"), "Deployment"), pods: "replicas", updatedPods: "updatedReplicas"}
+	if r.Kind == "DaemonSet" {
+		r.pods, r.updatedPods = "currentNumberScheduled", "updatedNumberScheduled"
+	}
+	for _, provider := range [][2]string{{"kubernetesIngress", "ingressClass"}, {"kubernetesCRD", "(labelSelector|defaultTLSResourcesNamespace)"}} {
+		if enabled, _, _ := addon.Locate(values, []string{"providers", provider[0], "enabled"}); enabled != false {
+			r.arguments = append(r.arguments, fmt.Sprintf("(?i)^--providers.%s.%s=.", provider[0], provider[1]))
+		}
+	}
+	return r
+}
+
+// IsDone judges the workload, which is nil while there is none, as Gate does.
+func (r Rollout) IsDone(workload map[string]any) bool {
+	list, _, _ := addon.Locate(workload, []string{"spec", "template", "spec", "containers", "0", "args"})
+	args, _ := list.([]any)
+	for _, pattern := range r.arguments {
+		if !slices.ContainsFunc(args, func(arg any) bool { return regexp.MustCompile(pattern).MatchString(fmt.Sprint(arg)) }) {
+			return false
+		}
+	}
+	return workload != nil && numberAt(workload, "status", "observedGeneration") == numberAt(workload, "metadata", "generation") &&
+		numberAt(workload, "status", r.updatedPods) == numberAt(workload, "status", r.pods)
+}
+
+// Gate has Flux wait for the rollout. Flux itself compares the generations.
+func (r Rollout) Gate() *manifests.Gate {
+	terms := []string{
+		"has(status.observedGeneration)",
+		fmt.Sprintf("(!has(status.%[1]s) || has(status.%[2]s) && status.%[2]s == status.%[1]s)", r.pods, r.updatedPods),
+		"has(spec.template.spec.containers[0].args)",
+	}
+	for _, pattern := range r.arguments {
+		terms = append(terms, "spec.template.spec.containers[0].args.exists(a, a.matches('"+pattern+"'))")
+	}
+	return &manifests.Gate{Kind: r.Kind, Namespace: "kube-system", Name: "traefik", Current: strings.Join(terms, " &&\n")}
+}
+
+// BehindGate gives the HelmChartConfig a part of its own, which the others wait
+// for. So the class private, its certificate and its routes come only after k3s's
+// Traefik has stopped serving them. Without a gate, the parts stay as they are.
+func BehindGate(parts []manifests.Part, gate *manifests.Gate) []manifests.Part {
+	if gate == nil {
+		return parts
+	}
+	gated := append([]manifests.Part{{Name: parts[0].Name + "-k3s", Folder: "k3s", Gate: gate}}, parts...)
+	gated[1].Files = nil
+	for _, file := range parts[0].Files {
+		part := &gated[1]
+		if file.Path == shieldFile {
+			part = &gated[0]
+		}
+		part.Files = append(part.Files, file)
+	}
+	return gated
+}

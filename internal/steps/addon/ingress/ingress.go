@@ -1,0 +1,118 @@
+// Package ingress is the add-on private-ingress: a second Traefik that only the
+// private network reaches, and the routes that `expose` gives it.
+package ingress
+
+import (
+	"context"
+	"embed"
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/pilotlight-sh/pilotlight/internal/pipeline"
+	"github.com/pilotlight-sh/pilotlight/internal/plan"
+	"github.com/pilotlight-sh/pilotlight/internal/report"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/addon"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/addon/certmanager"
+)
+
+const (
+	name            = "private-ingress"
+	defaultReplicas = 3
+)
+
+//go:embed addon.yaml app config
+var files embed.FS
+
+var privateClass = report.Ref{Kind: "IngressClass", Name: PrivateClass}
+
+type privateIngress struct{ addon.Templates }
+
+// New gives the add-on.
+func New() addon.Addon { return privateIngress{addon.Load(name, files)} }
+
+func (privateIngress) Define(ctx context.Context, e *addon.Edit) error {
+	return e.FromTemplates(ctx, fit)
+}
+
+func (privateIngress) Plan(ctx context.Context, s *pipeline.Snapshot) (plan.Plan, error) {
+	return planShield(ctx, s)
+}
+
+func fit(ctx context.Context, e *addon.Edit) error {
+	if !e.Present && e.Values["replicas"] == "" {
+		nodes, err := e.Cluster.List(ctx, "v1", "Node", "")
+		if err != nil {
+			return err
+		}
+		e.Values["replicas"] = strconv.Itoa(max(1, min(defaultReplicas, len(nodes))))
+	}
+	return errors.Join(
+		checkClassIsFree(ctx, e), checkDomain(e), chooseIssuer(e),
+		checkAddressPool(ctx, e), checkClusterIP(ctx, e),
+		shieldK3sTraefik(ctx, e), checkOtherTraefiks(e),
+	)
+}
+
+func checkClassIsFree(ctx context.Context, e *addon.Edit) error {
+	if e.Present {
+		return nil
+	}
+	class, err := e.Cluster.Get(ctx, "networking.k8s.io/v1", privateClass)
+	if class != nil && class.GetAnnotations()["meta.helm.sh/release-name"] != name ||
+		e.Tree().Find("networking.k8s.io", privateClass.Kind, "", PrivateClass) != nil {
+		return report.Errorf(report.Refused, "there is an IngressClass %s already", PrivateClass).WithHint("keep using that ingress, or rename its class")
+	}
+	return err
+}
+
+// checkDomain refuses to leave hosts behind that the certificate no longer covers.
+func checkDomain(e *addon.Edit) error {
+	if !e.Present || !e.Differs("domain") {
+		return nil
+	}
+	var stranded []string
+	for _, route := range find(e.Tree()).routes {
+		if strings.HasSuffix(route.Host, "."+e.InGit["domain"]) {
+			stranded = append(stranded, route.Host+" in "+route.object.File)
+		}
+	}
+	if len(stranded) == 0 {
+		return nil
+	}
+	return report.Errorf(report.Refused, "the certificate for the new domain would not cover the hosts that are exposed").
+		WithDetails(stranded...).WithHint("rename them in those files, or take them back with `pilotlight expose --remove --host NAME`")
+}
+
+// chooseIssuer takes only one that git defines, since a rebuild has no other.
+func chooseIssuer(e *addon.Edit) error {
+	if e.Present && !e.Differs("issuer") {
+		return nil
+	}
+	issuers := certmanager.Issuers(e.Tree())
+	var names []string
+	for _, issuer := range issuers {
+		names = append(names, issuer.GetName())
+	}
+	switch {
+	case e.Values["issuer"] != "":
+	case slices.Contains(names, "acme"):
+		e.Values["issuer"] = "acme"
+	case len(names) == 1:
+		e.Values["issuer"] = names[0]
+	default:
+		return report.Errorf(report.Usage, "git defines %d ClusterIssuers", len(names)).WithDetails(names...).
+			WithHint("name one that can sign a wildcard with --issuer")
+	}
+	i := slices.Index(names, e.Values["issuer"])
+	if i < 0 {
+		return report.Errorf(report.Refused, "git defines no ClusterIssuer %s", e.Values["issuer"]).
+			WithHint("choose among %s, or add one with `pilotlight add cert-manager`", strings.Join(names, ", "))
+	}
+	e.Needs["config"] = append(e.Needs["config"], issuers[i])
+	if certmanager.IsUsersOwn(e.Tree()) {
+		e.Needs["config"] = append(e.Needs["config"], certmanager.Find(e.Tree()).Object)
+	}
+	return nil
+}

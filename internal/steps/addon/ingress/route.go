@@ -1,0 +1,122 @@
+package ingress
+
+import (
+	"net/url"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/pilotlight-sh/pilotlight/internal/report"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/addon"
+	"github.com/pilotlight-sh/pilotlight/manifests"
+)
+
+// maxHostLabel leaves room for a prefix in the name of a Service.
+const maxHostLabel = 58
+
+// Host gives the full name for one label, or for a name directly under domain.
+// The wildcard certificate covers no other.
+func Host(raw, domain string) (string, error) {
+	label, _ := strings.CutSuffix(strings.TrimSuffix(strings.ToLower(raw), "."), "."+domain)
+	if _, err := addon.Label(label); err != nil || len(label) > maxHostLabel {
+		return "", report.Errorf(report.Usage, "--host %q is not a name that the certificate for *.%s covers", raw, domain).
+			WithHint("give one label of at most %d letters, digits and hyphens, such as grafana or grafana.%s", maxHostLabel, domain)
+	}
+	return label + "." + domain, nil
+}
+
+// ParseURL reads the address of a server outside the cluster.
+func ParseURL(raw string) (manifests.Backend, error) {
+	// The address is not quoted, since it may hold a password.
+	fault := report.Errorf(report.Usage, "the target is not a URL of a host alone").
+		WithHint("give a scheme, a name or an IPv4 address, and perhaps a port, such as http://192.168.1.20:8080")
+	parsed, err := url.Parse(raw)
+	if err != nil || parsed.User != nil || strings.TrimPrefix(parsed.Path, "/")+parsed.RawQuery+parsed.Fragment != "" {
+		return manifests.Backend{}, fault
+	}
+	backend := manifests.Backend{Scheme: parsed.Scheme}
+	backend.Name, err = addon.Domain(parsed.Hostname())
+	usual, known := map[string]int{"http": 80, "https": 443}[parsed.Scheme]
+	if backend.Port = usual; parsed.Port() != "" {
+		backend.Port, _ = strconv.Atoi(parsed.Port()) // Zero is refused below.
+	}
+	if err != nil || !known || backend.Port < 1 || backend.Port > MaxPort {
+		return manifests.Backend{}, fault
+	}
+	return backend, nil
+}
+
+// ServicePort gives the number of the port that wanted names or numbers or, if
+// wanted is empty, of the Service's only port for the protocol, TCP or UDP.
+func ServicePort(service *unstructured.Unstructured, wanted, protocol string) (int, error) {
+	list, _, _ := addon.Locate(service.Object, []string{"spec", "ports"})
+	ports, _ := list.([]any)
+	var all []string
+	var fitting []int
+	for _, port := range ports {
+		number, own := numberAt(port, "port"), textAt(port, "protocol")
+		if own == "" {
+			own = "TCP"
+		}
+		all = append(all, strings.TrimSpace("it has "+strconv.Itoa(number)+"/"+own+" "+textAt(port, "name")))
+		if own == protocol && slices.Contains([]string{"", textAt(port, "name"), strconv.Itoa(number)}, wanted) {
+			fitting = append(fitting, number)
+		}
+	}
+	name := service.GetNamespace() + "/" + service.GetName()
+	switch len(fitting) {
+	case 1:
+		return fitting[0], nil
+	case 0:
+		return 0, report.Errorf(report.Refused, "the Service %s has no %s", name, strings.TrimSpace(protocol+" port "+wanted)).
+			WithDetails(all...).WithHint("name one of its ports as %s:PORT, with the flag for its protocol", name)
+	}
+	return 0, report.Errorf(report.Usage, "the Service %s has several %s ports", name, protocol).WithDetails(all...).WithHint("choose one as %s:PORT", name)
+}
+
+func textAt(object any, field ...string) string {
+	value, _, _ := addon.Locate(object, field)
+	text, _ := value.(string)
+	return text
+}
+
+func numberAt(object any, field ...string) int {
+	value, _, _ := addon.Locate(object, field)
+	switch number := value.(type) {
+	case int:
+		return number
+	case int64:
+		return int(number)
+	case float64:
+		return int(number)
+	}
+	return 0
+}
+
+var hostRule = regexp.MustCompile("Host\\(`([^`]+)`\\)")
+
+// ReadRoute reads one of Traefik's routes of the private class. externalName
+// gives the host that a Service stands for, or "".
+func ReadRoute(object *unstructured.Unstructured, ports Ports, externalName func(namespace, name string) string) (manifests.Route, bool) {
+	if object.GetAnnotations()["kubernetes.io/ingress.class"] != PrivateClass {
+		return manifests.Route{}, false
+	}
+	service, _, _ := addon.Locate(object.Object, []string{"spec", "routes", "0", "services", "0"})
+	route := manifests.Route{To: manifests.Backend{Namespace: textAt(service, "namespace"), Name: textAt(service, "name"), Port: numberAt(service, "port")}}
+	if route.To.Namespace == "" {
+		route.To.Namespace = object.GetNamespace()
+	}
+	if host, scheme := externalName(route.To.Namespace, route.To.Name), textAt(service, "scheme"); host != "" && scheme != "" {
+		route.To = manifests.Backend{Scheme: scheme, Name: host, Port: route.To.Port}
+	}
+	if host := hostRule.FindStringSubmatch(textAt(object.Object, "spec", "routes", "0", "match")); host != nil {
+		route.Protocol, route.Host = "https", host[1]
+		return route, true
+	}
+	entry, found := ports[textAt(object.Object, "spec", "entryPoints", "0")]
+	route.Protocol, route.Port = entry.Protocol, entry.Exposed
+	return route, found && object.GetKind() != "IngressRoute"
+}

@@ -1,0 +1,73 @@
+package seed
+
+import (
+	"context"
+
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
+	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
+	"github.com/pilotlight-sh/pilotlight/internal/flux/keyring"
+	"github.com/pilotlight-sh/pilotlight/internal/pipeline"
+	"github.com/pilotlight-sh/pilotlight/internal/pipeline/change"
+	"github.com/pilotlight-sh/pilotlight/internal/plan"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/rekey"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
+	"github.com/pilotlight-sh/pilotlight/internal/report"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/agekey"
+	"github.com/pilotlight-sh/pilotlight/secrets"
+)
+
+// AgeKey gives each Secret that Flux decrypts with the keys that it lacks.
+func AgeKey(key *agekey.Key) pipeline.Step {
+	return pipeline.Funcs{Plans: func(ctx context.Context, s *pipeline.Snapshot) (plan.Plan, error) {
+		return plan.Each(s.Tree().AgeKeySecrets(), func(ref report.Ref) (plan.Plan, error) { return planKeySecret(ctx, s, key, ref) })
+	}}
+}
+
+// planKeySecret adds the missing identities under a name of their own, so that
+// no key that the Secret holds is replaced.
+func planKeySecret(ctx context.Context, s *pipeline.Snapshot, key *agekey.Key, ref report.Ref) (plan.Plan, error) {
+	present, err := s.Cluster.Secret(ctx, ref.Namespace, ref.Name)
+	if err != nil {
+		return nil, err
+	}
+	data := kube.DataOf(present)
+	if (len(data) > 0 || s.Tree().Secret(ref) != nil) && isForAnotherKey(s, ref) {
+		return nil, nil
+	}
+	missing := keyring.Without(keysFor(s, key, ref), keyring.InSecret(data).Recipients())
+	if missing.Empty() && present != nil {
+		return nil, nil
+	}
+	// The keyring is empty only beside a refusal, in the plan of a dry run.
+	entry := append([]byte{}, missing.Marshal()...)
+	rule, _ := rekey.RuleFor(s.Files(), rekey.SampleFile(s.Path)) // Flux never reads it, so a broken one stops no rebuild.
+	entry = append(entry, rekey.BackupNotes(rule, s.Path, missing.Recipients(), s.Keys.Merge(s.Live.Keys).Recipients())...)
+	return change.Secret(s.Cluster, ref, present, map[string][]byte{keyring.FreeEntry(data): entry}), nil
+}
+
+// keysFor gives only the identities that a Secret's users need, so that neither
+// the user's other keys nor another tenant's end up in it.
+func keysFor(s *pipeline.Snapshot, key *agekey.Key, ref report.Ref) secrets.Keyring {
+	var needed []string
+	own := key.Chosen()
+	all := own.Merge(s.Keys)
+	for _, file := range s.Tree().FilesDecryptedWith(ref) {
+		// Any one identity opens a file. A personal or backup key stays out.
+		opener := keyring.First(all.Only(needed...).Only(file.Recipients...), own.Only(file.Recipients...),
+			keyring.Without(all, key.Backups()).Only(file.Recipients...), all.Only(file.Recipients...))
+		needed = sets.Union(needed, opener.Recipients())
+	}
+	keys := all.Only(needed...)
+	if keys.Empty() || ref.Namespace == s.Tree().Root.Namespace {
+		keys = own.Merge(keys)
+	}
+	return keys
+}
+
+// isForAnotherKey reports whether nothing says that a Secret needs a key of
+// ours. It may be a tenant's, who must not get the cluster's.
+func isForAnotherKey(s *pipeline.Snapshot, ref report.Ref) bool {
+	t := s.Tree()
+	roots, _ := t.KeySecret(t.Root)
+	return ref != roots && s.Keys.Only(tree.RecipientsOf(t.FilesDecryptedWith(ref))...).Empty()
+}

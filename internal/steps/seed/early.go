@@ -1,0 +1,104 @@
+// Package seed gives a cluster what Flux cannot bring by itself, or needs before
+// it can: namespaces, the age key, and the Secrets of its sources.
+package seed
+
+import (
+	"context"
+	"slices"
+
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
+	"github.com/pilotlight-sh/pilotlight/internal/flux"
+	"github.com/pilotlight-sh/pilotlight/internal/pipeline"
+	"github.com/pilotlight-sh/pilotlight/internal/pipeline/change"
+	"github.com/pilotlight-sh/pilotlight/internal/plan"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
+	"github.com/pilotlight-sh/pilotlight/internal/report"
+)
+
+// EarlySecrets seeds the EarlyNeeds.
+func EarlySecrets() pipeline.Step {
+	return pipeline.Funcs{Plans: func(ctx context.Context, s *pipeline.Snapshot) (plan.Plan, error) {
+		return plan.Each(EarlyNeeds(s), func(need Need) (plan.Plan, error) { return planEarlySecret(ctx, s, need) })
+	}}
+}
+
+func planEarlySecret(ctx context.Context, s *pipeline.Snapshot, need Need) (plan.Plan, error) {
+	if inGit := s.SecretInGit(need.Ref); inGit != nil {
+		return change.SecretFromGit(ctx, s, inGit, !s.Live.Syncing())
+	}
+	if s.Tree().Secret(need.Ref) != nil {
+		return nil, nil // It is sealed, which the step that judges the keys reports.
+	}
+	present, err := s.Cluster.Secret(ctx, need.Namespace, need.Name)
+	if err == nil && present == nil {
+		err = change.MissingSecret(need.Ref, need.Purpose)
+	}
+	return nil, err
+}
+
+// Need is a Secret without which Flux cannot get as far as applying it.
+type Need struct {
+	report.Ref
+	Purpose string
+	// Optional ones are seeded if git has them, and not missed otherwise.
+	Optional bool
+}
+
+// EarlyNeeds leaves out the credential for git and the age key, which have steps of their own.
+func EarlyNeeds(s *pipeline.Snapshot) []Need {
+	t := s.Tree()
+	own, _ := t.GitSecret()
+	var needs []Need
+	need := func(namespace, name, purpose string, optional bool) {
+		ref := report.SecretRef(namespace, name)
+		if name != "" && ref != own && !slices.ContainsFunc(needs, func(n Need) bool { return n.Ref == ref }) {
+			needs = append(needs, Need{ref, purpose, optional})
+		}
+	}
+	needsOfSource := func(source *tree.Object, purpose string, optional bool) {
+		if source == nil {
+			return
+		}
+		for _, field := range [][]string{{"secretRef"}, {"certSecretRef"}, {"proxySecretRef"}, {"verify", "secretRef"}} {
+			need(source.GetNamespace(), nested.Text(source.Unstructured, slices.Concat([]string{"spec"}, field, []string{"name"})...), purpose, optional)
+		}
+	}
+
+	needsOfSource(t.Root.Source, "read the repository", false)
+	if t.Instance != nil {
+		for _, field := range []string{"imagePullSecret", "artifactPullSecret"} {
+			need(t.Instance.GetNamespace(), nested.Text(t.Instance.Unstructured, "spec", "distribution", field), "pull its own images", false)
+		}
+		if t.Instance.Source.GetKind() == flux.HelmRelease {
+			needsOfSource(t.Release(t.Instance.Source).Source, "pull the instance's chart", false)
+		}
+	}
+	if operator, found := t.FindRelease(flux.Operator); found {
+		needsOfSource(operator.Source, "pull the operator's chart", false)
+		values, _ := t.Values(operator.Object) // The step that installs it reports a fault.
+		for _, secret := range nested.Maps(values, "image", "pullSecrets") {
+			need(operator.TargetNamespace, nested.Text(secret, "name"), "pull the operator's image", false)
+		}
+	}
+
+	// The rules of `check` report those of these that nothing provides.
+	for _, k := range t.Kustomizations {
+		if k.Spec.PostBuild == nil || k.Remote {
+			continue
+		}
+		for _, from := range k.Spec.PostBuild.SubstituteFrom {
+			if from.Kind == flux.Secret && (k == t.Root || t.Secret(report.SecretRef(k.Namespace, from.Name)) == nil) {
+				need(k.Namespace, from.Name, "substitute variables", true)
+			}
+		}
+	}
+	for _, kind := range []string{flux.GitRepository, flux.OCIRepository, flux.HelmRepository} {
+		for _, source := range t.OfKind(flux.SourceGroup, kind) {
+			if t.Secret(report.SecretRef(source.GetNamespace(), flux.AccessOf(source.Unstructured).PullSecret)) == nil {
+				needsOfSource(source, "read a source", true)
+			}
+		}
+	}
+	return sets.Where(needs, func(n Need) bool { return !n.Optional || s.SecretInGit(n.Ref) != nil })
+}

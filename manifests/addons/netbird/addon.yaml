@@ -1,1 +1,0 @@
-description: The NetBird operator, to reach the cluster from a NetBird network
