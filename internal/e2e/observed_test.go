@@ -119,6 +119,30 @@ func TestSuccessIsObserved(t *testing.T) {
 		w.contains(set(w, "flux-system/values", "values.yaml", "image: {tag: missing}").Expect(4).Stderr, "HelmRelease flux-system/chart is not ready", "cannot pull")
 		set(w, "flux-system/values", "values.yaml", "replicas: 1").Expect(0)
 	})
+	w.step("a Secret that a chart makes of a changed value restarts its reader", func(w world) {
+		err := w.Registry.PushChart("login", "1.0.0", map[string]string{"templates/all.yaml": appOf("login", "1", "", "envFrom: [{secretRef: {name: login}}]") +
+			"---\napiVersion: v1\nkind: Secret\nmetadata: {name: login, namespace: default}\nstringData:\n  word: {{ .Values.word }}\n"})
+		if err != nil {
+			w.t.Fatal(err)
+		}
+		w.Repo.Commit(w.t, "Add a login", files{"clusters/home/login.yaml": strings.NewReplacer("chart: app", "chart: login",
+			"  values:", "  valuesFrom: [{kind: Secret, name: values, valuesKey: word, targetPath: word, optional: true}]\n  values:").
+			Replace(w.releaseOfApp("login", "1.0.0", "{}"))})
+		w.up("--wait=flux").Expect(0)
+		w.await("flux-system", "helmrelease/login", readyStatus, "True")
+		set(w, "flux-system/values", "word", "second-value").Expect(0)
+		w.untouched(set(w, "flux-system/values", "word", "second-value"), 0)
+		w.equal("the value and the reader's generation", []string{w.secret("default", "login")["word"], generation(w, "login")}, []string{"second-value", "2"})
+	})
+	w.step("a value that Flux leaves out is no success", func(w world) {
+		w.Repo.Commit(w.t, "Ignore a key", files{
+			"clusters/home/kept.yaml":  syncOf("kept", decrypts+"ignore: [{paths: [/data/key]}]"),
+			"apps/kept/kept.sops.yaml": secretOf("default", "kept", "key: first-value"),
+		})
+		w.up("--wait=flux").Expect(0)
+		w.await("flux-system", "kustomization/kept", readyStatus, "True")
+		w.contains(set(w, "default/kept", "key", "second-value").Expect(4).Stderr, "Secret default/kept does not hold git's value")
+	})
 	w.step("Flux's message loses the value that it quotes", func(w world) {
 		w.Repo.Remove(w.t, "Drop the broken app", "apps/shop/broken.yaml")
 		for value, part := range map[string]string{"*Zebra7Quartz9": "Zebra7Quartz9", "73914628": "3914628"} {
