@@ -142,6 +142,7 @@ func (c *cluster) startPodRunner(ctx context.Context) (err error) {
 		Host:          c.rig.host,
 		Log:           c.runnerLog,
 		ExitCode:      c.runScript,
+		NoNetwork:     c.rig.noNetwork,
 	})
 	return err
 }

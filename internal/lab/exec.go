@@ -27,7 +27,7 @@ func Exec(command []string) (status int, err error) {
 	ctx, stop := signal.NotifyContext(context.Background(), stopSignals...)
 	defer stop()
 
-	r := &rig{}
+	r := &rig{noNetwork: os.Getenv("LAB_NO_NETWORK") != ""}
 	defer func() { err = errors.Join(err, r.close()) }()
 	if err := r.open(ctx); err != nil {
 		return 0, err

@@ -21,7 +21,19 @@ type Lab struct {
 // the end of each program's log goes into the test's.
 func Start(t testing.TB) *Lab {
 	t.Helper()
-	l := &Lab{rig: &rig{}, t: t}
+	return start(t, &rig{})
+}
+
+// StartWithoutNetwork is Start with a Node that stays NotReady, and runs only
+// host-network pods, until a network plug-in runs. So it is after each wipe.
+func StartWithoutNetwork(t testing.TB) *Lab {
+	t.Helper()
+	return start(t, &rig{noNetwork: true})
+}
+
+func start(t testing.TB, r *rig) *Lab {
+	t.Helper()
+	l := &Lab{rig: r, t: t}
 	t.Cleanup(func() {
 		if t.Failed() && l.Dir != "" {
 			l.dumpLogs()

@@ -36,6 +36,9 @@ type rig struct {
 	// NetBird stands in for the management API.
 	NetBird *netbirdapi.Server
 
+	// noNetwork starts each cluster without a network plug-in.
+	noNetwork bool
+
 	programs programs
 	host     *loopback.Host
 	// deadEnd is an address where nothing listens.

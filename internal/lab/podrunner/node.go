@@ -35,15 +35,13 @@ func (r *Runner) registerNode(ctx context.Context) error {
 			corev1.LabelArchStable:                  runtime.GOARCH,
 			"node-role.kubernetes.io/control-plane": "true",
 		}},
+		Spec: corev1.NodeSpec{Taints: nodeTaints(!r.NoNetwork)},
 		Status: corev1.NodeStatus{
 			Capacity:    capacity,
 			Allocatable: capacity,
 			Addresses:   []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: r.Host.IP}},
 			NodeInfo:    corev1.NodeSystemInfo{OperatingSystem: "linux", Architecture: runtime.GOARCH, KubeletVersion: version.GitVersion},
-			Conditions: []corev1.NodeCondition{{
-				Type: corev1.NodeReady, Status: corev1.ConditionTrue, Reason: "KubeletReady",
-				LastHeartbeatTime: metav1.Now(), LastTransitionTime: metav1.Now(),
-			}},
+			Conditions:  []corev1.NodeCondition{nodeCondition(!r.NoNetwork)},
 		},
 	}, metav1.CreateOptions{})
 	return err

@@ -48,7 +48,7 @@ func newPod(r *Runner, object *corev1.Pod, powerCut <-chan struct{}) *pod {
 
 // run takes the pod as far as it can go, and returns when it has finished or ctx ends.
 func (p *pod) run(ctx context.Context) {
-	for _, step := range []func(context.Context) error{p.schedule, p.mountVolumes, p.pullImages, p.resolveEnv} {
+	for _, step := range []func(context.Context) error{p.awaitNetwork, p.schedule, p.mountVolumes, p.pullImages, p.resolveEnv} {
 		if !p.overcome(ctx, step) {
 			return
 		}
@@ -70,7 +70,9 @@ func (p *pod) run(ctx context.Context) {
 		p.reportExit(ctx, code)
 		return
 	}
-	p.pretend(ctx)
+	if p.overcome(ctx, p.bringNetwork) {
+		p.pretend(ctx)
+	}
 }
 
 // overcome repeats step until it succeeds, showing on the pod what is in its way.

@@ -37,6 +37,9 @@ type Config struct {
 	Dir, LogDir string
 	// ExitCode, if set, gives the status of a pod that runs to completion and has none of the lab's programs.
 	ExitCode func(context.Context, *corev1.Pod) int
+	// NoNetwork keeps the Node NotReady, and all but host-network pods Pending,
+	// until the pod of a network plug-in runs.
+	NoNetwork bool
 
 	Host *loopback.Host
 	Log  *slog.Logger
@@ -46,10 +49,11 @@ type Config struct {
 type Runner struct {
 	Config
 
-	core      corev1client.CoreV1Interface
-	stop      context.CancelFunc
-	running   sync.WaitGroup
-	addresses atomic.Uint32
+	core       corev1client.CoreV1Interface
+	stop       context.CancelFunc
+	running    sync.WaitGroup
+	addresses  atomic.Uint32
+	hasNetwork atomic.Bool
 	// pods belongs to the informer's goroutine.
 	pods map[types.UID]context.CancelFunc
 
@@ -57,13 +61,14 @@ type Runner struct {
 	seats map[string]*seat
 }
 
-// Start registers a Ready Node and runs pods until Stop.
+// Start registers a Node and runs pods until Stop.
 func Start(ctx context.Context, config Config) (*Runner, error) {
 	core, err := corev1client.NewForConfig(config.API)
 	if err != nil {
 		return nil, err
 	}
 	r := &Runner{Config: config, core: core, pods: map[types.UID]context.CancelFunc{}, seats: map[string]*seat{}}
+	r.hasNetwork.Store(!config.NoNetwork)
 	if err := r.registerNode(ctx); err != nil {
 		return nil, err
 	}

@@ -32,6 +32,7 @@ var versions = map[string][]string{
 	"kubernetes-operator": {"0.3.1"},
 	"cert-manager":        {"v1.21.1", "v1.21.2"},
 	"traefik":             {"41.3.0", "41.3.1"},
+	"cilium":              {"1.18.2"},
 	"app":                 {"1.0.0", "1.1.0"},
 }
 
