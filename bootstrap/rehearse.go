@@ -5,6 +5,7 @@ import (
 
 	"github.com/pilotlight-sh/pilotlight/internal/pipeline"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/beforeflux"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/preflight"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/rehearsal"
 )
@@ -40,13 +41,15 @@ func rehearse(ctx context.Context, opts UpOptions) (Result, error) {
 	r.note(err)
 
 	result, err := r.execute(ctx, func() []pipeline.Step {
+		prelude := beforeflux.ForRehearsal(drill.HoldsBack)
 		return drill.Around(&r.outcome,
 			preflight.SameTarget(),
 			flux.DefineOperator(),
 			flux.CompareWithGit(),
 			flux.CheckVersions(),
 			preflight.ClusterIsFit(),
-			flux.StartOperator(),
+			prelude.Step(),
+			flux.StartOperator(prelude.Kinds),
 			flux.StartFlux(),
 		)
 	})

@@ -13,6 +13,7 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/steps/addon/builtin"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/addon/netbird"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/agekey"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/beforeflux"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/classic"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/gitaccess"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/install"
@@ -110,7 +111,7 @@ func Up(ctx context.Context, opts UpOptions) (Result, error) {
 
 	var needs *Recovery
 	result, err := r.execute(ctx, func() []pipeline.Step {
-		key := agekey.New(r.Keys)
+		key, prelude := agekey.New(r.Keys), beforeflux.New()
 		return []pipeline.Step{
 			preflight.SameTarget(),
 			agekey.OpensTree(),
@@ -129,7 +130,8 @@ func Up(ctx context.Context, opts UpOptions) (Result, error) {
 			preflight.ClusterIsFit(),
 			publish.CreateRepository(),
 			r.publisher.Step(),
-			flux.StartOperator(),
+			prelude.Step(),
+			flux.StartOperator(prelude.Kinds),
 			flux.StartFlux(),
 			recovery.Step(key, func(found recovery.Needs) { needs = new(Recovery(found)) }),
 			r.outcome.ForTree(),

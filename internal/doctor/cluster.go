@@ -26,6 +26,8 @@ type Flux struct {
 	// CanWait says that no such pod has to start now: one has a node already, or
 	// nobody waits for it.
 	CanWait bool
+	// BringsNetwork says that git has a network plug-in, which `up` installs first.
+	BringsNetwork bool
 }
 
 // cluster is one examination. What several rules need is read once, when the

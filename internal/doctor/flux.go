@@ -12,6 +12,7 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/live"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/precede"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/manifests"
 )
@@ -57,6 +58,7 @@ func FluxInGit(t *tree.Tree, present *live.Flux) Flux {
 	} else if present.Operator() == nil {
 		f.Pod = anywhere
 	}
+	f.BringsNetwork = len(precede.Plugins(precede.Flux(t))) > 0
 	// A pod that is down may only be restarting on the node that it has.
 	f.Needs64Bit, f.CanWait = runsOperatorImage(f.Pod), firstDeployment(present) != nil
 	return f

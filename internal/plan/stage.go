@@ -26,6 +26,10 @@ const (
 	Fence
 	// Namespaces hold the Groundwork.
 	Namespaces
+	// Seeds are the objects that the user has saved, and the keys of other controllers.
+	Seeds
+	// Prelude is what even the operator may need: the network plug-in, and CRDs.
+	Prelude
 	// Push gives git the commit.
 	Push
 	// AfterPush is right only once git has the commit.

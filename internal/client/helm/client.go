@@ -14,6 +14,7 @@ import (
 	"helm.sh/helm/v3/pkg/action"
 	"helm.sh/helm/v3/pkg/chartutil"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/discovery/cached/memory"
 	"k8s.io/client-go/rest"
@@ -39,7 +40,11 @@ type Release struct {
 	PostRenderers []any
 	// CommonLabels and CommonAnnotations are its spec.commonMetadata.
 	CommonLabels, CommonAnnotations map[string]string
-	SkipHooks                       bool
+	SkipHooks, SkipCRDs             bool
+	// ComingKinds count as served when the chart asks what the cluster has.
+	ComingKinds []schema.GroupVersionKind
+	// LeaveOut are kinds whose objects are not installed, although the chart renders them.
+	LeaveOut []schema.GroupVersionKind
 }
 
 // Client works on the Helm releases of one cluster.

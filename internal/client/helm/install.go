@@ -77,7 +77,9 @@ func confirm(cfg *action.Configuration, installed *release.Release) error {
 }
 
 func (r Release) installAction(cfg *action.Configuration) *action.Install {
+	r.promiseKinds(cfg)
 	install := action.NewInstall(cfg)
+	install.SkipCRDs = r.SkipCRDs
 	install.ReleaseName = r.Name
 	install.Namespace = r.Namespace
 	install.Replace = true
@@ -88,6 +90,7 @@ func (r Release) installAction(cfg *action.Configuration) *action.Install {
 }
 
 func (r Release) upgradeAction(cfg *action.Configuration) *action.Upgrade {
+	r.promiseKinds(cfg)
 	upgrade := action.NewUpgrade(cfg)
 	upgrade.Namespace = r.Namespace
 	upgrade.ResetValues = true

@@ -5,8 +5,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/fluxcd/pkg/ssa/utils"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/kustomize/api/krusty"
 	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/kustomize/kyaml/filesys"
@@ -49,6 +51,7 @@ func (p postRenderer) Run(rendered *bytes.Buffer) (*bytes.Buffer, error) {
 		// The parser's own words may quote a Secret.
 		return nil, errors.New("the chart renders a document that is not a Kubernetes object")
 	}
+	objects = slices.DeleteFunc(objects, func(obj *unstructured.Unstructured) bool { return slices.Contains(p.LeaveOut, obj.GroupVersionKind()) })
 	for _, obj := range objects {
 		addMetadata(obj, merged(p.CommonLabels, p.originLabels()), p.CommonAnnotations)
 	}

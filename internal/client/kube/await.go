@@ -83,12 +83,17 @@ func (c *Client) AwaitCRD(ctx context.Context, name string) error {
 	if err != nil || apiVersion == "" {
 		return err
 	}
-	for {
+	return c.AwaitKind(ctx, apiVersion, kind)
+}
+
+// AwaitKind returns once the cluster serves a kind.
+func (c *Client) AwaitKind(ctx context.Context, apiVersion, kind string) error {
+	for pause := discoveryPoll; ; pause = min(2*pause, time.Second) {
 		if served, err := c.Serves(apiVersion, kind); served || err != nil {
 			return err
 		}
-		if err := sleep(ctx, discoveryPoll); err != nil {
-			return failure("finish waiting for", ref, err)
+		if err := sleep(ctx, pause); err != nil {
+			return failure("finish waiting for the kind", kind, err)
 		}
 	}
 }

@@ -148,3 +148,7 @@ func Kubernetes(flux string) string {
 	}
 	return ""
 }
+
+// Differs reports whether another version is installed than the one that is
+// wanted. It is false for a range, which Flux settles.
+func Differs(wanted, installed string) bool { return Exact(wanted) != nil && !Equal(wanted, installed) }

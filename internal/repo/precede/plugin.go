@@ -3,6 +3,8 @@ package precede
 import (
 	"slices"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 )
@@ -32,6 +34,12 @@ var workloads = map[[2]string]string{
 	{"DaemonSet", "kube-flannel-ds"}:     flannel,
 }
 
+// PluginNeeds reports whether a kind is Calico's Installation, without which
+// its operator starts no network.
+func PluginNeeds(kind schema.GroupVersionKind) bool {
+	return kind.Group == "operator.tigera.io" && kind.Kind == "Installation"
+}
+
 // pluginsOf finds the objects that make up a network plug-in: its release, or
 // all in the file that has its workload.
 func pluginsOf(t *tree.Tree) map[*tree.Object]string {
@@ -47,7 +55,7 @@ func pluginsOf(t *tree.Tree) map[*tree.Object]string {
 			if i := indexOfChart(t.Release(object).Chart); i >= 0 {
 				plugins[object] = charts[i].plugin
 			}
-		case object.Is("operator.tigera.io", "Installation"): // Calico's operator does nothing without it.
+		case PluginNeeds(object.GroupVersionKind()):
 			plugins[object] = calico
 		case files[object.File] != "":
 			plugins[object] = files[object.File]

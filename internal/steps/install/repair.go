@@ -87,24 +87,3 @@ func planScaleUp(s *pipeline.Snapshot) plan.Plan {
 	}
 	return change.Patch(s.Cluster, "Start the Flux Operator", operator, map[string]any{"spec": map[string]any{"replicas": 1}})
 }
-
-// planRestore creates the objects of a release that someone has deleted.
-func planRestore(ctx context.Context, cluster *kube.Client, name string, state *helm.State) (plan.Plan, error) {
-	present, err := cluster.GetAll(ctx, state.Objects)
-	if err != nil {
-		return nil, err
-	}
-	restore := &plan.Change{Title: "Restore " + name}
-	var missing []*unstructured.Unstructured
-	for i, object := range state.Objects {
-		if present[i] == nil {
-			missing = append(missing, object)
-			restore.Writes = append(restore.Writes, report.Change{Verb: report.Create, Ref: kube.RefOf(object)})
-		}
-	}
-	if len(missing) == 0 {
-		return nil, nil
-	}
-	restore.Apply = func(ctx plan.WriteContext) error { return helm.New(cluster).Restore(ctx, state, missing) }
-	return plan.Plan{restore}, nil
-}

@@ -54,7 +54,7 @@ func (w Wanted) upgradesRunningFlux(s *pipeline.Snapshot) bool {
 // Flux. It waits until Flux has moved the operator to git's version.
 func (w Wanted) AwaitOperatorUpgrade(s *pipeline.Snapshot) plan.Plan {
 	release, _ := s.Tree().FindRelease(flux.Operator)
-	if !w.upgradesRunningFlux(s) || !versionDiffers(release.Version, s.Live.OperatorVersion()) {
+	if !w.upgradesRunningFlux(s) || !versions.Differs(release.Version, s.Live.OperatorVersion()) {
 		return nil
 	}
 	ref := release.Object.Ref()

@@ -13,6 +13,7 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/pipeline/change"
 	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/remote"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/seed"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/wait"
@@ -73,6 +74,12 @@ func (d *Drill) Around(outcome *wait.Outcome, steps ...pipeline.Step) []pipeline
 			return outcome.PlanWith(s, func(ctx plan.WriteContext) error { return d.await(ctx, s) }), nil
 		}}},
 	)
+}
+
+// HoldsBack reports whether git asks the drill to hold an object, or a Kustomization above it.
+func (d *Drill) HoldsBack(object *tree.Object) bool {
+	held := object.GetAnnotations()[holdAnnotation] == "hold" && !slices.Contains(d.rules.Included, object.Ref())
+	return held || object.Owner != nil && object.Owner.Parent != nil && d.HoldsBack(object.Owner.Definition)
 }
 
 func (d *Drill) begin(ctx context.Context, e pipeline.Editor) error {

@@ -1,4 +1,4 @@
-package install
+package handover
 
 import (
 	"context"
@@ -15,14 +15,12 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
-// pullRelease gathers all that helm-controller will render the release from.
-func pullRelease(ctx context.Context, s *pipeline.Snapshot, release tree.Release) (helm.Release, error) {
+// Pull gathers all that helm-controller will render the release from.
+func Pull(ctx context.Context, s *pipeline.Snapshot, release tree.Release) (helm.Release, error) {
 	object := release.Object.Unstructured
 	wanted := helm.Release{
 		Name: release.Name, Namespace: release.TargetNamespace, StorageNamespace: release.StorageNamespace,
-		Owner: release.Object.Ref(),
-		// The only hook of these charts waits for Flux, which the last step does better.
-		SkipHooks:         true,
+		Owner:             release.Object.Ref(),
 		PostRenderers:     nested.Value[[]any](object, "spec", "postRenderers"),
 		CommonLabels:      nested.TextMap(object, "spec", "commonMetadata", "labels"),
 		CommonAnnotations: nested.TextMap(object, "spec", "commonMetadata", "annotations"),
