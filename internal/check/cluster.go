@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"strings"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 )
@@ -177,10 +178,10 @@ func (c *cluster) provided() map[id]bool {
 		given[id{kind: namespace, name: name}] = true
 	}
 	if source := c.tree.Root.Source; source != nil {
-		home, spec := source.GetNamespace(), fields(source.Object).sub("spec")
+		home, spec := source.GetNamespace(), nested.Fields(source.Object).Map("spec")
 		given[id{source.GroupVersionKind().GroupKind(), home, source.GetName()}] = true
 		// Where git does not define the source, `up` names its Secret.
-		if name := spec.text("secretRef", "name"); name != "" || source.File == "" {
+		if name := spec.Text("secretRef", "name"); name != "" || source.File == "" {
 			given[id{secret, home, cmp.Or(name, "flux-system")}] = true
 		}
 	}

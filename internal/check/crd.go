@@ -7,6 +7,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/kubernetes/scheme"
+
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 )
 
 const crdOrderFix = "move it into a second Kustomization with dependsOn on the one that installs the CRD, and give that one wait: true"
@@ -16,8 +18,8 @@ var k3sGroups = []string{"traefik.io", "hub.traefik.io", "helm.cattle.io", "k3s.
 
 const gatewayGroup = "gateway.networking.k8s.io"
 
-func definedBy(crdSpec fields) kind {
-	return kind{Group: crdSpec.text("group"), Kind: crdSpec.text("names", "kind")}
+func definedBy(crdSpec nested.Fields) kind {
+	return kind{Group: crdSpec.Text("group"), Kind: crdSpec.Text("names", "kind")}
 }
 
 // crdFinder knows where custom kinds come from.
@@ -124,8 +126,8 @@ func (f *crdFinder) checkCustomKind(o *object, gvk schema.GroupVersionKind) {
 }
 
 func servesVersion(definition *object, version string) bool {
-	return definition.spec().text("version") == version || slices.ContainsFunc(definition.spec().items("versions"), func(v fields) bool {
-		return v.text("name") == version && v.get("served") != false
+	return definition.spec().Text("version") == version || slices.ContainsFunc(definition.spec().Maps("versions"), func(v nested.Fields) bool {
+		return v.Text("name") == version && v.Get("served") != false
 	})
 }
 

@@ -25,7 +25,7 @@ func checkDecryption(c *cluster) {
 		}
 		judged := map[string]bool{}
 		for _, o := range a.objects {
-			if o.body().get("sops") == nil {
+			if o.body().Get("sops") == nil {
 				continue
 			}
 			judged[o.File] = true
@@ -38,7 +38,7 @@ func checkDecryption(c *cluster) {
 				message: fmt.Sprintf("%s is encrypted, but %s has no spec.decryption", o, a),
 			}
 			switch {
-			case o.is(secret) && len(o.body().sub("data")) > 0, isFlux(o.id.Group):
+			case o.is(secret) && len(o.body().Map("data")) > 0, isFlux(o.id.Group):
 				d.severity, d.stops = failure, a.applied
 			case o.is(secret), o.is(configMap):
 				// kustomize-controller drops the sops field from an object that is

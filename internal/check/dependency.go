@@ -5,6 +5,8 @@ import (
 	"fmt"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 )
 
 // checkDependencies adds the order that dependsOn asks for.
@@ -13,20 +15,20 @@ func checkDependencies(c *cluster) {
 		if !o.is(kustomization) && !o.is(helmRelease) && !o.is(resourceSet) {
 			continue
 		}
-		for _, ref := range o.spec().items("dependsOn") {
+		for _, ref := range o.spec().Maps("dependsOn") {
 			c.addDependency(o, ref)
 		}
 	}
 }
 
-func (c *cluster) addDependency(o *object, ref fields) {
-	target := id{o.id.kind, cmp.Or(ref.text("namespace"), o.id.namespace), ref.text("name")}
+func (c *cluster) addDependency(o *object, ref nested.Fields) {
+	target := id{o.id.kind, cmp.Or(ref.Text("namespace"), o.id.namespace), ref.Text("name")}
 	// An expression may ask for less than readiness.
-	needsReady := ref.text("readyExpr") == ""
+	needsReady := ref.Text("readyExpr") == ""
 	if o.is(resourceSet) {
-		k := schema.FromAPIVersionAndKind(ref.text("apiVersion"), ref.text("kind")).GroupKind()
-		target = c.idOf(k, ref.text("namespace"), ref.text("name"))
-		needsReady = needsReady && ref.get("ready") == true
+		k := schema.FromAPIVersionAndKind(ref.Text("apiVersion"), ref.Text("kind")).GroupKind()
+		target = c.idOf(k, ref.Text("namespace"), ref.Text("name"))
+		needsReady = needsReady && ref.Get("ready") == true
 	}
 	if target.vague() || c.given[target] || o.id.namespace == "" {
 		return

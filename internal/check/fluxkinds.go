@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/manifests"
@@ -58,7 +59,7 @@ func (f *crdFinder) checkFluxKind(o *object, gvk schema.GroupVersionKind) {
 // fluxComponents are Flux's controllers, and whether git decides them.
 func (c *cluster) fluxComponents() (names []string, pinned bool) {
 	if instance := c.tree.Instance; instance != nil {
-		names, pinned = fields(instance.Object).texts("spec", "components"), true
+		names, pinned = nested.Fields(instance.Object).Texts("spec", "components"), true
 	} else if classic := c.tree.Classic; classic != nil {
 		names, pinned = classic.Components, len(classic.Components) > 0
 	}

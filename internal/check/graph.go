@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
@@ -32,8 +33,8 @@ func Graph(t *tree.Tree, findings []Finding) string {
 		if parent != nil {
 			fmt.Fprintf(&edges, "  %s -.-> %s\n", node(parent.Ref), self)
 		}
-		for _, dependency := range fields(o.Object).items("spec", "dependsOn") {
-			first := report.Ref{Kind: ref.Kind, Namespace: cmp.Or(dependency.text("namespace"), ref.Namespace), Name: dependency.text("name")}
+		for _, dependency := range nested.Fields(o.Object).Maps("spec", "dependsOn") {
+			first := report.Ref{Kind: ref.Kind, Namespace: cmp.Or(dependency.Text("namespace"), ref.Namespace), Name: dependency.Text("name")}
 			fmt.Fprintf(&edges, "  %s --> %s\n", node(first), self)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/flux"
 )
 
@@ -19,11 +20,11 @@ func checkHealthTargets(c *cluster) {
 			continue
 		}
 		// With wait, Flux ignores healthChecks.
-		if a.spec().get("wait") == true {
+		if a.spec().Get("wait") == true {
 			c.waitForAll(a)
 			continue
 		}
-		for _, ref := range a.spec().items("healthChecks") {
+		for _, ref := range a.spec().Maps("healthChecks") {
 			c.addHealthCheck(a, ref)
 		}
 	}
@@ -46,14 +47,14 @@ func (a *applier) awaits(target id) bool {
 	if target.Kind == kustomization.Kind && target.name == a.id.name && target.namespace == a.id.namespace {
 		return false
 	}
-	return !slices.ContainsFunc(a.spec().items("healthCheckExprs"), func(expr fields) bool {
-		return cmp.Or(expr.text("kind"), target.Kind) == target.Kind
+	return !slices.ContainsFunc(a.spec().Maps("healthCheckExprs"), func(expr nested.Fields) bool {
+		return cmp.Or(expr.Text("kind"), target.Kind) == target.Kind
 	})
 }
 
-func (c *cluster) addHealthCheck(a *applier, ref fields) {
-	k := schema.FromAPIVersionAndKind(cmp.Or(ref.text("apiVersion"), "apps/v1"), ref.text("kind")).GroupKind()
-	target := c.idOf(k, ref.text("namespace"), ref.text("name"))
+func (c *cluster) addHealthCheck(a *applier, ref nested.Fields) {
+	k := schema.FromAPIVersionAndKind(cmp.Or(ref.Text("apiVersion"), "apps/v1"), ref.Text("kind")).GroupKind()
+	target := c.idOf(k, ref.Text("namespace"), ref.Text("name"))
 	if target.vague() || c.given[target] {
 		return
 	}

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 )
 
 // makers knows what creates Secrets and ConfigMaps once it runs.
@@ -67,21 +69,21 @@ func products(o *object) []id {
 	}
 	switch home := o.id.namespace; o.id.Kind {
 	case "Certificate":
-		return secrets(home, spec.text("secretName"))
+		return secrets(home, spec.Text("secretName"))
 	case "ExternalSecret":
-		made := secrets(home, cmp.Or(spec.text("target", "name"), own))
-		made[0].Kind = cmp.Or(spec.text("target", "manifest", "kind"), secret.Kind)
+		made := secrets(home, cmp.Or(spec.Text("target", "name"), own))
+		made[0].Kind = cmp.Or(spec.Text("target", "manifest", "kind"), secret.Kind)
 		return made
 	case "ClusterExternalSecret":
-		return secrets("", cmp.Or(spec.text("externalSecretSpec", "target", "name"), spec.text("externalSecretName"), own))
+		return secrets("", cmp.Or(spec.Text("externalSecretSpec", "target", "name"), spec.Text("externalSecretName"), own))
 	case "SealedSecret", "OnePasswordItem", "VaultSecret":
 		return secrets(home, own)
 	case "VaultStaticSecret", "VaultDynamicSecret":
-		return secrets(home, spec.text("destination", "name"))
+		return secrets(home, spec.Text("destination", "name"))
 	case "SopsSecret":
-		return secrets(home, textsAt(spec.items("secretTemplates"), "name")...)
+		return secrets(home, textsAt(spec.Maps("secretTemplates"), "name")...)
 	case "SecretProviderClass":
-		return secrets(home, textsAt(spec.items("secretObjects"), "secretName")...)
+		return secrets(home, textsAt(spec.Maps("secretObjects"), "secretName")...)
 	case "ObjectBucketClaim":
 		return append(secrets(home, own), id{configMap, home, own})
 	case "Bundle":
@@ -93,23 +95,23 @@ func products(o *object) []id {
 	case "SetupKey":
 		return secrets(home, "setup-key-"+own)
 	case "Ingress", "Gateway":
-		annotations := o.body().sub("metadata", "annotations")
+		annotations := o.body().Map("metadata", "annotations")
 		if annotations["cert-manager.io/cluster-issuer"] == nil && annotations["cert-manager.io/issuer"] == nil && annotations["kubernetes.io/tls-acme"] == nil {
 			return nil
 		}
-		names := textsAt(spec.items("tls"), "secretName")
-		for _, listener := range spec.items("listeners") {
-			names = append(names, textsAt(listener.items("tls", "certificateRefs"), "name")...)
+		names := textsAt(spec.Maps("tls"), "secretName")
+		for _, listener := range spec.Maps("listeners") {
+			names = append(names, textsAt(listener.Maps("tls", "certificateRefs"), "name")...)
 		}
 		return secrets(home, names...)
 	}
 	return nil
 }
 
-func textsAt(items []fields, key string) []string {
+func textsAt(items []nested.Fields, key string) []string {
 	var texts []string
 	for _, item := range items {
-		texts = append(texts, item.text(key))
+		texts = append(texts, item.Text(key))
 	}
 	return texts
 }
@@ -126,17 +128,17 @@ func makesObjects(o *object) bool {
 // mayCreate says that o gives a program in the cluster the right to create
 // such resources. Flux's own rights do not count.
 func mayCreate(o *object, resource string) bool {
-	if o.id.Group != "rbac.authorization.k8s.io" || o.body().text("metadata", "labels", "app.kubernetes.io/part-of") == "flux" {
+	if o.id.Group != "rbac.authorization.k8s.io" || o.body().Text("metadata", "labels", "app.kubernetes.io/part-of") == "flux" {
 		return false
 	}
-	if o.id.Kind == "ClusterRoleBinding" && o.body().text("roleRef", "name") == "cluster-admin" {
-		return slices.Contains(textsAt(o.body().items("subjects"), "kind"), "ServiceAccount")
+	if o.id.Kind == "ClusterRoleBinding" && o.body().Text("roleRef", "name") == "cluster-admin" {
+		return slices.Contains(textsAt(o.body().Maps("subjects"), "kind"), "ServiceAccount")
 	}
 	has := func(items []string, item string) bool {
 		return slices.Contains(items, item) || slices.Contains(items, "*")
 	}
-	return slices.ContainsFunc(o.body().items("rules"), func(rule fields) bool {
-		return has(rule.texts("resources"), resource) && has(rule.texts("verbs"), "create")
+	return slices.ContainsFunc(o.body().Maps("rules"), func(rule nested.Fields) bool {
+		return has(rule.Texts("resources"), resource) && has(rule.Texts("verbs"), "create")
 	})
 }
 

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 )
 
@@ -102,8 +103,8 @@ func readScopes(t *tree.Tree) map[kind]bool {
 	for _, k := range t.Kustomizations {
 		for _, o := range k.Objects {
 			if o.GetKind() == crd.Kind {
-				spec := fields(o.Object).sub("spec")
-				scopes[definedBy(spec)] = spec.text("scope") != "Cluster"
+				spec := nested.Fields(o.Object).Map("spec")
+				scopes[definedBy(spec)] = spec.Text("scope") != "Cluster"
 			}
 		}
 	}

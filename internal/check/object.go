@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
@@ -55,12 +56,12 @@ type object struct {
 	words        map[string]bool
 }
 
-func (o *object) String() string { return o.id.String() }
-func (o *object) is(k kind) bool { return o.id.kind == k }
-func (o *object) body() fields   { return o.Object.Object }
-func (o *object) spec() fields   { return o.body().sub("spec") }
+func (o *object) String() string      { return o.id.String() }
+func (o *object) is(k kind) bool      { return o.id.kind == k }
+func (o *object) body() nested.Fields { return o.Object.Object }
+func (o *object) spec() nested.Fields { return o.body().Map("spec") }
 
-func (o *object) suspended() bool { return o.spec().get("suspend") == true }
+func (o *object) suspended() bool { return o.spec().Get("suspend") == true }
 
 // dormant says that the object, or something above it, is suspended.
 func (o *object) dormant() bool {
@@ -69,8 +70,8 @@ func (o *object) dormant() bool {
 
 // marked says whether a label or an annotation has the value, as Flux reads it.
 func (o *object) marked(key, value string) bool {
-	metadata := o.body().sub("metadata")
-	return strings.EqualFold(metadata.text("annotations", key), value) || strings.EqualFold(metadata.text("labels", key), value)
+	metadata := o.body().Map("metadata")
+	return strings.EqualFold(metadata.Text("annotations", key), value) || strings.EqualFold(metadata.Text("labels", key), value)
 }
 
 // mentions says whether name is one of the strings in the object's spec.
@@ -80,50 +81,6 @@ func (o *object) mentions(name string) bool {
 		collectWords(o.words, o.spec())
 	}
 	return o.words[name]
-}
-
-// fields is a part of an unstructured object. A field that is absent, or has
-// another type, reads as empty.
-type fields map[string]any
-
-func (f fields) get(path ...string) any {
-	var value any = map[string]any(f)
-	for _, key := range path {
-		parent, _ := value.(map[string]any)
-		value = parent[key]
-	}
-	return value
-}
-
-func (f fields) text(path ...string) string {
-	text, _ := f.get(path...).(string)
-	return text
-}
-
-func (f fields) sub(path ...string) fields {
-	sub, _ := f.get(path...).(map[string]any)
-	return sub
-}
-
-func (f fields) items(path ...string) []fields {
-	var items []fields
-	for _, item := range listOf[map[string]any](f.get(path...)) {
-		items = append(items, item)
-	}
-	return items
-}
-
-func (f fields) texts(path ...string) []string { return listOf[string](f.get(path...)) }
-
-func listOf[T any](value any) []T {
-	items, _ := value.([]any)
-	var typed []T
-	for _, item := range items {
-		if item, ok := item.(T); ok {
-			typed = append(typed, item)
-		}
-	}
-	return typed
 }
 
 // walk visits value and all below it, in a fixed order. The items of a list
@@ -142,7 +99,7 @@ func walk(key string, value any, visit func(key string, value any)) {
 	}
 }
 
-func collectWords(words map[string]bool, from fields) {
+func collectWords(words map[string]bool, from nested.Fields) {
 	walk("", map[string]any(from), func(key string, value any) {
 		words[key] = true
 		if text, ok := value.(string); ok {
@@ -154,7 +111,7 @@ func collectWords(words map[string]bool, from fields) {
 // lineOf finds the line of a text below a field of the spec, or else of that field.
 func lineOf(o *tree.Object, text string, field ...string) int {
 	path := append([]string{"spec"}, field...)
-	below, _ := pathTo(fields(o.Object).get(path...), text)
+	below, _ := pathTo(nested.Fields(o.Object).Get(path...), text)
 	return o.LineOf(append(path, below...)...)
 }
 

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -22,7 +23,7 @@ func (c *cluster) requirements() []report.Requirement {
 	}
 
 	if source := c.tree.Root.Source; source != nil {
-		if name := fields(source.Object).text("spec", "secretRef", "name"); name != "" {
+		if name := nested.Fields(source.Object).Text("spec", "secretRef", "name"); name != "" {
 			add("key", "the git credential", fmt.Sprintf("`up` stores it in Secret %s/%s", source.GetNamespace(), name))
 		} else if source.File == "" {
 			add("key", "the git credential", "unless the repository is public")
@@ -74,13 +75,13 @@ func (c *cluster) listVolumes(add func(kind, name, detail string)) {
 		switch {
 		case o.is(kind{Kind: "PersistentVolumeClaim"}):
 			detail := empty
-			if from := cmp.Or(spec.text("dataSourceRef", "name"), spec.text("dataSource", "name")); from != "" {
+			if from := cmp.Or(spec.Text("dataSourceRef", "name"), spec.Text("dataSource", "name")); from != "" {
 				detail = "is filled from " + from
-			} else if volume := spec.text("volumeName"); volume != "" {
+			} else if volume := spec.Text("volumeName"); volume != "" {
 				detail = "holds whatever volume " + volume + " still does"
 			}
 			add("volume", o.String(), detail)
-		case len(spec.items("volumeClaimTemplates")) > 0, o.is(kind{Group: "postgresql.cnpg.io", Kind: "Cluster"}) && spec.get("bootstrap", "recovery") == nil:
+		case len(spec.Maps("volumeClaimTemplates")) > 0, o.is(kind{Group: "postgresql.cnpg.io", Kind: "Cluster"}) && spec.Get("bootstrap", "recovery") == nil:
 			add("volume", o.String(), "its storage "+empty)
 		}
 	}

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/Masterminds/semver/v3"
+
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 )
 
 // exactVersion matches one version, as opposed to a range or a moving tag.
@@ -16,7 +18,7 @@ var exactVersion = regexp.MustCompile(`^=? ?v?\d+\.\d+\.\d+([-+_][\w.+-]*)?$`)
 // pinned says that a rebuild gets the same chart.
 func (r *release) pinned() bool {
 	if r.flux == nil {
-		return exactVersion.MatchString(r.spec().text("version")) || r.spec().get("chartContent") != nil || strings.HasSuffix(r.chart, ".tgz")
+		return exactVersion.MatchString(r.spec().Text("version")) || r.spec().Get("chartContent") != nil || strings.HasSuffix(r.chart, ".tgz")
 	}
 	version := r.flux.Version
 	if r.local || r.flux.Digest != "" || vague(version) || exactVersion.MatchString(version) {
@@ -26,7 +28,7 @@ func (r *release) pinned() bool {
 		return false
 	}
 	// A source that git lacks has its own finding. A tag is taken to stay put.
-	return r.flux.Source == nil || fields(r.flux.Source.Object).text("spec", "ref", "semver") == "" &&
+	return r.flux.Source == nil || nested.Fields(r.flux.Source.Object).Text("spec", "ref", "semver") == "" &&
 		!slices.Contains([]string{"", "latest", "main", "master", "stable", "edge", "nightly"}, version)
 }
 
@@ -35,7 +37,7 @@ func checkChartPins(c *cluster) {
 		if r.pinned() {
 			continue
 		}
-		version, at, field := r.spec().text("version"), r.Object, "chart"
+		version, at, field := r.spec().Text("version"), r.Object, "chart"
 		if r.flux != nil {
 			version = r.flux.Version
 			if r.flux.SourceRef.Kind == "OCIRepository" {
@@ -61,8 +63,8 @@ func checkFluxPin(c *cluster) {
 	if instance == nil {
 		return
 	}
-	distribution := fields(instance.Object).sub("spec", "distribution")
-	version, artifact := distribution.text("version"), distribution.text("artifact")
+	distribution := nested.Fields(instance.Object).Map("spec", "distribution")
+	version, artifact := distribution.Text("version"), distribution.Text("artifact")
 	_, tag, _ := strings.Cut(path.Base(artifact), ":")
 	allowed, err := semver.NewConstraint(version)
 	if artifact == "" || tag != "" && tag != "latest" || err != nil || !allowed.Check(semver.New(c.flux.major, c.flux.minor+1, 0, "", "")) {

@@ -8,6 +8,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 )
 
@@ -39,9 +40,9 @@ func (c *cluster) readReleases() []*release {
 	}
 	for _, o := range c.byKind[k3sChart] {
 		spec := o.spec()
-		r := &release{object: o, chart: path.Base(spec.text("chart")), name: o.id.name, target: cmp.Or(spec.text("targetNamespace"), o.id.namespace)}
-		err := yaml.Unmarshal([]byte(spec.text("valuesContent")), &r.values.merged)
-		r.values.partial = err != nil || spec.get("set") != nil || spec.get("valuesSecrets") != nil
+		r := &release{object: o, chart: path.Base(spec.Text("chart")), name: o.id.name, target: cmp.Or(spec.Text("targetNamespace"), o.id.namespace)}
+		err := yaml.Unmarshal([]byte(spec.Text("valuesContent")), &r.values.merged)
+		r.values.partial = err != nil || spec.Get("set") != nil || spec.Get("valuesSecrets") != nil
 		releases = append(releases, r)
 	}
 	for _, r := range releases {
@@ -65,7 +66,7 @@ var extraObjectKeys = []string{"extraObjects", "extraManifests", "extraDeploy", 
 
 func (r *release) url() string {
 	if r.flux == nil {
-		return r.spec().text("repo")
+		return r.spec().Text("repo")
 	}
 	return r.flux.URL
 }
@@ -74,7 +75,7 @@ func (r *release) url() string {
 func (r *release) version() string {
 	switch {
 	case r.flux == nil:
-		return cmp.Or(r.spec().text("version"), "*")
+		return cmp.Or(r.spec().Text("version"), "*")
 	case r.local:
 		return ""
 	case r.flux.Digest != "":
@@ -83,12 +84,12 @@ func (r *release) version() string {
 	return cmp.Or(r.flux.Version, "*")
 }
 
-func (r *release) remote() bool { return r.spec().get("kubeConfig") != nil }
+func (r *release) remote() bool { return r.spec().Get("kubeConfig") != nil }
 
 func (r *release) createsNamespace() bool {
 	spec := r.spec()
-	return !r.remote() && (spec.get("createNamespace") == true ||
-		spec.get("install", "createNamespace") == true && spec.text("targetNamespace") != "")
+	return !r.remote() && (spec.Get("createNamespace") == true ||
+		spec.Get("install", "createNamespace") == true && spec.Text("targetNamespace") != "")
 }
 
 // withholdsCRDs says that the chart's switch for its CRDs is off.
@@ -101,14 +102,14 @@ func (r *release) withholdsCRDs() bool {
 
 // values are a release's, with valuesFrom merged in. They may hold secrets.
 type values struct {
-	merged fields
+	merged nested.Fields
 	// partial says that some of them cannot be read.
 	partial bool
 	words   map[string]bool
 }
 
 // get takes a path with dots.
-func (v *values) get(name string) any { return v.merged.get(strings.Split(name, ".")...) }
+func (v *values) get(name string) any { return v.merged.Get(strings.Split(name, ".")...) }
 
 // flag reads a switch, and says whether that is the last word on it.
 func (v *values) flag(name string, byDefault bool) (on, sure bool) {

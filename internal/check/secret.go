@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -87,32 +88,32 @@ func builtInData(target id) bool {
 // fluxUses are what a controller reads before it does anything for o.
 func (c *cluster) fluxUses(o *object) []use {
 	var uses []use
-	add := func(kindName string, ref fields, verb string) {
-		if ref.get("optional") != true {
-			uses = append(uses, use{by: o, step: o.start, target: id{kind{Kind: kindName}, o.id.namespace, ref.text("name")}, verb: verb})
+	add := func(kindName string, ref nested.Fields, verb string) {
+		if ref.Get("optional") != true {
+			uses = append(uses, use{by: o, step: o.start, target: id{kind{Kind: kindName}, o.id.namespace, ref.Text("name")}, verb: verb})
 		}
 	}
 	spec := o.spec()
 	if o.is(kustomization) {
-		for _, ref := range spec.items("postBuild", "substituteFrom") {
-			add(ref.text("kind"), ref, substitutes)
+		for _, ref := range spec.Maps("postBuild", "substituteFrom") {
+			add(ref.Text("kind"), ref, substitutes)
 		}
 	}
-	for _, ref := range spec.items("valuesFrom") {
-		add(ref.text("kind"), ref, "takes values from")
+	for _, ref := range spec.Maps("valuesFrom") {
+		add(ref.Text("kind"), ref, "takes values from")
 	}
-	add(secret.Kind, spec.sub("kubeConfig", "secretRef"), "reaches its cluster with")
-	add(configMap.Kind, spec.sub("kubeConfig", "configMapRef"), "reaches its cluster with")
+	add(secret.Kind, spec.Map("kubeConfig", "secretRef"), "reaches its cluster with")
+	add(configMap.Kind, spec.Map("kubeConfig", "configMapRef"), "reaches its cluster with")
 	for _, field := range []string{"secretRef", "certSecretRef", "proxySecretRef"} {
-		add(secret.Kind, spec.sub(field), "reads")
+		add(secret.Kind, spec.Map(field), "reads")
 	}
-	add(secret.Kind, spec.sub("verify", "secretRef"), "verifies with")
+	add(secret.Kind, spec.Map("verify", "secretRef"), "verifies with")
 
 	for i := range uses {
 		switch {
 		case o.id.Kind == "Provider":
 			uses[i].doubt = "only its notifications fail"
-		case o.id.Kind == "HelmRepository" && spec.text("type") == "oci":
+		case o.id.Kind == "HelmRepository" && spec.Text("type") == "oci":
 			uses[i].doubt = "only the charts that are pulled from it fail"
 		}
 	}
@@ -147,50 +148,50 @@ func (c *cluster) holdsOperator(o *object) bool {
 
 // podUses are what the kubelet wants before it starts a workload's pods.
 func (c *cluster) podUses(o *object) []use {
-	spec, pod := o.spec(), o.body().sub(podTemplates[o.id.kind]...)
-	if o.suspended() || fmt.Sprint(spec.get("replicas")) == "0" {
+	spec, pod := o.spec(), o.body().Map(podTemplates[o.id.kind]...)
+	if o.suspended() || fmt.Sprint(spec.Get("replicas")) == "0" {
 		return nil
 	}
 	s, doubt := o.ready, ""
 	switch {
 	case o.id.Kind == "CronJob":
 		s, doubt = c.aside(o), "its jobs fail when they are due"
-	case o.id.Kind == "DaemonSet" && (pod.get("nodeSelector") != nil || pod.get("affinity") != nil):
+	case o.id.Kind == "DaemonSet" && (pod.Get("nodeSelector") != nil || pod.Get("affinity") != nil):
 		doubt = "unless no node is chosen for it"
 	}
 	var uses []use
-	add := func(k kind, ref fields) {
-		if ref.get("optional") != true {
-			target := id{k, o.id.namespace, cmp.Or(ref.text("secretName"), ref.text("name"))}
+	add := func(k kind, ref nested.Fields) {
+		if ref.Get("optional") != true {
+			target := id{k, o.id.namespace, cmp.Or(ref.Text("secretName"), ref.Text("name"))}
 			uses = append(uses, use{by: o, step: s, target: target, verb: "reads", doubt: doubt, pod: true})
 		}
 	}
 	mounted := map[string]bool{}
-	for _, container := range slices.Concat(pod.items("initContainers"), pod.items("containers")) {
-		for _, env := range container.items("env") {
-			add(secret, env.sub("valueFrom", "secretKeyRef"))
-			add(configMap, env.sub("valueFrom", "configMapKeyRef"))
+	for _, container := range slices.Concat(pod.Maps("initContainers"), pod.Maps("containers")) {
+		for _, env := range container.Maps("env") {
+			add(secret, env.Map("valueFrom", "secretKeyRef"))
+			add(configMap, env.Map("valueFrom", "configMapKeyRef"))
 		}
-		for _, env := range container.items("envFrom") {
-			add(secret, env.sub("secretRef"))
-			add(configMap, env.sub("configMapRef"))
+		for _, env := range container.Maps("envFrom") {
+			add(secret, env.Map("secretRef"))
+			add(configMap, env.Map("configMapRef"))
 		}
-		for _, mount := range container.items("volumeMounts") {
-			mounted[mount.text("name")] = true
+		for _, mount := range container.Maps("volumeMounts") {
+			mounted[mount.Text("name")] = true
 		}
 	}
-	for _, volume := range pod.items("volumes") {
+	for _, volume := range pod.Maps("volumes") {
 		start := len(uses)
-		for _, source := range append(volume.items("projected", "sources"), volume) {
-			add(secret, source.sub("secret"))
-			add(configMap, source.sub("configMap"))
+		for _, source := range append(volume.Maps("projected", "sources"), volume) {
+			add(secret, source.Map("secret"))
+			add(configMap, source.Map("configMap"))
 		}
-		for i := start; i < len(uses) && !mounted[volume.text("name")]; i++ {
+		for i := start; i < len(uses) && !mounted[volume.Text("name")]; i++ {
 			uses[i].doubt = "no container mounts it, so the kubelet skips it"
 		}
 	}
-	for _, ref := range pod.items("imagePullSecrets") {
-		target := id{secret, o.id.namespace, ref.text("name")}
+	for _, ref := range pod.Maps("imagePullSecrets") {
+		target := id{secret, o.id.namespace, ref.Text("name")}
 		uses = append(uses, use{by: o, step: c.aside(o), target: target, verb: "pulls with", doubt: "a public image does without", pod: true})
 	}
 	return uses
@@ -207,11 +208,11 @@ func (c *cluster) credentialUses(o *object) []use {
 		}
 	}
 	var uses []use
-	walk("", o.body().get("spec"), func(key string, value any) {
+	walk("", o.body().Get("spec"), func(key string, value any) {
 		ref, _ := value.(map[string]any)
 		// cert-manager creates the key of an ACME account.
-		if ref := fields(ref); ref.text("name") != "" && ref.text("key") != "" && ref.text("type") != configMap.Kind && key != "privateKeySecretRef" {
-			target := id{secret, cmp.Or(ref.text("namespace"), home), ref.text("name")}
+		if ref := nested.Fields(ref); ref.Text("name") != "" && ref.Text("key") != "" && ref.Text("type") != configMap.Kind && key != "privateKeySecretRef" {
+			target := id{secret, cmp.Or(ref.Text("namespace"), home), ref.Text("name")}
 			uses = append(uses, use{by: o, step: c.aside(o), target: target, verb: "logs in with", doubt: "it is applied all the same, but cannot work"})
 		}
 	})
@@ -227,7 +228,7 @@ func (c *cluster) chartUses(r *release) []use {
 	if r.facts.secretValue != "" {
 		name, set := r.values.get(r.facts.secretValue).(string)
 		u := use{by: r.object, step: r.ready, target: id{secret, r.target, cmp.Or(name, r.facts.secretDefault)}, verb: "runs pods that read"}
-		if r.spec().get("install", "disableWait") == true {
+		if r.spec().Get("install", "disableWait") == true {
 			u.step = c.aside(r.object)
 		}
 		if !set && r.values.partial {
@@ -236,10 +237,10 @@ func (c *cluster) chartUses(r *release) []use {
 		uses = append(uses, u)
 	}
 	// Values from a Secret are not to be quoted.
-	walk("", r.spec().get("values"), func(key string, value any) {
+	walk("", r.spec().Get("values"), func(key string, value any) {
 		name, _ := value.(string)
 		if ref, _ := value.(map[string]any); (key == "secretKeyRef" || key == "secretRef") && ref["optional"] != true {
-			name = fields(ref).text("name")
+			name = nested.Fields(ref).Text("name")
 		} else if key != "existingSecret" && key != "existingSecretName" {
 			return
 		}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 )
@@ -18,16 +19,16 @@ func sourceOf(k *tree.Kustomization) id {
 }
 
 // sourceRefs are the sources that o reads, and the field that names them.
-func sourceRefs(o *object) (field string, refs []fields) {
+func sourceRefs(o *object) (field string, refs []nested.Fields) {
 	switch spec := o.spec(); {
 	case o.is(kustomization), o.is(kind{Group: flux.SourceGroup, Kind: "HelmChart"}):
-		return "sourceRef", []fields{spec.sub("sourceRef")}
-	case o.is(helmRelease) && spec.get("chartRef") != nil:
-		return "chartRef", []fields{spec.sub("chartRef")}
+		return "sourceRef", []nested.Fields{spec.Map("sourceRef")}
+	case o.is(helmRelease) && spec.Get("chartRef") != nil:
+		return "chartRef", []nested.Fields{spec.Map("chartRef")}
 	case o.is(helmRelease):
-		return "chart", []fields{spec.sub("chart", "spec", "sourceRef")}
+		return "chart", []nested.Fields{spec.Map("chart", "spec", "sourceRef")}
 	case o.is(artifactGenerator):
-		return "sources", spec.items("sources")
+		return "sources", spec.Maps("sources")
 	}
 	return "", nil
 }
@@ -36,18 +37,18 @@ func checkSources(c *cluster) {
 	generated := map[id][]*step{}
 	var patterned []*step
 	for _, o := range c.byKind[artifactGenerator] {
-		for _, artifact := range o.spec().items("artifacts") {
-			name := id{externalArtifact, o.id.namespace, artifact.text("name")}
+		for _, artifact := range o.spec().Maps("artifacts") {
+			name := id{externalArtifact, o.id.namespace, artifact.Text("name")}
 			generated[name] = append(generated[name], o.ready)
 		}
-		if o.spec().text("pathPattern") != "" {
+		if o.spec().Text("pathPattern") != "" {
 			patterned = append(patterned, o.ready)
 		}
 	}
 	for _, o := range c.objects {
 		field, refs := sourceRefs(o)
 		for _, ref := range refs {
-			source := id{kind{Group: flux.SourceGroup, Kind: ref.text("kind")}, cmp.Or(ref.text("namespace"), o.id.namespace), ref.text("name")}
+			source := id{kind{Group: flux.SourceGroup, Kind: ref.Text("kind")}, cmp.Or(ref.Text("namespace"), o.id.namespace), ref.Text("name")}
 			if source.name == "" || source.namespace == "" || source.vague() || c.given[source] || o.by == nil {
 				continue
 			}

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 )
 
@@ -73,7 +74,7 @@ func (a *applier) fetches() bool {
 func labelOf(k *tree.Kustomization) string {
 	parts := []string{k.Name, k.Path, k.Spec.SourceRef.Name}
 	if k.External && k.Source != nil {
-		parts = append(parts, fields(k.Source.Object).text("spec", "url"))
+		parts = append(parts, nested.Fields(k.Source.Object).Text("spec", "url"))
 	}
 	for _, problem := range k.Problems {
 		parts = append(parts, problem.Message)

@@ -149,7 +149,7 @@ func (c *cluster) reportRace(n *need) {
 	d := c.draft(n, false)
 	d.stops = nil // it mends by itself
 	d.rule, d.topic = cmp.Or(n.loopRule, n.rule), "race with "+provider.String()
-	retry := cmp.Or(user.spec().text("retryInterval"), user.spec().text("interval"))
+	retry := cmp.Or(user.spec().Text("retryInterval"), user.spec().Text("interval"))
 	d.message = fmt.Sprintf("%s, which comes with %s; %s does not wait for that, so it may fail first and retry only after %s",
 		n.claim, provider, user, retry)
 	d.fix = "add " + provider.String() + " to its dependsOn"

@@ -7,6 +7,7 @@ import (
 
 	"github.com/Masterminds/semver/v3"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/flux/versions"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 )
@@ -47,15 +48,15 @@ func fluxVersion(t *tree.Tree, opts Options) minor {
 func fluxPin(t *tree.Tree) string {
 	switch {
 	case t.Instance != nil:
-		return fields(t.Instance.Object).text("spec", "distribution", "version")
+		return nested.Fields(t.Instance.Object).Text("spec", "distribution", "version")
 	case t.Classic != nil && t.Classic.Version != "":
 		return t.Classic.Version
 	}
 	for _, k := range t.Kustomizations {
 		if isFluxRelease(k.Source) {
-			ref := fields(k.Source.Object).sub("spec", "ref")
-			tag, _, _ := strings.Cut(ref.text("tag"), "@")
-			return cmp.Or(ref.text("semver"), tag)
+			ref := nested.Fields(k.Source.Object).Map("spec", "ref")
+			tag, _, _ := strings.Cut(ref.Text("tag"), "@")
+			return cmp.Or(ref.Text("semver"), tag)
 		}
 	}
 	return ""
@@ -63,5 +64,5 @@ func fluxPin(t *tree.Tree) string {
 
 // isFluxRelease says that a source is the artifact in which Flux publishes itself.
 func isFluxRelease(source *tree.Object) bool {
-	return source != nil && strings.HasSuffix(fields(source.Object).text("spec", "url"), "/fluxcd/flux-manifests")
+	return source != nil && strings.HasSuffix(nested.Fields(source.Object).Text("spec", "url"), "/fluxcd/flux-manifests")
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 )
 
@@ -50,7 +51,7 @@ func (c *cluster) waive(f *Finding, d draft) {
 func (c *cluster) waiversOn(o *tree.Object) []string {
 	waivers, ok := c.waivers[o]
 	if !ok {
-		annotation := fields(o.Object).text("metadata", "annotations", waiverAnnotation)
+		annotation := nested.Fields(o.Object).Text("metadata", "annotations", waiverAnnotation)
 		waivers = append(waiversIn(o.Comments()), strings.Split(annotation, "\n")...)
 		c.waivers[o] = waivers
 	}

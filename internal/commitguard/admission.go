@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/draft"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
@@ -64,7 +65,7 @@ func (j *judge) canBeTried(c change) bool {
 	}
 	hasUnknownVariable := slices.ContainsFunc(o.Owner.Problems, func(p tree.Problem) bool { return p.Ref == o.Ref() })
 	return !hasUnknownVariable && !j.changesAny(func(other *tree.Object) bool {
-		return other.GetKind() == "CustomResourceDefinition" && text(other.Unstructured, "spec", "group") == o.GroupVersionKind().Group
+		return other.GetKind() == "CustomResourceDefinition" && nested.Text(other.Unstructured, "spec", "group") == o.GroupVersionKind().Group
 	})
 }
 

@@ -148,8 +148,3 @@ func refuse(reason string, evidence []string, hint string) error {
 	}
 	return report.Errorf(report.Refused, "%s", reason).WithDetails(evidence...).WithHint("%s", hint)
 }
-
-func text(object *unstructured.Unstructured, field ...string) string {
-	value, _, _ := unstructured.NestedString(object.Object, field...)
-	return value
-}

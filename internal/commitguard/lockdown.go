@@ -11,6 +11,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/draft"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
@@ -37,10 +38,10 @@ func LockdownOf(t *tree.Tree) Lockdown {
 		return Lockdown{}
 	}
 	instance := t.Instance.Unstructured
-	if multitenant, _, _ := unstructured.NestedBool(instance.Object, "spec", "cluster", "multitenant"); multitenant {
-		return Lockdown{cmp.Or(text(instance, "spec", "cluster", "tenantDefaultServiceAccount"), "default"), true, true}
+	if nested.Bool(instance.Object, "spec", "cluster", "multitenant") {
+		return Lockdown{cmp.Or(nested.Text(instance, "spec", "cluster", "tenantDefaultServiceAccount"), "default"), true, true}
 	}
-	patches, _, _ := unstructured.NestedFieldNoCopy(instance.Object, "spec", "kustomize", "patches")
+	patches := nested.Value[any](instance.Object, "spec", "kustomize", "patches")
 	return lockdownIn(patches)
 }
 
@@ -114,7 +115,7 @@ func denials(t *tree.Tree, lockdown Lockdown, living func() []*unstructured.Unst
 			continue
 		}
 		for _, field := range references {
-			namespace := text(o.Unstructured, slices.Concat(field, []string{"namespace"})...)
+			namespace := nested.Text(o.Unstructured, slices.Concat(field, []string{"namespace"})...)
 			if lockdown.NoCrossNamespaceRefs && cmp.Or(namespace, o.GetNamespace()) != o.GetNamespace() {
 				all = append(all, denial{o, "refers to another namespace in " + strings.Join(field, ".")})
 			}
@@ -140,7 +141,7 @@ func hasField(o *tree.Object, field ...string) bool {
 // accountOf gives the ServiceAccount that Flux acts as for a Kustomization or
 // HelmRelease. Its name is empty if Flux acts as itself.
 func (l Lockdown) accountOf(o *tree.Object) report.Ref {
-	name := cmp.Or(text(o.Unstructured, "spec", "serviceAccountName"), l.DefaultAccount)
+	name := cmp.Or(nested.Text(o.Unstructured, "spec", "serviceAccountName"), l.DefaultAccount)
 	return report.Ref{Kind: "ServiceAccount", Namespace: o.GetNamespace(), Name: name}
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/client/git"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/draft"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
@@ -158,7 +159,7 @@ func inputsOf(t *tree.Tree, k *tree.Kustomization) []any {
 func fluxOf(t *tree.Tree) string {
 	switch {
 	case t.Instance != nil:
-		return "operator " + text(t.Instance.Unstructured, "spec", "distribution", "version")
+		return "operator " + nested.Text(t.Instance.Unstructured, "spec", "distribution", "version")
 	case t.Classic != nil:
 		return "classic " + t.Classic.Version
 	}

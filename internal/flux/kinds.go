@@ -30,6 +30,7 @@ const (
 	HelmRelease    = "HelmRelease"
 
 	Secret     = "Secret"
+	ConfigMap  = "ConfigMap"
 	Namespace  = "Namespace"
 	Deployment = "Deployment"
 	CRD        = "CustomResourceDefinition"

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/pilotlight-sh/pilotlight/internal/base/mask"
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -144,9 +145,9 @@ func (a *api) secretValues(ctx context.Context, ref report.Ref) (values []string
 	} else if err != nil {
 		return nil, err
 	}
-	data := fields(secret.Object).part("data")
+	data := nested.Fields(secret.Object).Map("data")
 	for key := range data {
-		value, _ := base64.StdEncoding.DecodeString(data.text(key)) // The API server has checked it.
+		value, _ := base64.StdEncoding.DecodeString(data.Text(key)) // The API server has checked it.
 		values = append(values, string(value))
 	}
 	return values, nil

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/yaml"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -43,8 +44,8 @@ func (d doc) set(path, format string, args ...any) doc {
 
 func (d doc) condition(kind, status, reason, message string) doc {
 	kept := []any{map[string]any{"type": kind, "status": status, "reason": reason, "message": message, "observedGeneration": d.GetGeneration()}}
-	for _, c := range fields(d.Object).list("status", "conditions") {
-		if c.text("type") != kind {
+	for _, c := range nested.Fields(d.Object).Maps("status", "conditions") {
+		if c.Text("type") != kind {
 			kept = append(kept, map[string]any(c))
 		}
 	}

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 )
 
 // A controller reads an object's variables and Helm values when it begins to
@@ -46,16 +48,16 @@ func lastRequest(item metav1.Object) time.Time {
 }
 
 // inputsRead returns a time that is not after the last reading of an object's inputs.
-func inputsRead(o *object, status fields) time.Time {
-	history := status.list("history")
+func inputsRead(o *object, status nested.Fields) time.Time {
+	history := status.Maps("history")
 	if len(history) == 0 {
 		return o.since.Add(-valuesLead)
 	}
 	if o.ref.Kind == kindRelease {
-		return history[0].time("lastDeployed").Add(-valuesLead)
+		return history[0].Time("lastDeployed").Add(-valuesLead)
 	}
-	took, _ := time.ParseDuration(history[0].text("lastReconciledDuration")) // It is zero if it is missing.
-	return history[0].time("lastReconciled").Add(-took).Truncate(time.Second)
+	took, _ := time.ParseDuration(history[0].Text("lastReconciledDuration")) // It is zero if it is missing.
+	return history[0].Time("lastReconciled").Add(-took).Truncate(time.Second)
 }
 
 // unreadInput returns an input that may have changed since o was reconciled.

@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"slices"
 	"strings"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -17,52 +17,12 @@ const (
 	resetAnnotation   = "reconcile.fluxcd.io/resetAt"
 )
 
-// fields reads a part of an unstructured object. What is missing is zero.
-type fields map[string]any
-
-func field[T any](f fields, path ...string) T {
-	found, _, _ := unstructured.NestedFieldNoCopy(f, path...)
-	value, _ := found.(T)
-	return value
-}
-
-func (f fields) text(path ...string) string { return field[string](f, path...) }
-func (f fields) flag(path ...string) bool   { return field[bool](f, path...) }
-func (f fields) count(path ...string) int64 { return field[int64](f, path...) }
-func (f fields) part(path ...string) fields { return field[map[string]any](f, path...) }
-
-func (f fields) time(path ...string) time.Time {
-	parsed, _ := time.Parse(time.RFC3339, f.text(path...))
-	return parsed
-}
-
-func (f fields) list(path ...string) []fields {
-	var items []fields
-	for _, item := range field[[]any](f, path...) {
-		if entry, ok := item.(map[string]any); ok {
-			items = append(items, entry)
-		}
-	}
-	return items
-}
-
-func (f fields) condition(name string) fields {
-	for _, c := range f.list("status", "conditions") {
-		if c.text("type") == name {
-			return c
-		}
-	}
-	return nil
-}
-
-func (f fields) holds() bool { return f.text("status") == "True" }
-
-// ref reads a reference, whose kind and namespace have defaults.
-func (f fields) ref(kind, namespace string) report.Ref {
-	if f.text("name") == "" {
+// refIn reads a reference, whose kind and namespace have defaults.
+func refIn(f nested.Fields, kind, namespace string) report.Ref {
+	if f.Text("name") == "" {
 		return report.Ref{}
 	}
-	return report.Ref{Kind: cmp.Or(f.text("kind"), kind), Namespace: cmp.Or(f.text("namespace"), namespace), Name: f.text("name")}
+	return report.Ref{Kind: cmp.Or(f.Text("kind"), kind), Namespace: cmp.Or(f.Text("namespace"), namespace), Name: f.Text("name")}
 }
 
 // tracked reports whether a reference, which may leave its group out, is to
@@ -71,8 +31,8 @@ func tracked(group, kind string) bool {
 	return kindOf(kind) != nil && Judges(cmp.Or(group, kindOf(kind).group), kind)
 }
 
-func (f fields) group() string {
-	group, _, _ := strings.Cut(f.text("apiVersion"), "/")
+func groupIn(f nested.Fields) string {
+	group, _, _ := strings.Cut(f.Text("apiVersion"), "/")
 	return group
 }
 
@@ -103,30 +63,30 @@ func whyOptional(item metav1.Object) string {
 }
 
 func parseFlux(o *object, u *unstructured.Unstructured) {
-	f := fields(u.Object)
-	spec, status := f.part("spec"), f.part("status")
-	o.suspended = spec.flag("suspend") || strings.EqualFold(u.GetAnnotations()[operatorGroup+"/reconcile"], "disabled")
+	f := nested.Fields(u.Object)
+	spec, status := f.Map("spec"), f.Map("status")
+	o.suspended = spec.Bool("suspend") || strings.EqualFold(u.GetAnnotations()[operatorGroup+"/reconcile"], "disabled")
 	if o.suspended {
 		o.held = u.GetAnnotations()[HeldAnnotation]
 	}
-	o.requested, o.handled = u.GetAnnotations()[requestAnnotation], status.text("lastHandledReconcileAt")
+	o.requested, o.handled = u.GetAnnotations()[requestAnnotation], status.Text("lastHandledReconcileAt")
 	o.claimed = len(u.GetFinalizers()) > 0
-	o.revision = status.text("artifact", "revision")
+	o.revision = status.Text("artifact", "revision")
 	parseState(o, f)
 	parseNeeds(o, spec)
 	o.inputsRead, o.askedAt = inputsRead(o, status), lastRequest(u)
-	if spec.part("kubeConfig") == nil {
+	if spec.Map("kubeConfig") == nil {
 		parseApplied(o, f)
 	}
 	switch o.ref.Kind {
 	case kindInstance:
-		if spec.part("sync") != nil {
-			o.sync = report.Ref{Kind: kindKustomization, Namespace: o.ref.Namespace, Name: cmp.Or(spec.text("sync", "name"), o.ref.Namespace)}
+		if spec.Map("sync") != nil {
+			o.sync = report.Ref{Kind: kindKustomization, Namespace: o.ref.Namespace, Name: cmp.Or(spec.Text("sync", "name"), o.ref.Namespace)}
 		}
 	case kindGit:
 		o.origin = origin(spec)
 	case kindHelmRepo:
-		if spec.text("type") == "oci" { // only an address: nothing reconciles it
+		if spec.Text("type") == "oci" { // only an address: nothing reconciles it
 			o.state, o.revision = succeeded, ""
 		}
 	case kindArtifact:
@@ -134,74 +94,74 @@ func parseFlux(o *object, u *unstructured.Unstructured) {
 			o.state = succeeded
 		}
 	case kindChart:
-		o.built = status.text("observedSourceArtifactRevision")
+		o.built = status.Text("observedSourceArtifactRevision")
 	case kindKustomization:
-		o.built, o.attempted = status.text("lastAppliedRevision"), status.text("lastAttemptedRevision")
+		o.built, o.attempted = status.Text("lastAppliedRevision"), status.Text("lastAttemptedRevision")
 	case kindRelease:
 		parseRelease(o, f)
 	}
 }
 
-func parseState(o *object, f fields) {
-	ready := f.condition("Ready")
-	o.reason, o.message = ready.text("reason"), ready.text("message")
-	if o.since = ready.time("lastTransitionTime"); o.since.IsZero() {
+func parseState(o *object, f nested.Fields) {
+	ready := f.Condition("Ready")
+	o.reason, o.message = ready.Text("reason"), ready.Text("message")
+	if o.since = ready.Time("lastTransitionTime"); o.since.IsZero() {
 		o.since = o.created
 	}
-	generation := f.count("metadata", "generation")
+	generation := f.Int("metadata", "generation")
 	// Not every kind has the field in its status, and some set it only on success.
-	inStatus, inCondition := f.count("status", "observedGeneration"), ready.count("observedGeneration")
-	reconciling := f.condition("Reconciling")
+	inStatus, inCondition := f.Int("status", "observedGeneration"), ready.Int("observedGeneration")
+	reconciling := f.Condition("Reconciling")
 	switch {
-	case ready.holds() && cmp.Or(inStatus, inCondition) == generation && !reconciling.holds():
+	case ready.IsTrue() && cmp.Or(inStatus, inCondition) == generation && !reconciling.IsTrue():
 		o.state = succeeded
-	case ready.text("status") == "False" && cmp.Or(inCondition, inStatus) == generation && o.reason != "HealthCheckCanceled":
+	case ready.Text("status") == "False" && cmp.Or(inCondition, inStatus) == generation && o.reason != "HealthCheckCanceled":
 		o.state = failed
-		if f.condition("Stalled").holds() {
+		if f.Condition("Stalled").IsTrue() {
 			o.state = stalled
 		}
 	case ready != nil || reconciling != nil:
 		o.state, o.message = working, "reconciling"
-		if ready.text("status") == "Unknown" && o.ref.Kind == kindRelease {
-			o.message = ready.text("message")
-		} else if reconciling.holds() {
-			o.message = reconciling.text("message")
+		if ready.Text("status") == "Unknown" && o.ref.Kind == kindRelease {
+			o.message = ready.Text("message")
+		} else if reconciling.IsTrue() {
+			o.message = reconciling.Text("message")
 		}
 	}
 }
 
-func parseNeeds(o *object, spec fields) {
+func parseNeeds(o *object, spec nested.Fields) {
 	namespace := o.ref.Namespace
-	o.source = spec.part("sourceRef").ref("", namespace)
+	o.source = refIn(spec.Map("sourceRef"), "", namespace)
 	if o.ref.Kind == kindArtifact { // its sourceRef names what made it
 		o.source = report.Ref{}
 	}
-	for _, dependency := range spec.list("dependsOn") {
-		if ref := dependency.ref(o.ref.Kind, namespace); isFlux(ref.Kind) && tracked(dependency.group(), ref.Kind) {
+	for _, dependency := range spec.Maps("dependsOn") {
+		if ref := refIn(dependency, o.ref.Kind, namespace); isFlux(ref.Kind) && tracked(groupIn(dependency), ref.Kind) {
 			o.dependsOn = append(o.dependsOn, ref)
-		} else if bystander(dependency.group(), ref.Kind) {
+		} else if bystander(groupIn(dependency), ref.Kind) {
 			o.bystanders = append(o.bystanders, ref)
 		}
 	}
-	inputs := slices.Concat(spec.list("valuesFrom"), spec.list("postBuild", "substituteFrom"))
+	inputs := slices.Concat(spec.Maps("valuesFrom"), spec.Maps("postBuild", "substituteFrom"))
 	for _, input := range inputs {
-		o.inputs = append(o.inputs, input.ref("", namespace))
+		o.inputs = append(o.inputs, refIn(input, "", namespace))
 	}
-	for _, use := range slices.Concat(inputs, []fields{
-		spec.part("secretRef"), spec.part("certSecretRef"), spec.part("proxySecretRef"),
-		spec.part("decryption", "secretRef"), spec.part("kubeConfig", "secretRef"),
+	for _, use := range slices.Concat(inputs, []nested.Fields{
+		spec.Map("secretRef"), spec.Map("certSecretRef"), spec.Map("proxySecretRef"),
+		spec.Map("decryption", "secretRef"), spec.Map("kubeConfig", "secretRef"),
 	}) {
-		if ref := use.ref(kindSecret, namespace); ref.Kind == kindSecret {
+		if ref := refIn(use, kindSecret, namespace); ref.Kind == kindSecret {
 			o.secrets = append(o.secrets, ref)
 		}
 	}
 }
 
-func parseApplied(o *object, f fields) {
-	o.hasInventory, o.waits = f.part("status", "inventory") != nil, f.flag("spec", "wait")
-	for _, entry := range f.list("status", "inventory", "entries") {
+func parseApplied(o *object, f nested.Fields) {
+	o.hasInventory, o.waits = f.Map("status", "inventory") != nil, f.Bool("spec", "wait")
+	for _, entry := range f.Maps("status", "inventory", "entries") {
 		// namespace_name_group_kind; none of the tracked kinds allows "_" in a name.
-		id := strings.Split(entry.text("id"), "_")
+		id := strings.Split(entry.Text("id"), "_")
 		if len(id) != 4 {
 			continue
 		}
@@ -218,40 +178,40 @@ func parseApplied(o *object, f fields) {
 	}
 	running := strings.HasPrefix(o.message, "Running health checks") && o.state == working
 	o.checking = running || o.state == failed && o.reason == "HealthCheckFailed"
-	o.checksOldSpec = running && f.condition("Reconciling").count("observedGeneration") != f.count("metadata", "generation")
+	o.checksOldSpec = running && f.Condition("Reconciling").Int("observedGeneration") != f.Int("metadata", "generation")
 	if o.waits {
 		o.checks = o.inventory
 		return
 	}
-	for _, check := range f.list("spec", "healthChecks") {
-		if ref := check.ref("", ""); tracked(check.group(), ref.Kind) {
+	for _, check := range f.Maps("spec", "healthChecks") {
+		if ref := refIn(check, "", ""); tracked(groupIn(check), ref.Kind) {
 			o.checks = append(o.checks, ref)
-		} else if bystander(check.group(), ref.Kind) {
+		} else if bystander(groupIn(check), ref.Kind) {
 			o.bystanders = append(o.bystanders, ref)
 		}
 	}
 }
 
-func parseRelease(o *object, f fields) {
-	o.source = f.part("spec", "chartRef").ref("", o.ref.Namespace)
-	if chart := f.part("spec", "chart", "spec"); chart != nil {
-		namespace := cmp.Or(chart.text("sourceRef", "namespace"), o.ref.Namespace)
+func parseRelease(o *object, f nested.Fields) {
+	o.source = refIn(f.Map("spec", "chartRef"), "", o.ref.Namespace)
+	if chart := f.Map("spec", "chart", "spec"); chart != nil {
+		namespace := cmp.Or(chart.Text("sourceRef", "namespace"), o.ref.Namespace)
 		o.source = report.Ref{Kind: kindChart, Namespace: namespace, Name: o.ref.Namespace + "-" + o.ref.Name}
 		o.ownsChart = true
 	}
-	o.built = f.text("status", "lastAttemptedRevisionDigest")
+	o.built = f.Text("status", "lastAttemptedRevisionDigest")
 	if o.source.Kind == kindChart {
-		o.built = f.text("status", "lastAttemptedRevision")
+		o.built = f.Text("status", "lastAttemptedRevision")
 	}
 	// After a remediation, Ready tells of that and no longer of the failure.
 	if o.state >= failed && (o.reason == "RollbackSucceeded" || o.reason == "UninstallSucceeded") {
-		o.message = cmp.Or(f.condition("Released").text("message"), o.message)
+		o.message = cmp.Or(f.Condition("Released").Text("message"), o.message)
 	}
 }
 
 // origin is the same for two GitRepositories that follow one branch.
-func origin(spec fields) string {
-	ref := spec.part("ref")
-	branch := cmp.Or(ref.text("commit"), ref.text("name"), ref.text("semver"), ref.text("tag"), ref.text("branch"))
-	return strings.TrimSuffix(spec.text("url"), ".git") + " " + strings.TrimPrefix(branch, "refs/heads/")
+func origin(spec nested.Fields) string {
+	ref := spec.Map("ref")
+	branch := cmp.Or(ref.Text("commit"), ref.Text("name"), ref.Text("semver"), ref.Text("tag"), ref.Text("branch"))
+	return strings.TrimSuffix(spec.Text("url"), ".git") + " " + strings.TrimPrefix(branch, "refs/heads/")
 }

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -23,22 +24,22 @@ const (
 // parsePod leaves a Pod working while it may still be on its way to bring
 // something that others need.
 func parsePod(o *object, u *unstructured.Unstructured) {
-	f := fields(u.Object)
+	f := nested.Fields(u.Object)
 	if controller := metav1.GetControllerOf(u); controller != nil {
 		o.owner = report.Ref{Kind: controller.Kind, Namespace: o.ref.Namespace, Name: controller.Name}
 		if name, ok := strings.CutSuffix(controller.Name, "-"+u.GetLabels()["pod-template-hash"]); ok && controller.Kind == kindReplicaSet {
 			o.owner.Kind, o.owner.Name = kindDeployment, name
 		}
 	}
-	o.held, o.node = u.GetAnnotations()[HeldAnnotation], report.Ref{Kind: kindNode, Name: nodeOf(f.part("spec"))}
-	o.reason, o.message = f.text("status", "phase"), "not ready"
+	o.held, o.node = u.GetAnnotations()[HeldAnnotation], report.Ref{Kind: kindNode, Name: nodeOf(f.Map("spec"))}
+	o.reason, o.message = f.Text("status", "phase"), "not ready"
 	switch {
 	case u.GetDeletionTimestamp() != nil:
 		o.state = failed
 	case o.reason == "Failed":
 		o.state = failed
 		o.overdue = &failure{message: fmt.Sprintf("%s has failed", o.ref), hint: describe(o.ref)}
-	case f.condition("Ready").holds() && o.owner.Kind != kindJob:
+	case f.Condition("Ready").IsTrue() && o.owner.Kind != kindJob:
 		o.state, o.steadyAt = succeeded, steadyAt(f)
 	default:
 		o.state, o.trouble = working, podFailure(o.ref, f)
@@ -46,33 +47,33 @@ func parsePod(o *object, u *unstructured.Unstructured) {
 }
 
 // nodeOf also knows the node of a DaemonSet's Pod that is not bound to it yet.
-func nodeOf(spec fields) string {
-	for _, term := range spec.list("affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms") {
-		for _, match := range term.list("matchFields") {
-			if names := field[[]any](match, "values"); len(names) == 1 {
-				return cmp.Or(spec.text("nodeName"), fmt.Sprint(names[0]))
+func nodeOf(spec nested.Fields) string {
+	for _, term := range spec.Maps("affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms") {
+		for _, match := range term.Maps("matchFields") {
+			if names := match.Texts("values"); len(names) == 1 {
+				return cmp.Or(spec.Text("nodeName"), fmt.Sprint(names[0]))
 			}
 		}
 	}
-	return spec.text("nodeName")
+	return spec.Text("nodeName")
 }
 
 // steadyAt returns when the last trial of a Ready Pod's containers ends. One
 // that has crashed soon after its start has to outlive that run.
-func steadyAt(pod fields) (steady time.Time) {
-	for _, status := range pod.list("status", "containerStatuses") {
+func steadyAt(pod nested.Fields) (steady time.Time) {
+	for _, status := range pod.Maps("status", "containerStatuses") {
 		var trial time.Duration
-		if slices.ContainsFunc(pod.list("spec", "containers"), func(container fields) bool {
-			return container.text("name") == status.text("name") && container.part("readinessProbe") == nil
+		if slices.ContainsFunc(pod.Maps("spec", "containers"), func(container nested.Fields) bool {
+			return container.Text("name") == status.Text("name") && container.Map("readinessProbe") == nil
 		}) {
 			trial = shortestTrial
 		}
-		if last := status.part("lastState", "terminated"); last != nil {
-			if lasted := last.time("finishedAt").Sub(last.time("startedAt")); lasted <= longestTrial-shortestTrial {
+		if last := status.Map("lastState", "terminated"); last != nil {
+			if lasted := last.Time("finishedAt").Sub(last.Time("startedAt")); lasted <= longestTrial-shortestTrial {
 				trial = lasted + shortestTrial
 			}
 		}
-		if end := status.time("state", "running", "startedAt").Add(trial); trial > 0 && end.After(steady) {
+		if end := status.Time("state", "running", "startedAt").Add(trial); trial > 0 && end.After(steady) {
 			steady = end
 		}
 	}
@@ -80,19 +81,19 @@ func steadyAt(pod fields) (steady time.Time) {
 }
 
 func parseNode(o *object, u *unstructured.Unstructured) {
-	if o.state = failed; fields(u.Object).condition("Ready").holds() {
+	if o.state = failed; nested.Fields(u.Object).Condition("Ready").IsTrue() {
 		o.state = succeeded
 	}
 }
 
-func podFailure(pod report.Ref, f fields) *failure {
-	if scheduled := f.condition("PodScheduled"); scheduled.text("reason") == "Unschedulable" {
+func podFailure(pod report.Ref, f nested.Fields) *failure {
+	if scheduled := f.Condition("PodScheduled"); scheduled.Text("reason") == "Unschedulable" {
 		return &failure{
-			message: fmt.Sprintf("%s cannot be scheduled: %s", pod, scheduled.text("message")), patience: long,
+			message: fmt.Sprintf("%s cannot be scheduled: %s", pod, scheduled.Text("message")), patience: long,
 			hint: "compare its requests, node selector and volumes with `kubectl describe nodes`",
 		}
 	}
-	for _, container := range slices.Concat(f.list("status", "initContainerStatuses"), f.list("status", "containerStatuses")) {
+	for _, container := range slices.Concat(f.Maps("status", "initContainerStatuses"), f.Maps("status", "containerStatuses")) {
 		if trouble := containerFailure(pod, container); trouble != nil {
 			return trouble
 		}
@@ -100,26 +101,26 @@ func podFailure(pod report.Ref, f fields) *failure {
 	return nil
 }
 
-func containerFailure(pod report.Ref, container fields) *failure {
-	waiting := container.part("state", "waiting")
-	reason := waiting.text("reason")
-	message := cmp.Or(waiting.text("message"), reason)
-	last := container.part("lastState", "terminated")
+func containerFailure(pod report.Ref, container nested.Fields) *failure {
+	waiting := container.Map("state", "waiting")
+	reason := waiting.Text("reason")
+	message := cmp.Or(waiting.Text("message"), reason)
+	last := container.Map("lastState", "terminated")
 	// Between two starts, a kubelet shows the last exit before it shows the back-off.
-	if ended := container.part("state", "terminated"); ended.count("exitCode") != 0 && container.count("restartCount") > 0 {
+	if ended := container.Map("state", "terminated"); ended.Int("exitCode") != 0 && container.Int("restartCount") > 0 {
 		reason, last = "CrashLoopBackOff", ended
 	}
 	switch reason {
 	case "ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull":
-		return pullFailure(pod, container.text("image"), reason, message)
+		return pullFailure(pod, container.Text("image"), reason, message)
 	case "CreateContainerConfigError", "CreateContainerError", "RunContainerError":
 		text := fmt.Sprintf("%s cannot start: %s", pod, message)
 		return cmp.Or(missingInput(pod, text), &failure{message: text, patience: aWhile, hint: describe(pod)})
 	case "CrashLoopBackOff":
 		return &failure{
 			message: fmt.Sprintf("%s keeps crashing: container %s ended with %s, status %d",
-				pod, container.text("name"), cmp.Or(last.text("reason"), "Error"), last.count("exitCode")),
-			hint:     fmt.Sprintf("read `kubectl -n %s logs %s -c %s --previous`", pod.Namespace, pod.Name, container.text("name")),
+				pod, container.Text("name"), cmp.Or(last.Text("reason"), "Error"), last.Int("exitCode")),
+			hint:     fmt.Sprintf("read `kubectl -n %s logs %s -c %s --previous`", pod.Namespace, pod.Name, container.Text("name")),
 			patience: long,
 		}
 	}

@@ -6,63 +6,64 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
 func parseWorkload(o *object, u *unstructured.Unstructured) {
-	f := fields(u.Object)
-	spec, status := f.part("spec"), f.part("status")
+	f := nested.Fields(u.Object)
+	spec, status := f.Map("spec"), f.Map("status")
 	o.partOfFlux = u.GetLabels()["app.kubernetes.io/part-of"] == "flux"
 	o.held, o.state = u.GetAnnotations()[HeldAnnotation], working
 
-	want, have := spec.count("replicas"), status.count("replicas")
-	ready, updated := status.count("readyReplicas"), status.count("updatedReplicas")
+	want, have := spec.Int("replicas"), status.Int("replicas")
+	ready, updated := status.Int("readyReplicas"), status.Int("updatedReplicas")
 	switch o.ref.Kind {
 	case kindDaemonSet:
-		want, have = status.count("desiredNumberScheduled"), status.count("currentNumberScheduled")
-		ready, updated = status.count("numberReady"), status.count("updatedNumberScheduled")
+		want, have = status.Int("desiredNumberScheduled"), status.Int("currentNumberScheduled")
+		ready, updated = status.Int("numberReady"), status.Int("updatedNumberScheduled")
 	case kindJob:
 		parseJob(o, f)
 		return
 	}
 	// Only the Pods that the controller is to replace can be outdated.
-	if o.ref.Kind != kindReplicaSet && !spec.flag("paused") && spec.text("updateStrategy", "type") != "OnDelete" {
-		o.outdated = want - updated - spec.count("updateStrategy", "rollingUpdate", "partition")
+	if o.ref.Kind != kindReplicaSet && !spec.Bool("paused") && spec.Text("updateStrategy", "type") != "OnDelete" {
+		o.outdated = want - updated - spec.Int("updateStrategy", "rollingUpdate", "partition")
 	}
 	o.message, o.wanted, o.short = fmt.Sprintf("%d of %d pods ready", ready, want), want, have < want
 	if ready >= want {
 		o.message = "its pods are being replaced"
 	}
-	switch refusal := f.condition("ReplicaFailure"); {
+	switch refusal := f.Condition("ReplicaFailure"); {
 	case want == 0 && o.partOfFlux:
 		o.trouble = &failure{message: "it is scaled to zero", patience: briefly,
 			hint: fmt.Sprintf("run `kubectl -n %s scale deployment %s --replicas=1`", o.ref.Namespace, o.ref.Name)}
-	case status.count("observedGeneration") != u.GetGeneration():
+	case status.Int("observedGeneration") != u.GetGeneration():
 		o.state, o.message = unseen, "its change has yet to be acted on"
 	case ready >= want && o.outdated <= 0 && have == want:
 		o.state = succeeded
-	case refusal.holds():
-		o.trouble = creationFailure(o.ref, refusal.text("message"))
-	case f.condition("Progressing").text("reason") == "ProgressDeadlineExceeded":
+	case refusal.IsTrue():
+		o.trouble = creationFailure(o.ref, refusal.Text("message"))
+	case f.Condition("Progressing").Text("reason") == "ProgressDeadlineExceeded":
 		o.overdue = &failure{message: fmt.Sprintf("%s has passed its progress deadline: %s", o.ref, o.message), patience: briefly, hint: describe(o.ref)}
 	}
 }
 
-func parseJob(o *object, f fields) {
-	o.message, o.short, o.suspended = "running", f.count("status", "active") == 0, f.flag("spec", "suspend")
-	if f.condition("Complete").holds() {
+func parseJob(o *object, f nested.Fields) {
+	o.message, o.short, o.suspended = "running", f.Int("status", "active") == 0, f.Bool("spec", "suspend")
+	if f.Condition("Complete").IsTrue() {
 		o.state = succeeded
-	} else if end := f.condition("Failed"); end.holds() {
-		o.trouble = &failure{message: fmt.Sprintf("%s has failed: %s", o.ref, cmp.Or(end.text("message"), end.text("reason"))),
+	} else if end := f.Condition("Failed"); end.IsTrue() {
+		o.trouble = &failure{message: fmt.Sprintf("%s has failed: %s", o.ref, cmp.Or(end.Text("message"), end.Text("reason"))),
 			hint: fmt.Sprintf("read `kubectl -n %s logs job/%s`, and delete the Job so that it runs again", o.ref.Namespace, o.ref.Name)}
 	}
 }
 
 // parseEvent keeps the two warnings that no status repeats.
 func parseEvent(o *object, u *unstructured.Unstructured) {
-	f := fields(u.Object)
-	o.owner = f.part("involvedObject").ref("", "")
-	switch message := f.text("message"); f.text("reason") {
+	f := nested.Fields(u.Object)
+	o.owner = refIn(f.Map("involvedObject"), "", "")
+	switch message := f.Text("message"); f.Text("reason") {
 	case "FailedCreate":
 		o.trouble = creationFailure(o.owner, message)
 	case "FailedMount":

@@ -4,8 +4,10 @@
 package nested
 
 import (
+	"cmp"
 	"encoding/base64"
 	"fmt"
+	"strconv"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
@@ -15,13 +17,22 @@ type Source interface {
 	*unstructured.Unstructured | map[string]any
 }
 
-// Value reads the field at a path, without copying it.
+// Value reads the field at a path, without copying it. A number picks an item of a list.
 func Value[T any, S Source](from S, path ...string) T {
 	fields, isMap := any(from).(map[string]any)
 	if object, _ := any(from).(*unstructured.Unstructured); !isMap && object != nil {
 		fields = object.Object
 	}
-	found, _, _ := unstructured.NestedFieldNoCopy(fields, path...)
+	var found any = fields
+	for _, key := range path {
+		list, _ := found.([]any)
+		parent, _ := found.(map[string]any)
+		if found = parent[key]; list != nil {
+			if i, err := strconv.Atoi(key); err == nil && i >= 0 && i < len(list) {
+				found = list[i]
+			}
+		}
+	}
 	value, _ := found.(T)
 	return value
 }
@@ -32,8 +43,10 @@ func Text[S Source](from S, path ...string) string { return Value[string](from, 
 // Bool reads true or false.
 func Bool[S Source](from S, path ...string) bool { return Value[bool](from, path...) }
 
-// Int reads a whole number.
-func Int[S Source](from S, path ...string) int64 { return Value[int64](from, path...) }
+// Int reads a whole number. Helm's values have theirs as floats.
+func Int[S Source](from S, path ...string) int64 {
+	return cmp.Or(Value[int64](from, path...), int64(Value[float64](from, path...)), int64(Value[int](from, path...)))
+}
 
 // Map reads a mapping.
 func Map[S Source](from S, path ...string) map[string]any {

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
 	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
@@ -79,8 +80,8 @@ func (w *writer) makeWay(obj *unstructured.Unstructured) error {
 	if live == nil {
 		return err
 	}
-	has, _, _ := unstructured.NestedFieldNoCopy(live.Object, "spec", "selector")
-	wants, _, _ := unstructured.NestedFieldNoCopy(obj.Object, "spec", "selector")
+	has := nested.Value[any](live.Object, "spec", "selector")
+	wants := nested.Value[any](obj.Object, "spec", "selector")
 	if wants == nil || reflect.DeepEqual(has, wants) {
 		return nil
 	}
@@ -132,7 +133,7 @@ func hookFinished(hook *unstructured.Unstructured) (bool, error) {
 	if hook == nil {
 		return true, nil
 	}
-	phase, _, _ := unstructured.NestedString(hook.Object, "status", "phase")
+	phase := nested.Text(hook.Object, "status", "phase")
 	if failed, _ := kube.Condition(hook, "Failed"); failed.Status == metav1.ConditionTrue || phase == "Failed" {
 		return false, report.Errorf(report.Failed, "the chart's hook %s failed", kube.RefOf(hook)).
 			WithHint("see why with `kubectl logs -n %s %s/%s`", hook.GetNamespace(), hook.GetKind(), hook.GetName())

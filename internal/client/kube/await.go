@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -96,12 +97,9 @@ func (c *Client) AwaitCRD(ctx context.Context, name string) error {
 // KindOf returns the kind that a CRD defines, at its storage version or else
 // another that is served. The apiVersion is empty if none is.
 func KindOf(crd *unstructured.Unstructured) (apiVersion, kind string) {
-	group, _, _ := unstructured.NestedString(crd.Object, "spec", "group")
-	kind, _, _ = unstructured.NestedString(crd.Object, "spec", "names", "kind")
-	field, _, _ := unstructured.NestedFieldNoCopy(crd.Object, "spec", "versions")
-	versions, _ := field.([]any)
-	for _, each := range versions {
-		version, _ := each.(map[string]any)
+	group := nested.Text(crd.Object, "spec", "group")
+	kind = nested.Text(crd.Object, "spec", "names", "kind")
+	for _, version := range nested.Maps(crd, "spec", "versions") {
 		if name, _ := version["name"].(string); version["served"] == true && (apiVersion == "" || version["storage"] == true) {
 			apiVersion = group + "/" + name
 		}

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/base/textdiff"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
@@ -70,7 +71,7 @@ func describe(verb report.Verb, before, after *unstructured.Unstructured) (*repo
 // mask hides the values of the map at path in both objects, but lets a changed
 // value differ.
 func mask(before, after *unstructured.Unstructured, path ...string) {
-	old, current := mapAt(before, path), mapAt(after, path)
+	old, current := nested.Map(before, path...), nested.Map(after, path...)
 	for key, value := range current {
 		current[key] = "***"
 		if previous, ok := old[key]; ok && previous != value {
@@ -80,13 +81,4 @@ func mask(before, after *unstructured.Unstructured, path ...string) {
 	for key := range old {
 		old[key] = "***"
 	}
-}
-
-func mapAt(obj *unstructured.Unstructured, path []string) map[string]any {
-	if obj == nil {
-		return nil
-	}
-	field, _, _ := unstructured.NestedFieldNoCopy(obj.Object, path...)
-	fields, _ := field.(map[string]any)
-	return fields
 }

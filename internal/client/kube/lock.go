@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -16,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
@@ -79,7 +81,7 @@ func (c *Client) clearAbandonedLease(ctx context.Context) error {
 		return err
 	}
 	duration := leaseDuration
-	if seconds, _, _ := unstructured.NestedInt64(lease.Object, "spec", "leaseDurationSeconds"); seconds > 0 {
+	if seconds := nested.Int(lease.Object, "spec", "leaseDurationSeconds"); seconds > 0 {
 		duration = min(time.Duration(seconds)*time.Second, time.Minute)
 	}
 	c.events.Send(report.Message{
@@ -162,12 +164,7 @@ func (c *Client) releaseLease(ctx context.Context, holder string) {
 }
 
 func holderOf(lease *unstructured.Unstructured) string {
-	if lease != nil {
-		if holder, _, _ := unstructured.NestedString(lease.Object, "spec", "holderIdentity"); holder != "" {
-			return holder
-		}
-	}
-	return "another run"
+	return cmp.Or(nested.Text(lease, "spec", "holderIdentity"), "another run")
 }
 
 func lockHeld(lease *unstructured.Unstructured) error {

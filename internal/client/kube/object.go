@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -25,13 +26,8 @@ func ManagedByFlux(obj metav1.Object) bool {
 
 // Condition returns the status condition of that type. A nil obj has none.
 func Condition(obj *unstructured.Unstructured, conditionType string) (metav1.Condition, bool) {
-	if obj == nil {
-		return metav1.Condition{}, false
-	}
-	field, _, _ := unstructured.NestedFieldNoCopy(obj.Object, "status", "conditions")
-	conditions, _ := field.([]any)
-	for _, each := range conditions {
-		if fields, _ := each.(map[string]any); fields["type"] == conditionType {
+	for _, fields := range nested.Maps(obj, "status", "conditions") {
+		if fields["type"] == conditionType {
 			var condition metav1.Condition
 			err := runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &condition)
 			return condition, err == nil

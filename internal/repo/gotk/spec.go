@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	k8syaml "k8s.io/apimachinery/pkg/util/yaml"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
+	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/manifests"
@@ -99,11 +101,9 @@ func describeControllers(spec *manifests.InstanceSpec, fsys fs.FS, t *tree.Tree)
 }
 
 func imageOf(deployment *tree.Object) string {
-	containers, _, _ := unstructured.NestedSlice(deployment.Object, "spec", "template", "spec", "containers")
-	for _, container := range containers {
-		if fields, ok := container.(map[string]any); ok && fields["name"] == "manager" {
-			image, _ := fields["image"].(string)
-			return image
+	for _, container := range flux.Containers(deployment.Unstructured) {
+		if container["name"] == "manager" {
+			return nested.Text(container, "image")
 		}
 	}
 	return ""

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/manifests"
@@ -22,25 +23,21 @@ func DescribeSync(spec *manifests.InstanceSpec, source, root *unstructured.Unstr
 		return report.Errorf(report.Refused, "the root Kustomization is named %s and its source %s, but the operator gives both one name", root.GetName(), source.GetName()).
 			WithHint("commit a FluxInstance without spec.sync, beside those two objects")
 	}
-	text := func(object *unstructured.Unstructured, field ...string) string {
-		value, _, _ := unstructured.NestedString(object.Object, append([]string{"spec"}, field...)...)
-		return value
-	}
 	spec.Sync = manifests.Sync{
 		Kind:       "GitRepository",
-		Provider:   text(source, "provider"),
-		URL:        text(source, "url"),
-		Ref:        cmp.Or(text(source, "ref", "name"), "refs/heads/"+cmp.Or(text(source, "ref", "branch"), "master")),
-		Path:       cmp.Or(text(root, "path"), "./"),
-		Interval:   text(source, "interval"),
-		PullSecret: text(source, "secretRef", "name"),
+		Provider:   nested.Text(source, "spec", "provider"),
+		URL:        nested.Text(source, "spec", "url"),
+		Ref:        cmp.Or(nested.Text(source, "spec", "ref", "name"), "refs/heads/"+cmp.Or(nested.Text(source, "spec", "ref", "branch"), "master")),
+		Path:       cmp.Or(nested.Text(root, "spec", "path"), "./"),
+		Interval:   nested.Text(source, "spec", "interval"),
+		PullSecret: nested.Text(source, "spec", "secretRef", "name"),
 	}
 	if root.GetName() != root.GetNamespace() {
 		spec.Sync.Name = root.GetName()
 	}
 
 	described := []string{"provider", "url", "interval", "secretRef"}
-	if text(source, "ref", "tag")+text(source, "ref", "semver")+text(source, "ref", "commit") == "" {
+	if nested.Text(source, "spec", "ref", "tag")+nested.Text(source, "spec", "ref", "semver")+nested.Text(source, "spec", "ref", "commit") == "" {
 		described = append(described, "ref")
 	}
 	if err := addPatch(spec, manifests.PatchTarget{Kind: "GitRepository"}, extras(source, described, spec)); err != nil {
@@ -48,10 +45,10 @@ func DescribeSync(spec *manifests.InstanceSpec, source, root *unstructured.Unstr
 	}
 
 	described = []string{"path", "sourceRef"}
-	if prune, _, _ := unstructured.NestedBool(root.Object, "spec", "prune"); prune {
+	if nested.Bool(root.Object, "spec", "prune") {
 		described = append(described, "prune")
 	}
-	if interval, _ := time.ParseDuration(text(root, "interval")); interval == 10*time.Minute {
+	if interval, _ := time.ParseDuration(nested.Text(root, "spec", "interval")); interval == 10*time.Minute {
 		described = append(described, "interval")
 	}
 	return addPatch(spec, manifests.PatchTarget{Kind: "Kustomization"}, extras(root, described, spec))

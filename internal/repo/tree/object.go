@@ -8,6 +8,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 )
 
 // Ref names the object.
@@ -29,10 +31,7 @@ func (o *Object) group() string {
 }
 
 // text returns a string field, or "".
-func (o *Object) text(field ...string) string {
-	value, _, _ := unstructured.NestedString(o.Object, field...)
-	return value
-}
+func (o *Object) text(field ...string) string { return nested.Text(o.Object, field...) }
 
 // decode replaces the object's content, unless data is not an object.
 func (o *Object) decode(data []byte) error {

@@ -15,22 +15,13 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
 	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/ready"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
-)
-
-const (
-	kindSecret        = "Secret"
-	kindConfigMap     = "ConfigMap"
-	kindKustomization = "Kustomization"
-	kindRelease       = "HelmRelease"
-
-	kustomizeAPI = flux.KustomizeGroup + "/v1"
-	helmAPI      = flux.HelmGroup + "/v2"
 )
 
 // Request is what a command is about to commit.
@@ -61,13 +52,13 @@ type Delivery struct {
 // Plan writes nothing. Its refusals come with a Delivery, so that a dry run can go on.
 func Plan(ctx context.Context, cluster *kube.Client, request Request) (*Delivery, error) {
 	d := &Delivery{Request: request, cluster: cluster, flux: map[report.Ref]*unstructured.Unstructured{}, outdated: map[report.Ref][]string{}}
-	for kind, apiVersion := range map[string]string{kindKustomization: kustomizeAPI, kindRelease: helmAPI, "GitRepository": flux.SourceGroup + "/v1"} {
+	for kind, apiVersion := range map[string]string{flux.Kustomization: flux.KustomizeAPI, flux.HelmRelease: flux.HelmAPI, flux.GitRepository: flux.SourceAPI} {
 		objects, err := cluster.List(ctx, apiVersion, kind, "")
 		if err != nil {
 			return d, err
 		}
-		for i := range objects {
-			d.flux[kube.RefOf(objects[i])] = objects[i]
+		for _, object := range objects {
+			d.flux[kube.RefOf(object)] = object
 		}
 	}
 	d.reach = trace(request, d.flux)
@@ -116,9 +107,9 @@ func (d *Delivery) readBack(ctx context.Context) error {
 		if touched.skipped || len(object.Owner.Problems) > 0 && object.Substituted { // git's value is then not known
 			continue
 		}
-		err := d.cluster.Await(ctx, kustomizeAPI, object.Owner.Ref, func(owner *unstructured.Unstructured) (bool, error) {
-			requested := text(owner, "metadata", "annotations", "reconcile.fluxcd.io/requestedAt")
-			if requested == "" || requested == text(owner, "status", "lastHandledReconcileAt") {
+		err := d.cluster.Await(ctx, flux.KustomizeAPI, object.Owner.Ref, func(owner *unstructured.Unstructured) (bool, error) {
+			requested := nested.Text(owner, "metadata", "annotations", "reconcile.fluxcd.io/requestedAt")
+			if requested == "" || requested == nested.Text(owner, "status", "lastHandledReconcileAt") {
 				return true, nil
 			}
 			difference, err := d.cluster.Diff(ctx, object.Unstructured)
@@ -128,7 +119,7 @@ func (d *Delivery) readBack(ctx context.Context) error {
 			return report.Errorf(report.NotReady, "%s has not applied the change to %s: %w", object.Owner.Ref, object.Ref(), err).
 				WithHint("see what it is busy with in `pilotlight status`, and run the command again")
 		}
-		if !object.Is("", kindSecret) {
+		if !object.Is("", flux.Secret) {
 			continue
 		}
 		live, err := d.cluster.Get(ctx, "v1", object.Ref())
@@ -140,24 +131,4 @@ func (d *Delivery) readBack(ctx context.Context) error {
 		errs = append(errs, err)
 	}
 	return errors.Join(errs...)
-}
-
-func text(object *unstructured.Unstructured, field ...string) string {
-	if object == nil {
-		return ""
-	}
-	value, _, _ := unstructured.NestedString(object.Object, field...)
-	return value
-}
-
-// entries reads a list of mappings.
-func entries(object *unstructured.Unstructured, field ...string) (found []*unstructured.Unstructured) {
-	list, _, _ := unstructured.NestedFieldNoCopy(object.Object, field...)
-	items, _ := list.([]any)
-	for _, item := range items {
-		if fields, ok := item.(map[string]any); ok {
-			found = append(found, &unstructured.Unstructured{Object: fields})
-		}
-	}
-	return found
 }

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
+	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
@@ -81,13 +82,13 @@ func liveObjects(t *testing.T, texts ...string) map[report.Ref]*unstructured.Uns
 }
 
 func TestAVariableIsTracedAlikeBeforeAndAfterThePush(t *testing.T) {
-	vars, values := report.Ref{Kind: kindSecret, Namespace: "flux-system", Name: "vars"}, report.Ref{Kind: kindSecret, Namespace: "flux-system", Name: "values"}
+	vars, values := report.Ref{Kind: flux.Secret, Namespace: "flux-system", Name: "vars"}, report.Ref{Kind: flux.Secret, Namespace: "flux-system", Name: "values"}
 	release := func(name, key string) string {
-		return fmt.Sprintf("{apiVersion: %s, kind: HelmRelease, metadata: {name: %s, namespace: flux-system}, spec: {valuesFrom: [{kind: Secret, name: values, valuesKey: %s}]}}", helmAPI, name, key)
+		return fmt.Sprintf("{apiVersion: %s, kind: HelmRelease, metadata: {name: %s, namespace: flux-system}, spec: {valuesFrom: [{kind: Secret, name: values, valuesKey: %s}]}}", flux.HelmAPI, name, key)
 	}
-	flux := liveObjects(t, release("shop", "values.yaml"), release("blog", "host"), kustomization("foreign", "postBuild: {substituteFrom: [{kind: Secret, name: vars}]}"))
+	appliers := liveObjects(t, release("shop", "values.yaml"), release("blog", "host"), kustomization("foreign", "postBuild: {substituteFrom: [{kind: Secret, name: vars}]}"))
 	for _, before := range []string{"old-value", "new-value"} {
-		got := trace(Request{Before: fleet(before), After: fleet("new-value"), Secrets: []report.Ref{vars}, Keys: []string{"PASSWORD"}}, flux)
+		got := trace(Request{Before: fleet(before), After: fleet("new-value"), Secrets: []report.Ref{vars}, Keys: []string{"PASSWORD"}}, appliers)
 		want := []any{
 			[]string{"apps", "flux-system", "nested"}, []string{"foreign", "shop"}, []string{"direct", "inner", "shop"},
 			map[report.Ref][]string{vars: {"PASSWORD"}, values: {"values.yaml"}},
@@ -133,7 +134,7 @@ func TestObstacles(t *testing.T) {
 			if test.absent {
 				live = nil
 			}
-			got := obstacleTo(&touch{Object: inGit.Find("", kindSecret, "web", "db"), edited: true}, live, liveObjects(t, test.flux...))
+			got := obstacleTo(&touch{Object: inGit.Find("", flux.Secret, "web", "db"), edited: true}, live, liveObjects(t, test.flux...))
 			if (got == nil) != (test.want == "") || got != nil && !strings.HasSuffix(got.reason, test.want) {
 				t.Errorf("got %+v, want %q", got, test.want)
 			}
@@ -147,7 +148,7 @@ func TestRestarts(t *testing.T) {
 		fromEnv               = "containers: [{envFrom: [{secretRef: {name: db}}]}]"
 	)
 	changed, _ := time.Parse(time.RFC3339, during)
-	db := input{ref: report.Ref{Kind: kindSecret, Namespace: "web", Name: "db"}, uid: "u", version: "7", changed: changed,
+	db := input{ref: report.Ref{Kind: flux.Secret, Namespace: "web", Name: "db"}, uid: "u", version: "7", changed: changed,
 		data: map[string]string{"user": "a", "password": "b"}, keys: []string{"password"}, outdated: []string{"seen-before"}}
 	workload := report.Ref{Kind: "Deployment", Namespace: "web", Name: "shop"}
 	pod := func(created, started, metadata, spec string) corev1.Pod {

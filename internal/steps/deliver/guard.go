@@ -10,6 +10,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
@@ -23,7 +25,7 @@ func (d *Delivery) guard(ctx context.Context) error {
 	changing := false
 	for _, touched := range d.objects {
 		var live *unstructured.Unstructured
-		ref, isSecret := touched.Ref(), touched.Is("", kindSecret)
+		ref, isSecret := touched.Ref(), touched.Is("", flux.Secret)
 		if isSecret || counterpart(d.Before, touched.Object) != nil {
 			var err error
 			if live, err = d.cluster.Get(ctx, touched.GetAPIVersion(), ref); err != nil {
@@ -42,7 +44,7 @@ func (d *Delivery) guard(ctx context.Context) error {
 			touched.skipped, d.whole = true, slices.DeleteFunc(d.whole, func(each report.Ref) bool { return each == ref })
 		case wrong:
 			if !touched.edited {
-				d.drifted = add(d.drifted, touched.Owner.Ref)
+				d.drifted = sets.Add(d.drifted, touched.Owner.Ref)
 			}
 			errs = append(errs, d.noteOutdatedPods(ctx, ref))
 		}
@@ -93,7 +95,7 @@ func obstacleTo(touched *touch, live *unstructured.Unstructured, present map[rep
 	}{{"reconcile", "disabled", true}, {"ssa", "Ignore", true}, {"ssa", "IfNotPresent", false}} {
 		key := flux.KustomizeGroup + "/" + mark.name
 		has := func(object *unstructured.Unstructured) bool {
-			return strings.EqualFold(text(object, "metadata", "annotations", key), mark.value) || strings.EqualFold(text(object, "metadata", "labels", key), mark.value)
+			return strings.EqualFold(nested.Text(object, "metadata", "annotations", key), mark.value) || strings.EqualFold(nested.Text(object, "metadata", "labels", key), mark.value)
 		}
 		switch reason := fmt.Sprintf("it is marked %s: %s", key, mark.value); {
 		case has(inGit) && (mark.onLive || live != nil):
@@ -106,10 +108,7 @@ func obstacleTo(touched *touch, live *unstructured.Unstructured, present map[rep
 }
 
 func suspension(ref report.Ref, present map[report.Ref]*unstructured.Unstructured) *obstacle {
-	if present[ref] == nil {
-		return nil
-	}
-	if suspended, _, _ := unstructured.NestedBool(present[ref].Object, "spec", "suspend"); !suspended {
+	if !nested.Bool(present[ref], "spec", "suspend") {
 		return nil
 	}
 	return &obstacle{fmt.Sprintf("%s is suspended", ref), fmt.Sprintf("remove spec.suspend from %s, in git if it is set there", ref)}

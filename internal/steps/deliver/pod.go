@@ -11,6 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
+	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -43,16 +45,16 @@ func usesOf(spec *corev1.PodSpec) (uses []use) {
 	for _, container := range containers {
 		for _, from := range container.EnvFrom {
 			if from.SecretRef != nil {
-				uses = append(uses, use{kind: kindSecret, name: from.SecretRef.Name})
+				uses = append(uses, use{kind: flux.Secret, name: from.SecretRef.Name})
 			} else if from.ConfigMapRef != nil {
-				uses = append(uses, use{kind: kindConfigMap, name: from.ConfigMapRef.Name})
+				uses = append(uses, use{kind: flux.ConfigMap, name: from.ConfigMapRef.Name})
 			}
 		}
 		for _, variable := range container.Env {
 			if from := variable.ValueFrom; from != nil && from.SecretKeyRef != nil {
-				uses = append(uses, use{kind: kindSecret, name: from.SecretKeyRef.Name, key: from.SecretKeyRef.Key})
+				uses = append(uses, use{kind: flux.Secret, name: from.SecretKeyRef.Name, key: from.SecretKeyRef.Key})
 			} else if from != nil && from.ConfigMapKeyRef != nil {
-				uses = append(uses, use{kind: kindConfigMap, name: from.ConfigMapKeyRef.Name, key: from.ConfigMapKeyRef.Key})
+				uses = append(uses, use{kind: flux.ConfigMap, name: from.ConfigMapKeyRef.Name, key: from.ConfigMapKeyRef.Key})
 			}
 		}
 		for _, mount := range container.VolumeMounts {
@@ -75,15 +77,15 @@ func usesOfVolume(volume corev1.Volume, refreshed bool) (uses []use) {
 	}
 	switch {
 	case volume.Secret != nil:
-		files(kindSecret, volume.Secret.SecretName, volume.Secret.Items)
+		files(flux.Secret, volume.Secret.SecretName, volume.Secret.Items)
 	case volume.ConfigMap != nil:
-		files(kindConfigMap, volume.ConfigMap.Name, volume.ConfigMap.Items)
+		files(flux.ConfigMap, volume.ConfigMap.Name, volume.ConfigMap.Items)
 	case volume.Projected != nil:
 		for _, source := range volume.Projected.Sources {
 			if source.Secret != nil {
-				files(kindSecret, source.Secret.Name, source.Secret.Items)
+				files(flux.Secret, source.Secret.Name, source.Secret.Items)
 			} else if source.ConfigMap != nil {
-				files(kindConfigMap, source.ConfigMap.Name, source.ConfigMap.Items)
+				files(flux.ConfigMap, source.ConfigMap.Name, source.ConfigMap.Items)
 			}
 		}
 	}
@@ -132,7 +134,7 @@ func readerOf(pod *corev1.Pod, inputs []input) (reader, bool) {
 			if in.ref != (report.Ref{Kind: u.kind, Namespace: pod.Namespace, Name: u.name}) || u.key != "" && !slices.Contains(in.keys, u.key) {
 				continue
 			}
-			readings, versions = append(readings, reading{in, u}), add(versions, in.version)
+			readings, versions = append(readings, reading{in, u}), sets.Add(versions, in.version)
 			for _, key := range slices.Sorted(maps.Keys(in.data)) {
 				if u.key == "" || u.key == key {
 					values.Write(fmt.Appendf(nil, "%s %q %q\n", in.uid, key, in.data[key]))

@@ -11,6 +11,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
+	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/ready"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
@@ -42,24 +45,24 @@ type touch struct {
 // trace follows a change through variables and Helm values. It goes by the
 // variables that each object uses, and not only by what differs, so it finds
 // the same objects when git has the change already.
-func trace(request Request, flux map[report.Ref]*unstructured.Unstructured) reach {
+func trace(request Request, appliers map[report.Ref]*unstructured.Unstructured) reach {
 	t := &tracer{reach: reach{inputs: map[report.Ref][]string{}}, touches: map[*tree.Object]*touch{}}
 	before, after := request.Before, request.After
 	for _, object := range after.Objects() {
 		if old := counterpart(before, object); counterpart(after, object) == object && !object.Sealed && (old == nil || !reflect.DeepEqual(old.Object, object.Object)) {
 			t.touch(object).edited = true
-			if object.Is("", kindSecret) {
+			if object.Is("", flux.Secret) {
 				t.change(object.Ref(), changedKeys(old, object))
 			}
 		}
 	}
 	for _, old := range before.Objects() {
 		if counterpart(after, old) == nil && slices.ContainsFunc(after.Kustomizations, func(k *tree.Kustomization) bool { return k.Ref == old.Owner.Ref }) {
-			t.appliers = add(t.appliers, old.Owner.Ref)
+			t.appliers = sets.Add(t.appliers, old.Owner.Ref)
 		}
 	}
 	for _, ref := range request.Secrets {
-		if secret := after.Find("", kindSecret, ref.Namespace, ref.Name); secret != nil && !secret.Sealed {
+		if secret := after.Find("", flux.Secret, ref.Namespace, ref.Name); secret != nil && !secret.Sealed {
 			t.touch(secret)
 			if t.change(ref, request.Keys); len(request.Keys) == 0 {
 				t.change(ref, changedKeys(nil, secret))
@@ -72,7 +75,7 @@ func trace(request Request, flux map[report.Ref]*unstructured.Unstructured) reac
 			t.substitute(after, k)
 		}
 	}
-	t.findOpaque(after, flux)
+	t.findOpaque(after, appliers)
 	return t.reach
 }
 
@@ -88,13 +91,13 @@ func (t *tracer) touch(object *tree.Object) *touch {
 		return t.touches[object]
 	}
 	t.touches[object], t.grown = &touch{Object: object}, true
-	t.objects, t.appliers = append(t.objects, t.touches[object]), add(t.appliers, object.Owner.Ref)
+	t.objects, t.appliers = append(t.objects, t.touches[object]), sets.Add(t.appliers, object.Owner.Ref)
 	switch kind := object.GroupVersionKind(); {
 	case !ready.Judges(kind.Group, kind.Kind):
-	case kind.Kind == kindKustomization, kind.Kind == "FluxInstance": // Only what changes below them counts.
-		t.appliers = add(t.appliers, object.Ref())
+	case kind.Kind == flux.Kustomization, kind.Kind == "FluxInstance": // Only what changes below them counts.
+		t.appliers = sets.Add(t.appliers, object.Ref())
 	default:
-		t.whole = add(t.whole, object.Ref())
+		t.whole = sets.Add(t.whole, object.Ref())
 	}
 	return t.touches[object]
 }
@@ -130,7 +133,7 @@ func (t *tracer) substitute(after *tree.Tree, k *tree.Kustomization) {
 				continue
 			}
 			t.touch(object).derived = true
-			if object.Is("", kindSecret) || object.Is("", kindConfigMap) {
+			if object.Is("", flux.Secret) || object.Is("", flux.ConfigMap) {
 				t.change(object.Ref(), keysWith(object, strings.ReplaceAll(value, "\n", "")))
 			}
 		}
@@ -148,14 +151,14 @@ func keysWith(object *tree.Object, value string) []string {
 	return all
 }
 
-func (t *tracer) findOpaque(after *tree.Tree, flux map[report.Ref]*unstructured.Unstructured) {
-	for _, ref := range slices.SortedFunc(maps.Keys(flux), compareRefs) {
+func (t *tracer) findOpaque(after *tree.Tree, appliers map[report.Ref]*unstructured.Unstructured) {
+	for _, ref := range slices.SortedFunc(maps.Keys(appliers), compareRefs) {
 		rendered := slices.ContainsFunc(after.Kustomizations, func(k *tree.Kustomization) bool { return k.Ref == ref && !k.Incomplete && !k.Remote })
-		if !rendered && len(inputsUsedBy(flux[ref], t.inputs)) > 0 {
+		if !rendered && len(inputsUsedBy(appliers[ref], t.inputs)) > 0 {
 			t.opaque = append(t.opaque, ref)
 			// Which of a Kustomization's apps use the variable cannot be told from here.
-			if ref.Kind == kindRelease {
-				t.whole = add(t.whole, ref)
+			if ref.Kind == flux.HelmRelease {
+				t.whole = sets.Add(t.whole, ref)
 			}
 		}
 	}
@@ -163,9 +166,9 @@ func (t *tracer) findOpaque(after *tree.Tree, flux map[report.Ref]*unstructured.
 
 // inputsUsedBy returns those of inputs from which a Flux object takes variables or values.
 func inputsUsedBy(user *unstructured.Unstructured, inputs map[report.Ref][]string) (used []report.Ref) {
-	for _, from := range slices.Concat(entries(user, "spec", "valuesFrom"), entries(user, "spec", "postBuild", "substituteFrom")) {
-		ref := report.Ref{Kind: text(from, "kind"), Namespace: user.GetNamespace(), Name: text(from, "name")}
-		if keys := inputs[ref]; len(keys) > 0 && (user.GetKind() != kindRelease || slices.Contains(keys, cmp.Or(text(from, "valuesKey"), "values.yaml"))) {
+	for _, from := range slices.Concat(nested.Maps(user, "spec", "valuesFrom"), nested.Maps(user, "spec", "postBuild", "substituteFrom")) {
+		ref := report.Ref{Kind: nested.Text(from, "kind"), Namespace: user.GetNamespace(), Name: nested.Text(from, "name")}
+		if keys := inputs[ref]; len(keys) > 0 && (user.GetKind() != flux.HelmRelease || slices.Contains(keys, cmp.Or(nested.Text(from, "valuesKey"), "values.yaml"))) {
 			used = append(used, ref)
 		}
 	}
@@ -185,7 +188,7 @@ func changedKeys(old, secret *tree.Object) (keys []string) {
 	}
 	for _, key := range slices.Concat(slices.Sorted(maps.Keys(before)), slices.Sorted(maps.Keys(after))) {
 		if !sameAt(before, after, key) {
-			keys = add(keys, key)
+			keys = sets.Add(keys, key)
 		}
 	}
 	return keys
@@ -215,20 +218,13 @@ func dataOf(object *unstructured.Unstructured) map[string]string {
 			if data[key] = ""; value != nil {
 				data[key] = fmt.Sprint(value)
 			}
-			if field == "data" && object.GetKind() == kindSecret {
+			if field == "data" && object.GetKind() == flux.Secret {
 				decoded, _ := base64.StdEncoding.DecodeString(data[key]) // The API server reports a bad one.
 				data[key] = string(decoded)
 			}
 		}
 	}
 	return data
-}
-
-func add[T comparable](list []T, item T) []T {
-	if slices.Contains(list, item) {
-		return list
-	}
-	return append(list, item)
 }
 
 func compareRefs(a, b report.Ref) int { return strings.Compare(a.String(), b.String()) }

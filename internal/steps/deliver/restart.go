@@ -14,7 +14,10 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
+	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/ready"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
@@ -88,7 +91,7 @@ func (d *Delivery) countUpdatedPods(ctx context.Context, workload report.Ref) (u
 		if updated = 0; live == nil {
 			return true, nil
 		}
-		count := func(field string) int64 { n, _, _ := unstructured.NestedInt64(live.Object, "status", field); return n }
+		count := func(field string) int64 { return nested.Int(live, "status", field) }
 		updated = count("updatedReplicas") + count("updatedNumberScheduled")
 		return count("observedGeneration") == live.GetGeneration(), nil
 	})
@@ -112,7 +115,7 @@ func (d *Delivery) verifyPods(ctx context.Context) error {
 func workloadsOf(readers []reader) (workloads []report.Ref) {
 	for _, r := range readers {
 		if rolls(r.workload) {
-			workloads = add(workloads, r.workload)
+			workloads = sets.Add(workloads, r.workload)
 		}
 	}
 	return workloads
@@ -130,7 +133,7 @@ func (d *Delivery) findReaders(ctx context.Context) ([]reader, error) {
 func (d *Delivery) listPods(ctx context.Context, inputs []input) (pods []corev1.Pod, _ error) {
 	var namespaces []string
 	for _, in := range inputs {
-		namespaces = add(namespaces, in.ref.Namespace)
+		namespaces = sets.Add(namespaces, in.ref.Namespace)
 	}
 	for _, namespace := range namespaces {
 		items, err := d.cluster.List(ctx, "v1", "Pod", namespace)
@@ -183,16 +186,16 @@ func (d *Delivery) readInputs(ctx context.Context) (inputs []input, _ error) {
 
 // productsOf returns the Secrets and ConfigMaps that a HelmRelease or Kustomization has applied.
 func (d *Delivery) productsOf(ctx context.Context, applier *unstructured.Unstructured) (products []input, _ error) {
-	namespaces := []string{cmp.Or(text(applier, "spec", "targetNamespace"), applier.GetNamespace())}
-	for _, entry := range entries(applier, "status", "inventory", "entries") {
-		if id := text(entry, "id"); strings.HasSuffix(id, "__"+kindSecret) || strings.HasSuffix(id, "__"+kindConfigMap) {
+	namespaces := []string{cmp.Or(nested.Text(applier, "spec", "targetNamespace"), applier.GetNamespace())}
+	for _, entry := range nested.Maps(applier, "status", "inventory", "entries") {
+		if id := nested.Text(entry, "id"); strings.HasSuffix(id, "__"+flux.Secret) || strings.HasSuffix(id, "__"+flux.ConfigMap) {
 			namespace, _, _ := strings.Cut(id, "_")
-			namespaces = add(namespaces, namespace)
+			namespaces = sets.Add(namespaces, namespace)
 		}
 	}
 	group := applier.GroupVersionKind().Group
 	for _, namespace := range namespaces {
-		for _, kind := range []string{kindSecret, kindConfigMap} {
+		for _, kind := range []string{flux.Secret, flux.ConfigMap} {
 			items, err := d.cluster.List(ctx, "v1", kind, namespace)
 			if err != nil {
 				return nil, err

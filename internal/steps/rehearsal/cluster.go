@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
 	"github.com/pilotlight-sh/pilotlight/internal/live"
 	"github.com/pilotlight-sh/pilotlight/internal/plan"
@@ -172,7 +173,7 @@ func (r Rules) stale(ctx context.Context, cluster *kube.Client) ([]*unstructured
 	})
 	policies, policiesErr := cluster.List(ctx, "networking.k8s.io/v1", kindNetworkPolicy, "")
 	for _, policy := range policies {
-		if egress, _, _ := unstructured.NestedSlice(policy.Object, "spec", "egress"); len(egress) > 0 && policy.GetName() != Name {
+		if egress := nested.Value[[]any](policy.Object, "spec", "egress"); len(egress) > 0 && policy.GetName() != Name {
 			all = append(all, policy)
 		}
 	}

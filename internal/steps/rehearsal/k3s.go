@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
 	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
@@ -74,7 +75,7 @@ func installsGroup(t *tree.Tree, group string, charts []string) bool {
 		return strings.HasSuffix(crd.GetName(), "."+group) && strings.Count(crd.GetName(), ".") == strings.Count(group, ".")+1
 	})
 	return inGit || slices.ContainsFunc(t.OfKind(flux.HelmGroup, kindRelease), func(release *tree.Object) bool {
-		policy, _, _ := unstructured.NestedString(release.Object, "spec", "install", "crds")
+		policy := nested.Text(release.Object, "spec", "install", "crds")
 		return policy != "Skip" && slices.ContainsFunc(charts, func(chart string) bool { return strings.Contains(t.Release(release).Chart, chart) })
 	})
 }

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
 	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
@@ -146,14 +147,6 @@ func toUnstructured(object any) *unstructured.Unstructured {
 	return &unstructured.Unstructured{Object: fields}
 }
 
-func statusOf(pod *unstructured.Unstructured, field string) string {
-	if pod == nil {
-		return ""
-	}
-	value, _, _ := unstructured.NestedString(pod.Object, "status", field)
-	return value
-}
-
 // PlanProbe fills n in, at once if an earlier rehearsal's probe has succeeded.
 // That is safe to rely on, since each Pod's waiter looks again.
 func (n *Network) PlanProbe(ctx context.Context, cluster *kube.Client) (plan.Plan, error) {
@@ -165,8 +158,8 @@ func (n *Network) PlanProbe(ctx context.Context, cluster *kube.Client) (plan.Pla
 	if err != nil {
 		return nil, err
 	}
-	if statusOf(listener, "phase") == string(corev1.PodRunning) && statusOf(last, "phase") == string(corev1.PodSucceeded) {
-		n.Canary = statusOf(listener, "podIP")
+	if nested.Text(listener, "status", "phase") == string(corev1.PodRunning) && nested.Text(last, "status", "phase") == string(corev1.PodSucceeded) {
+		n.Canary = nested.Text(listener, "status", "podIP")
 		return nil, nil
 	}
 	groundwork := []*unstructured.Unstructured{
@@ -203,14 +196,14 @@ func runProbe(ctx plan.WriteContext, cluster *kube.Client) (Network, error) {
 		},
 		func() error {
 			return cluster.Await(patient, "v1", canaryPod, func(pod *unstructured.Unstructured) (bool, error) {
-				address = statusOf(pod, "podIP")
-				return address != "" && statusOf(pod, "phase") == string(corev1.PodRunning), nil
+				address = nested.Text(pod, "status", "podIP")
+				return address != "" && nested.Text(pod, "status", "phase") == string(corev1.PodRunning), nil
 			})
 		},
 		func() error { return cluster.Apply(patient, toUnstructured(prober(address))) },
 		func() error {
 			return cluster.Await(patient, "v1", probePod, func(pod *unstructured.Unstructured) (bool, error) {
-				phase = statusOf(pod, "phase")
+				phase = nested.Text(pod, "status", "phase")
 				return phase == string(corev1.PodSucceeded) || phase == string(corev1.PodFailed), nil
 			})
 		},

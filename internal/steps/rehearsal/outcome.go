@@ -10,8 +10,8 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
 	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
@@ -106,7 +106,7 @@ func WithNetworkNote(cause report.Cause) report.Cause {
 func (r Rules) Holds(t *tree.Tree) func(report.Ref) bool {
 	return func(ref report.Ref) bool {
 		if provider := t.Find(flux.OperatorGroup, kindInputs, ref.Namespace, ref.Name); provider != nil && provider.Ref() == ref {
-			if kind, _, _ := unstructured.NestedString(provider.Object, "spec", "type"); kind == "Static" {
+			if kind := nested.Text(provider.Object, "spec", "type"); kind == "Static" {
 				return provider.GetAnnotations()[holdAnnotation] == "hold" && !slices.Contains(r.Included, ref)
 			}
 		}
@@ -151,7 +151,7 @@ func (r Rules) Excuse(t *tree.Tree, cause report.Cause) string {
 // only k3s would install, or for a kind that such a chart may define.
 func missesK3sChart(t *tree.Tree, message string) bool {
 	return slices.ContainsFunc(t.OfKind(k3sHelmGroup, "HelmChart"), func(chart *tree.Object) bool {
-		namespace, _, _ := unstructured.NestedString(chart.Object, "spec", "targetNamespace")
+		namespace := nested.Text(chart.Object, "spec", "targetNamespace")
 		return strings.Contains(message, "no matches for kind") || strings.Contains(message, "namespaces "+strconv.Quote(namespace)+" not found")
 	})
 }
@@ -196,7 +196,7 @@ func misses(message string, object *tree.Object) bool {
 		signs = append(signs, "no matches for kind "+strconv.Quote(defined))
 	}
 	if slices.Contains(storeGroups, object.GroupVersionKind().Group) {
-		target, _, _ := unstructured.NestedString(object.Object, "spec", "target", "name")
+		target := nested.Text(object.Object, "spec", "target", "name")
 		made := strconv.Quote(cmp.Or(target, object.GetName()))
 		signs = append(signs, "secret "+made+" not found", "secrets "+made+" not found")
 	}

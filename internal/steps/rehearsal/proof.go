@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
@@ -20,7 +21,7 @@ func Applied(kustomization *unstructured.Unstructured, commit string) bool {
 		return false
 	}
 	has := func(field string) bool {
-		revision, _, _ := unstructured.NestedString(kustomization.Object, "status", field)
+		revision := nested.Text(kustomization.Object, "status", field)
 		return strings.HasSuffix(revision, ":"+commit)
 	}
 	_, checked := kube.Condition(kustomization, "Healthy")

@@ -5,8 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
@@ -35,12 +34,9 @@ func (r Rules) FindUnworkable(t *tree.Tree) map[report.Ref]string {
 	}
 	holds := r.Holds(t)
 	for _, set := range t.OfKind(flux.OperatorGroup, kindResourceSet) {
-		providers, _, _ := unstructured.NestedSlice(set.Object, "spec", "inputsFrom")
-		for _, each := range providers {
-			fields, _ := each.(map[string]any)
-			name, _ := fields["name"].(string)
+		for _, from := range nested.Maps(set.Object, "spec", "inputsFrom") {
 			// It would turn ready with no inputs, and so with nothing to show.
-			if provider := t.Find(flux.OperatorGroup, kindInputs, set.GetNamespace(), name); provider != nil && holds(provider.Ref()) {
+			if provider := t.Find(flux.OperatorGroup, kindInputs, set.GetNamespace(), nested.Text(from, "name")); provider != nil && holds(provider.Ref()) {
 				reasons[set.Ref()] = "waits for " + provider.Ref().String()
 			}
 		}
@@ -58,7 +54,7 @@ func (r Rules) needsRealSecret(t *tree.Tree, object *tree.Object) bool {
 	case object.Is(certManagerGroup, "ClusterIssuer"): // Its Secrets are wherever cert-manager runs.
 		return slices.ContainsFunc(r.Replaced(), func(secret report.Ref) bool { return r.usesPlaceholder(spec, secret.Namespace) })
 	case object.Is(certManagerGroup, "Certificate"):
-		named, _, _ := unstructured.NestedStringMap(object.Object, "spec", "issuerRef")
+		named := nested.TextMap(object.Object, "spec", "issuerRef")
 		issuer := t.Find(certManagerGroup, "Issuer", object.GetNamespace(), named["name"])
 		if named["kind"] == "ClusterIssuer" {
 			issuer = t.Find(certManagerGroup, "ClusterIssuer", "", named["name"])

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -108,8 +109,8 @@ func (p *preparation) modernize() (objects []*Object, err error) {
 		dropServerFields(o)
 		p.noteLooseImages(o)
 		if o.GetKind() == kindCRD {
-			kind := schema.GroupKind{Group: textAt(o.Object, "spec", "group"), Kind: textAt(o.Object, "spec", "names", "kind")}
-			p.ownKinds[kind] = textAt(o.Object, "spec", "scope") != "Cluster"
+			kind := schema.GroupKind{Group: nested.Text(o.Object, "spec", "group"), Kind: nested.Text(o.Object, "spec", "names", "kind")}
+			p.ownKinds[kind] = nested.Text(o.Object, "spec", "scope") != "Cluster"
 		}
 		objects = append(objects, o)
 	}
@@ -120,16 +121,16 @@ func (p *preparation) modernize() (objects []*Object, err error) {
 func dropServerFields(o *Object) {
 	delete(o.Object, "status")
 	for _, field := range []string{"creationTimestamp", "generation", "managedFields", "resourceVersion", "selfLink", "uid"} {
-		delete(mapAt(o.Object, "metadata"), field)
+		delete(nested.Map(o.Object, "metadata"), field)
 	}
 	// On a Secret, this holds the values in the clear.
-	delete(mapAt(o.Object, "metadata", "annotations"), "kubectl.kubernetes.io/last-applied-configuration")
+	delete(nested.Map(o.Object, "metadata", "annotations"), "kubectl.kubernetes.io/last-applied-configuration")
 }
 
 func (p *preparation) noteLooseImages(o *Object) {
-	pod := mapAt(o.Object, "spec", "template", "spec")
-	for _, container := range slices.Concat(mapsAt(pod, "initContainers"), mapsAt(pod, "containers")) {
-		image := textAt(container, "image")
+	pod := nested.Map(o.Object, "spec", "template", "spec")
+	for _, container := range slices.Concat(nested.Maps(pod, "initContainers"), nested.Maps(pod, "containers")) {
+		image := nested.Text(container, "image")
 		if name := image[strings.LastIndex(image, "/")+1:]; name != "" && (!strings.Contains(name, ":") || strings.HasSuffix(name, ":latest")) {
 			p.note(o, "pin its tag in the bundle, or a rebuild may get another version", "%s runs the image %s, which is not pinned", o, image)
 		}

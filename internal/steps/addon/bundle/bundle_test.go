@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/yaml"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/manifests"
 )
@@ -113,8 +114,8 @@ func TestConversionsKeepTheOldMeaning(t *testing.T) {
 	for _, o := range mustPrepare(t, lantern(t)).all() {
 		objects[o.GetKind()+" "+o.GetName()] = o.Object
 	}
-	equalYAML(t, "selector", mapAt(objects["Deployment lantern"], "spec", "selector"), `matchLabels: {app: lantern}`)
-	equalYAML(t, "strategy", mapAt(objects["Deployment lantern"], "spec", "strategy"), `rollingUpdate: {maxSurge: 1, maxUnavailable: 1}`)
+	equalYAML(t, "selector", nested.Map(objects["Deployment lantern"], "spec", "selector"), `matchLabels: {app: lantern}`)
+	equalYAML(t, "strategy", nested.Map(objects["Deployment lantern"], "spec", "strategy"), `rollingUpdate: {maxSurge: 1, maxUnavailable: 1}`)
 	equalYAML(t, "budget", objects["PodDisruptionBudget lantern"]["spec"], `minAvailable: 1`)
 	equalYAML(t, "role", objects["ClusterRole lantern:reader"]["metadata"], `name: "lantern:reader"`)
 	equalYAML(t, "ingress", objects["Ingress lantern"]["spec"], `
@@ -122,13 +123,13 @@ defaultBackend: {service: {name: lantern, port: {number: 80}}}
 rules:
   - host: lantern.example.com
     http: {paths: [{path: /, pathType: ImplementationSpecific, backend: {service: {name: lantern, port: {name: http}}}}]}`)
-	equalYAML(t, "metrics", listAt(objects["HorizontalPodAutoscaler lantern"], "spec", "metrics"), `
+	equalYAML(t, "metrics", nested.Value[[]any](objects["HorizontalPodAutoscaler lantern"], "spec", "metrics"), `
 - {type: Resource, resource: {name: cpu, target: {type: Utilization, averageUtilization: 80}}}
 - type: Object
   object: {describedObject: {apiVersion: v1, kind: Service, name: lantern}, metric: {name: moths}, target: {type: Value, value: "10"}}`)
-	webhook := mapsAt(objects["ValidatingWebhookConfiguration lantern"], "webhooks")[0]
+	webhook := nested.Maps(objects["ValidatingWebhookConfiguration lantern"], "webhooks")[0]
 	equal(t, "webhook", fmt.Sprintln(webhook["failurePolicy"], webhook["matchPolicy"], webhook["timeoutSeconds"], webhook["admissionReviewVersions"]), "Ignore Exact 30 [v1beta1]\n")
-	equalYAML(t, "versions", listAt(objects[kindCRD+" lanterns.lantern.example.com"], "spec", "versions"), strings.ReplaceAll(`
+	equalYAML(t, "versions", nested.Value[[]any](objects[kindCRD+" lanterns.lantern.example.com"], "spec", "versions"), strings.ReplaceAll(`
 - name: v1alpha1
   served: true
   storage: true
@@ -163,7 +164,7 @@ apiVersion: apiextensions.k8s.io/v1beta1
 kind: CustomResourceDefinition
 metadata: {name: as.example.com}
 spec: {group: example.com, version: v1, names: {kind: A, plural: as}, preserveUnknownFields: false, validation: {openAPIV3Schema: `+schema+`}}`).Definitions[0]
-	equalYAML(t, "schema", mapAt(mapsAt(crd.Object, "spec", "versions")[0], "schema", "openAPIV3Schema"), schema)
+	equalYAML(t, "schema", nested.Map(nested.Maps(crd.Object, "spec", "versions")[0], "schema", "openAPIV3Schema"), schema)
 }
 
 func TestFilesAsPeopleSaveThem(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -58,8 +59,8 @@ func (p *preparation) convert(o *Object) error {
 }
 
 func (*preparation) adaptWorkload(o *Object) error {
-	spec := mapAt(o.Object, "spec")
-	if labels := mapAt(spec, "template", "metadata", "labels"); labels != nil {
+	spec := nested.Map(o.Object, "spec")
+	if labels := nested.Map(spec, "template", "metadata", "labels"); labels != nil {
 		fill(spec, map[string]any{"matchLabels": maps.Clone(labels)}, "selector")
 	}
 	delete(spec, "rollbackTo")
@@ -68,7 +69,7 @@ func (*preparation) adaptWorkload(o *Object) error {
 	case "extensions/v1beta1 DaemonSet", "apps/v1beta1 StatefulSet":
 		fill(spec, "OnDelete", "updateStrategy", "type")
 	case "extensions/v1beta1 Deployment":
-		if textAt(spec, "strategy", "type") != "Recreate" {
+		if nested.Text(spec, "strategy", "type") != "Recreate" {
 			fill(spec, int64(1), "strategy", "rollingUpdate", "maxSurge")
 			fill(spec, int64(1), "strategy", "rollingUpdate", "maxUnavailable")
 		}
@@ -77,18 +78,18 @@ func (*preparation) adaptWorkload(o *Object) error {
 }
 
 func (*preparation) adaptIngress(o *Object) error {
-	spec := mapAt(o.Object, "spec")
+	spec := nested.Map(o.Object, "spec")
 	move(spec, "backend", "defaultBackend")
-	backends := []map[string]any{mapAt(spec, "defaultBackend")}
-	for _, rule := range mapsAt(spec, "rules") {
-		for _, path := range mapsAt(rule, "http", "paths") {
+	backends := []map[string]any{nested.Map(spec, "defaultBackend")}
+	for _, rule := range nested.Maps(spec, "rules") {
+		for _, path := range nested.Maps(rule, "http", "paths") {
 			fill(path, "ImplementationSpecific", "pathType")
-			backends = append(backends, mapAt(path, "backend"))
+			backends = append(backends, nested.Map(path, "backend"))
 		}
 	}
 	for _, backend := range backends {
 		port := "number"
-		if textAt(backend, "servicePort") != "" {
+		if nested.Text(backend, "servicePort") != "" {
 			port = "name"
 		}
 		move(backend, "serviceName", "service", "name")
@@ -98,15 +99,15 @@ func (*preparation) adaptIngress(o *Object) error {
 }
 
 func (p *preparation) adaptWebhooks(o *Object) error {
-	for _, webhook := range mapsAt(o.Object, "webhooks") {
+	for _, webhook := range nested.Maps(o.Object, "webhooks") {
 		fill(webhook, "Ignore", "failurePolicy")
 		fill(webhook, "Exact", "matchPolicy")
 		fill(webhook, int64(30), "timeoutSeconds")
 		fill(webhook, []any{"v1beta1"}, "admissionReviewVersions")
-		if effects := textAt(webhook, "sideEffects"); effects != "None" && effects != "NoneOnDryRun" {
+		if effects := nested.Text(webhook, "sideEffects"); effects != "None" && effects != "NoneOnDryRun" {
 			webhook["sideEffects"] = "NoneOnDryRun"
 			p.note(o, "it is now called for dry runs too, which Flux makes often; see that it changes nothing outside the request",
-				"set sideEffects to NoneOnDryRun for the webhook %s, since v1 allows no more", textAt(webhook, "name"))
+				"set sideEffects to NoneOnDryRun for the webhook %s, since v1 allows no more", nested.Text(webhook, "name"))
 		}
 	}
 	return nil
@@ -114,17 +115,17 @@ func (p *preparation) adaptWebhooks(o *Object) error {
 
 // adaptBudget keeps an empty selector from matching every pod, as it does in v1.
 func (*preparation) adaptBudget(o *Object) error {
-	spec := mapAt(o.Object, "spec")
-	if len(mapAt(spec, "selector", "matchLabels"))+len(listAt(spec, "selector", "matchExpressions")) == 0 {
+	spec := nested.Map(o.Object, "spec")
+	if len(nested.Map(spec, "selector", "matchLabels"))+len(nested.Value[[]any](spec, "selector", "matchExpressions")) == 0 {
 		delete(spec, "selector")
 	}
 	return nil
 }
 
 func (*preparation) adaptAutoscaler(o *Object) error {
-	for _, metric := range mapsAt(o.Object, "spec", "metrics") {
+	for _, metric := range nested.Maps(o.Object, "spec", "metrics") {
 		for _, key := range []string{"resource", "containerResource", "pods", "object", "external"} {
-			source := mapAt(metric, key)
+			source := nested.Map(metric, key)
 			move(source, "target", "describedObject")
 			move(source, "metricName", "metric", "name")
 			move(source, "selector", "metric", "selector")

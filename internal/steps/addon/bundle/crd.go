@@ -10,6 +10,8 @@ import (
 	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1beta1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 )
 
 const (
@@ -19,24 +21,24 @@ const (
 
 // adaptCRD converts as the API server did, and then meets what v1 demands of a new CRD.
 func (p *preparation) adaptCRD(o *Object) error {
-	spec, preserves, err := convertSpec(mapAt(o.Object, "spec"))
+	spec, preserves, err := convertSpec(nested.Map(o.Object, "spec"))
 	if err != nil {
 		return err
 	}
 	o.Object["spec"] = spec
-	if textAt(spec, "conversion", "strategy") == string(v1.NoneConverter) {
+	if nested.Text(spec, "conversion", "strategy") == string(v1.NoneConverter) {
 		delete(spec, "conversion")
 	}
-	if group := "." + textAt(spec, "group"); strings.HasSuffix(group, ".k8s.io") || strings.HasSuffix(group, ".kubernetes.io") {
+	if group := "." + nested.Text(spec, "group"); strings.HasSuffix(group, ".k8s.io") || strings.HasSuffix(group, ".kubernetes.io") {
 		fill(o.Object, "unapproved, converted from v1beta1", "metadata", "annotations", v1.KubeAPIApprovedAnnotation)
 	}
 	if preserves {
 		p.note(o, "", "marked each object in the schema of %s with %s, since v1beta1 kept unknown fields", o.GetName(), preserveUnknown)
 	}
 	m := mender{preserves: preserves, dropped: map[string]bool{}}
-	for _, version := range mapsAt(spec, "versions") {
+	for _, version := range nested.Maps(spec, "versions") {
 		fill(version, map[string]any{}, "schema", "openAPIV3Schema")
-		m.mendRoot(mapAt(version, "schema", "openAPIV3Schema"))
+		m.mendRoot(nested.Map(version, "schema", "openAPIV3Schema"))
 	}
 	for _, place := range slices.Sorted(maps.Keys(m.dropped)) {
 		p.note(o, "the API server no longer checks that rule", "left %s out of the schema of %s, since v1 does not allow it", place, o.GetName())
@@ -82,8 +84,8 @@ func (m mender) drop(schema map[string]any, path, key string) {
 
 func (m mender) mendRoot(root map[string]any) {
 	fill(root, "object", "type")
-	properties := mapAt(root, "properties")
-	metadata := mapAt(properties, "metadata")
+	properties := nested.Map(root, "properties")
+	metadata := nested.Map(properties, "metadata")
 	delete(properties, "metadata")
 	m.mend(root, "")
 	if metadata == nil {
@@ -92,7 +94,7 @@ func (m mender) mendRoot(root map[string]any) {
 	// The server has its own schema for metadata, and lets a CRD narrow only the name.
 	kept := map[string]any{"type": "object"}
 	for _, key := range []string{"name", "generateName"} {
-		if name := mapAt(metadata, "properties", key); name != nil {
+		if name := nested.Map(metadata, "properties", key); name != nil {
 			fill(name, "string", "type")
 			fill(kept, name, "properties", key)
 		}
@@ -111,18 +113,18 @@ func (m mender) mend(schema map[string]any, path string) {
 		m.mendListKeys(schema, path)
 	case "object":
 		// Pruning starts again at each object that has a schema, so each needs the mark.
-		if m.preserves && mapAt(schema, "additionalProperties") == nil {
+		if m.preserves && nested.Map(schema, "additionalProperties") == nil {
 			schema[preserveUnknown] = true
 			if schema["additionalProperties"] == true {
 				delete(schema, "additionalProperties")
 			}
 		}
 	}
-	for name := range mapAt(schema, "properties") {
-		m.mend(mapAt(schema, "properties", name), path+"."+name)
+	for name := range nested.Map(schema, "properties") {
+		m.mend(nested.Map(schema, "properties", name), path+"."+name)
 	}
-	m.mend(mapAt(schema, "items"), path+"[]")
-	m.mend(mapAt(schema, "additionalProperties"), path+".*")
+	m.mend(nested.Map(schema, "items"), path+"[]")
+	m.mend(nested.Map(schema, "additionalProperties"), path+".*")
 	for _, key := range junctors {
 		if !isPlainJunctor(schema, schema, key) && (key != "anyOf" || !offersIntOrString(schema, key)) {
 			m.drop(schema, path, key)
@@ -151,11 +153,11 @@ func settleType(schema map[string]any) {
 
 func offersIntOrString(schema map[string]any, junctor string) bool {
 	var types []string
-	for _, choice := range mapsAt(schema, junctor) {
+	for _, choice := range nested.Maps(schema, junctor) {
 		if len(choice) != 1 {
 			return false
 		}
-		types = append(types, textAt(choice, "type"))
+		types = append(types, nested.Text(choice, "type"))
 	}
 	slices.Sort(types)
 	return slices.Equal(types, []string{"integer", "string"})
@@ -163,9 +165,9 @@ func offersIntOrString(schema map[string]any, junctor string) bool {
 
 // mendListKeys makes a list atomic whose keys may be missing, as a port's protocol was.
 func (m mender) mendListKeys(list map[string]any, path string) {
-	for _, key := range listAt(list, "x-kubernetes-list-map-keys") {
+	for _, key := range nested.Value[[]any](list, "x-kubernetes-list-map-keys") {
 		name, _ := key.(string)
-		if !slices.Contains(listAt(list, "items", "required"), any(name)) && mapAt(list, "items", "properties", name)["default"] == nil {
+		if !slices.Contains(nested.Value[[]any](list, "items", "required"), any(name)) && nested.Map(list, "items", "properties", name)["default"] == nil {
 			m.drop(list, path, "x-kubernetes-list-map-keys")
 			delete(list, "x-kubernetes-list-type")
 		}
@@ -176,7 +178,7 @@ var junctors = []string{"allOf", "anyOf", "oneOf", "not"}
 
 // isPlainJunctor says that a junctor only tests values, of fields that outer describes.
 func isPlainJunctor(schema, outer map[string]any, key string) bool {
-	return !slices.ContainsFunc(append(mapsAt(schema, key), mapAt(schema, key)), func(choice map[string]any) bool { return !isPlain(choice, outer) })
+	return !slices.ContainsFunc(append(nested.Maps(schema, key), nested.Map(schema, key)), func(choice map[string]any) bool { return !isPlain(choice, outer) })
 }
 
 func isPlain(choice, outer map[string]any) bool {
@@ -185,12 +187,12 @@ func isPlain(choice, outer map[string]any) bool {
 		case outer == nil, strings.HasPrefix(key, "x-"),
 			slices.Contains([]string{"type", "title", "description", "default", "nullable", "additionalProperties"}, key),
 			slices.Contains(junctors, key) && !isPlainJunctor(choice, outer, key),
-			key == "items" && !isPlain(mapAt(choice, key), mapAt(outer, key)):
+			key == "items" && !isPlain(nested.Map(choice, key), nested.Map(outer, key)):
 			return false
 		}
 	}
-	for name := range mapAt(choice, "properties") {
-		if field := mapAt(outer, "properties", name); field == nil || !isPlain(mapAt(choice, "properties", name), field) {
+	for name := range nested.Map(choice, "properties") {
+		if field := nested.Map(outer, "properties", name); field == nil || !isPlain(nested.Map(choice, "properties", name), field) {
 			return false
 		}
 	}

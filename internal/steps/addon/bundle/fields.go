@@ -1,32 +1,6 @@
 package bundle
 
-import "k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
-// These read a field without a copy, and give the zero value for one that is
-// missing or of another type. The API server reports such a fault.
-
-func valueAt[T any](fields map[string]any, path ...string) T {
-	value, _, _ := unstructured.NestedFieldNoCopy(fields, path...)
-	typed, _ := value.(T)
-	return typed
-}
-
-func textAt(fields map[string]any, path ...string) string { return valueAt[string](fields, path...) }
-
-func listAt(fields map[string]any, path ...string) []any { return valueAt[[]any](fields, path...) }
-
-func mapAt(fields map[string]any, path ...string) map[string]any {
-	return valueAt[map[string]any](fields, path...)
-}
-
-func mapsAt(fields map[string]any, path ...string) (found []map[string]any) {
-	for _, item := range listAt(fields, path...) {
-		if each, ok := item.(map[string]any); ok {
-			found = append(found, each)
-		}
-	}
-	return found
-}
+import "github.com/pilotlight-sh/pilotlight/internal/base/nested"
 
 // fill sets a field that has no value yet.
 func fill(fields map[string]any, value any, path ...string) {
@@ -34,7 +8,7 @@ func fill(fields map[string]any, value any, path ...string) {
 		if fields != nil && fields[key] == nil {
 			fields[key] = map[string]any{}
 		}
-		fields = mapAt(fields, key)
+		fields = nested.Map(fields, key)
 	}
 	if last := path[len(path)-1]; fields != nil && fields[last] == nil {
 		fields[last] = value

@@ -8,6 +8,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/manifests"
 )
 
@@ -34,7 +35,7 @@ func Files(objects []*Object) ([]manifests.File, error) {
 			sum := sha256.Sum256([]byte(o.GroupVersionKind().Group + " " + o.String()))
 			name += fmt.Sprintf("-%x", sum[:4])
 		}
-		if o.GetAPIVersion() == "v1" && o.GetKind() == "Secret" && len(mapAt(o.Object, "data"))+len(mapAt(o.Object, "stringData")) > 0 {
+		if o.GetAPIVersion() == "v1" && o.GetKind() == "Secret" && len(nested.Map(o.Object, "data"))+len(nested.Map(o.Object, "stringData")) > 0 {
 			name += ".sops"
 		}
 		files = append(files, manifests.File{Path: name + ".yaml", Content: append([]byte(Heading), content...)})

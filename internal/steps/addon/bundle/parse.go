@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/yaml"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -140,7 +141,7 @@ func (s *Source) add(line int, content any) error {
 	object := &Object{Unstructured: &unstructured.Unstructured{Object: fields}, Line: line}
 	if object.IsList() && strings.HasSuffix(object.GetKind(), "List") {
 		var errs []error
-		for _, item := range listAt(fields, "items") {
+		for _, item := range nested.Value[[]any](fields, "items") {
 			errs = append(errs, s.add(line, item))
 		}
 		return errors.Join(errs...)

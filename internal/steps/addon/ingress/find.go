@@ -34,9 +34,9 @@ func find(t *tree.Tree) inGit {
 	if in.release == nil || certificate == nil {
 		return inGit{}
 	}
-	wildcard, _, _ := addon.Locate(certificate.Object, []string{"spec", "dnsNames", "0"})
+	wildcard := nested.Text(certificate.Object, "spec", "dnsNames", "0")
 	values, _ := t.Values(in.release) // The rules of `check` report values that are missing.
-	in.config, in.domain, in.ports = certificate.Owner, strings.TrimPrefix(fmt.Sprint(wildcard), "*."), PortsIn(values)
+	in.config, in.domain, in.ports = certificate.Owner, strings.TrimPrefix(wildcard, "*."), PortsIn(values)
 
 	externalName := func(namespace, name string) string {
 		if service := t.Find("", "Service", namespace, name); service != nil {

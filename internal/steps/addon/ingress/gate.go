@@ -9,7 +9,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"github.com/pilotlight-sh/pilotlight/internal/steps/addon"
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/manifests"
 )
 
@@ -31,12 +31,12 @@ type Rollout struct {
 func RolloutOf(valuesContent string) Rollout {
 	var values map[string]any
 	_ = yaml.Unmarshal([]byte(valuesContent), &values) // Shield has parsed it.
-	r := Rollout{Kind: cmp.Or(textAt(values, "deployment", "kind"), "Deployment"), pods: "replicas", updatedPods: "updatedReplicas"}
+	r := Rollout{Kind: cmp.Or(nested.Text(values, "deployment", "kind"), "Deployment"), pods: "replicas", updatedPods: "updatedReplicas"}
 	if r.Kind == "DaemonSet" {
 		r.pods, r.updatedPods = "currentNumberScheduled", "updatedNumberScheduled"
 	}
 	for _, provider := range [][2]string{{"kubernetesIngress", "ingressClass"}, {"kubernetesCRD", "(labelSelector|defaultTLSResourcesNamespace)"}} {
-		if enabled, _, _ := addon.Locate(values, []string{"providers", provider[0], "enabled"}); enabled != false {
+		if nested.Value[any](values, "providers", provider[0], "enabled") != false {
 			r.arguments = append(r.arguments, fmt.Sprintf("(?i)^--providers.%s.%s=.", provider[0], provider[1]))
 		}
 	}
@@ -45,15 +45,14 @@ func RolloutOf(valuesContent string) Rollout {
 
 // IsDone judges the workload, which is nil while there is none, as Gate does.
 func (r Rollout) IsDone(workload map[string]any) bool {
-	list, _, _ := addon.Locate(workload, []string{"spec", "template", "spec", "containers", "0", "args"})
-	args, _ := list.([]any)
+	args := nested.Texts(workload, "spec", "template", "spec", "containers", "0", "args")
 	for _, pattern := range r.arguments {
-		if !slices.ContainsFunc(args, func(arg any) bool { return regexp.MustCompile(pattern).MatchString(fmt.Sprint(arg)) }) {
+		if !slices.ContainsFunc(args, regexp.MustCompile(pattern).MatchString) {
 			return false
 		}
 	}
-	return workload != nil && numberAt(workload, "status", "observedGeneration") == numberAt(workload, "metadata", "generation") &&
-		numberAt(workload, "status", r.updatedPods) == numberAt(workload, "status", r.pods)
+	return workload != nil && nested.Int(workload, "status", "observedGeneration") == nested.Int(workload, "metadata", "generation") &&
+		nested.Int(workload, "status", r.updatedPods) == nested.Int(workload, "status", r.pods)
 }
 
 // Gate has Flux wait for the rollout. Flux itself compares the generations.

@@ -3,6 +3,8 @@ package ingress
 import (
 	"cmp"
 	"strings"
+
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 )
 
 const (
@@ -27,13 +29,12 @@ type Ports map[string]Port
 // PortsIn reads a release's values over the defaults of Traefik's chart.
 func PortsIn(values map[string]any) Ports {
 	ports := Ports{"web": {"tcp", 80, 8000}, "websecure": {"tcp", 443, 8443}, "traefik": {"tcp", 0, 8080}, "metrics": {"tcp", 0, 9100}}
-	given, _ := values["ports"].(map[string]any)
-	for name, entry := range given {
-		usual := ports[name]
+	for name := range nested.Map(values, "ports") {
+		entry, usual := nested.Map(values, "ports", name), ports[name]
 		ports[name] = Port{
-			Protocol: cmp.Or(strings.ToLower(textAt(entry, "protocol")), "tcp"),
-			Exposed:  cmp.Or(numberAt(entry, "exposedPort"), usual.Exposed, numberAt(entry, "port")),
-			Inner:    cmp.Or(numberAt(entry, "port"), usual.Inner),
+			Protocol: cmp.Or(strings.ToLower(nested.Text(entry, "protocol")), "tcp"),
+			Exposed:  cmp.Or(int(nested.Int(entry, "exposedPort")), usual.Exposed, int(nested.Int(entry, "port"))),
+			Inner:    cmp.Or(int(nested.Int(entry, "port")), usual.Inner),
 		}
 	}
 	return ports

@@ -1,6 +1,7 @@
 package ingress
 
 import (
+	"cmp"
 	"net/url"
 	"regexp"
 	"slices"
@@ -9,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/addon"
 	"github.com/pilotlight-sh/pilotlight/manifests"
@@ -52,17 +54,12 @@ func ParseURL(raw string) (manifests.Backend, error) {
 // ServicePort gives the number of the port that wanted names or numbers or, if
 // wanted is empty, of the Service's only port for the protocol, TCP or UDP.
 func ServicePort(service *unstructured.Unstructured, wanted, protocol string) (int, error) {
-	list, _, _ := addon.Locate(service.Object, []string{"spec", "ports"})
-	ports, _ := list.([]any)
 	var all []string
 	var fitting []int
-	for _, port := range ports {
-		number, own := numberAt(port, "port"), textAt(port, "protocol")
-		if own == "" {
-			own = "TCP"
-		}
-		all = append(all, strings.TrimSpace("it has "+strconv.Itoa(number)+"/"+own+" "+textAt(port, "name")))
-		if own == protocol && slices.Contains([]string{"", textAt(port, "name"), strconv.Itoa(number)}, wanted) {
+	for _, port := range nested.Maps(service, "spec", "ports") {
+		number, own := int(nested.Int(port, "port")), cmp.Or(nested.Text(port, "protocol"), "TCP")
+		all = append(all, strings.TrimSpace("it has "+strconv.Itoa(number)+"/"+own+" "+nested.Text(port, "name")))
+		if own == protocol && slices.Contains([]string{"", nested.Text(port, "name"), strconv.Itoa(number)}, wanted) {
 			fitting = append(fitting, number)
 		}
 	}
@@ -77,25 +74,6 @@ func ServicePort(service *unstructured.Unstructured, wanted, protocol string) (i
 	return 0, report.Errorf(report.Usage, "the Service %s has several %s ports", name, protocol).WithDetails(all...).WithHint("choose one as %s:PORT", name)
 }
 
-func textAt(object any, field ...string) string {
-	value, _, _ := addon.Locate(object, field)
-	text, _ := value.(string)
-	return text
-}
-
-func numberAt(object any, field ...string) int {
-	value, _, _ := addon.Locate(object, field)
-	switch number := value.(type) {
-	case int:
-		return number
-	case int64:
-		return int(number)
-	case float64:
-		return int(number)
-	}
-	return 0
-}
-
 var hostRule = regexp.MustCompile("Host\\(`([^`]+)`\\)")
 
 // ReadRoute reads one of Traefik's routes of the private class. externalName
@@ -104,19 +82,16 @@ func ReadRoute(object *unstructured.Unstructured, ports Ports, externalName func
 	if object.GetAnnotations()["kubernetes.io/ingress.class"] != PrivateClass {
 		return manifests.Route{}, false
 	}
-	service, _, _ := addon.Locate(object.Object, []string{"spec", "routes", "0", "services", "0"})
-	route := manifests.Route{To: manifests.Backend{Namespace: textAt(service, "namespace"), Name: textAt(service, "name"), Port: numberAt(service, "port")}}
-	if route.To.Namespace == "" {
-		route.To.Namespace = object.GetNamespace()
-	}
-	if host, scheme := externalName(route.To.Namespace, route.To.Name), textAt(service, "scheme"); host != "" && scheme != "" {
+	service := nested.Map(object, "spec", "routes", "0", "services", "0")
+	route := manifests.Route{To: manifests.Backend{Namespace: cmp.Or(nested.Text(service, "namespace"), object.GetNamespace()), Name: nested.Text(service, "name"), Port: int(nested.Int(service, "port"))}}
+	if host, scheme := externalName(route.To.Namespace, route.To.Name), nested.Text(service, "scheme"); host != "" && scheme != "" {
 		route.To = manifests.Backend{Scheme: scheme, Name: host, Port: route.To.Port}
 	}
-	if host := hostRule.FindStringSubmatch(textAt(object.Object, "spec", "routes", "0", "match")); host != nil {
+	if host := hostRule.FindStringSubmatch(nested.Text(object.Object, "spec", "routes", "0", "match")); host != nil {
 		route.Protocol, route.Host = "https", host[1]
 		return route, true
 	}
-	entry, found := ports[textAt(object.Object, "spec", "entryPoints", "0")]
+	entry, found := ports[nested.Text(object.Object, "spec", "entryPoints", "0")]
 	route.Protocol, route.Port = entry.Protocol, entry.Exposed
 	return route, found && object.GetKind() != "IngressRoute"
 }

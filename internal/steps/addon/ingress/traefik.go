@@ -6,8 +6,8 @@ import (
 
 	"sigs.k8s.io/yaml"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/yamledit"
-	"github.com/pilotlight-sh/pilotlight/internal/steps/addon"
 	"github.com/pilotlight-sh/pilotlight/manifests"
 )
 
@@ -35,11 +35,10 @@ func (s Setting) String() string { return strings.Join(s.Field, ".") + ": " + s.
 // Traefik's, and takes a default certificate from any namespace.
 func Leaks(values map[string]any, class string) (missing []Setting) {
 	get := func(field ...string) any {
-		value, _, _ := addon.Locate(values, field)
-		if value == "" {
-			return nil
+		if value := nested.Value[any](values, field...); value != "" {
+			return value
 		}
-		return value
+		return nil
 	}
 	if own := get(classField...); get("providers", "kubernetesIngress", "enabled") != false && (own == nil || own == PrivateClass) {
 		missing = append(missing, Setting{classField, class})
