@@ -21,18 +21,29 @@ func refusePlaintext(s *pipeline.Snapshot, what string, value any) error {
 }
 
 var (
-	secretWord    = regexp.MustCompile(`(?i)(secret|password|token|license|key)$`)
-	passwordInURL = regexp.MustCompile(`://[^/@\s]+:[^/@\s$]+@`)
+	secretWord = regexp.MustCompile(`(?i)(secret|password|token|license|key)$`)
+	// secretForms give a secret away under any name.
+	secretForms = []struct {
+		what string
+		form *regexp.Regexp
+	}{
+		{"the password in a URL", regexp.MustCompile(`(?i)://[^/@\s]+:[^/@\s$]+@|[?&]\w*(token|key|password|secret|sig)=[^&\s$]`)},
+		{"the password in an argument", regexp.MustCompile(`(?i)--[\w-]*(token|password|client-secret|api-key)[= ][^\s$-]`)},
+		{"a private key", regexp.MustCompile(`PRIVATE KEY( BLOCK)?-----|AGE-SECRET-KEY-1`)},
+		{"a token", regexp.MustCompile(`\b(gh[pousr]_|github_pat_|glpat-|nbp_|[th]skey-|xox[abp]-|AKIA|Bearer |Basic |eyJ)[\w+/=-]{16,}`)},
+	}
 	// These belong to tolerations and selectors, or only name a Secret.
 	harmlessWords = []string{"key", "topologyKey", "pullSecret", "imagePullSecret"}
 )
 
-// secretLooking finds a value whose name says that it is not for git.
+// secretLooking finds a value whose name or form says that it is not for git.
 func secretLooking(value any) (string, bool) {
 	switch value := value.(type) {
 	case string:
-		if passwordInURL.MatchString(value) {
-			return "the password in a URL", true
+		for _, secret := range secretForms {
+			if secret.form.MatchString(value) {
+				return secret.what, true
+			}
 		}
 	case []any:
 		for _, item := range value {

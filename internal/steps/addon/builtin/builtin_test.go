@@ -22,13 +22,21 @@ import (
 
 var update = flag.Bool("update", false, "rewrite the golden files")
 
-// samples give each option that git keeps a value, some of which YAML would misread.
+// samples give each type of option a value, some of which YAML would misread.
 var samples = map[string]string{
-	"acme-email": "admin@example.com", "acme-server": "https://acme.example.com/directory", "dns-provider": "digitalocean", "dns-token": "*{not:yaml",
-	"hostname": "123", "subnet": "10.43.0.0/16,fd00::/64", "login-server": "https://headscale.example.com", "auth-key": "true",
-	"user": "no: # one", "expires": "2030-01-02", "tags": "tag:home,tag:k8s",
-	"domain": "home.example.com", "issuer": "null", "replicas": "2", "cluster-ip": "10.43.0.80", "address-pool": "on",
-	"force-https": "false", "max-body-size": "0",
+	"email": "admin@example.com", "url": "https://server.example.com/path", "secret": "*{not:yaml", "text": "no: # one", "label": "123",
+	"cidrs": "10.43.0.0/16,fd00::/64", "ip": "10.43.0.80", "tags": "tag:home,tag:k8s", "domain": "null", "count": "2", "switch": "false",
+	"size": "0", "chart": "oci://example.com/chart", "image": "example.com/image:1", "version": "1.2.3", "": "2030-01-02",
+}
+
+func samplesFor(recipe manifests.Recipe) map[string]string {
+	values := map[string]string{}
+	for _, option := range recipe.Options {
+		if values[option.Name] = samples[option.Type]; len(option.Choices) > 0 {
+			values[option.Name] = option.Choices[len(option.Choices)-1]
+		}
+	}
+	return values
 }
 
 func must[T any](value T, err error) func(*testing.T) T {
@@ -46,6 +54,8 @@ func withDefaults(t *testing.T, recipe manifests.Recipe, chosen map[string]strin
 	for _, option := range recipe.Options {
 		if option.Default != "" {
 			values[option.Name] = must(addon.Parse(option, option.Default))(t)
+		} else if option.Required {
+			values[option.Name] = samples[option.Type]
 		}
 	}
 	maps.Copy(values, chosen)
@@ -103,7 +113,7 @@ func TestGoldenAddons(t *testing.T) {
 func TestEveryOptionIsReadBackFromItsPlace(t *testing.T) {
 	for _, recipe := range Recipes() {
 		for _, place := range []manifests.Addon{{}, {Namespace: "flux", ServiceAccount: "kustomize-controller"}} {
-			values := withDefaults(t, recipe, samples)
+			values := withDefaults(t, recipe, samplesFor(recipe))
 			objects := objectsOf(t, assemble(t, recipe, place, values))
 			for _, option := range recipe.Options {
 				if len(option.At) == 0 {
