@@ -6,9 +6,10 @@ LDFLAGS = -s -w -X main.version=$(VERSION)
 RELEASE_FLAGS = -trimpath -tags=disable_grpc_modules,grpcnotrace '-gcflags=all=-l -dwarf=false' '-ldflags=-funcalign=4 $(LDFLAGS)'
 # Labs at once in each package. One takes about a core while it starts.
 PARALLEL ?= 3
-TEST = go test -tags lab -count 1 -parallel $(PARALLEL)
+TEST = go test -tags lab -vet=off -count 1 -parallel $(PARALLEL)
+LAB_PACKAGES = $$(grep -rl --include '*_test.go' '^//go:build lab' . | xargs dirname | sort -u)
 
-.PHONY: build install dist lab bin/lab demo test soak bench lint vulncheck snapshot
+.PHONY: build install dist lab bin/lab demo test quick soak bench lint vulncheck snapshot
 
 # No flag that changes the code, so that build, vet and test share one build cache.
 build:
@@ -32,16 +33,24 @@ bin/lab:
 demo:
 	scripts/lab.sh exec -- scripts/demo.sh
 
-test: lab
-	$(TEST) -timeout 45m ./...
+test: quick lab
+	$(TEST) -timeout 45m $(LAB_PACKAGES)
+
+# The race detector needs a build of its own, which these flags keep short.
+quick:
+	CGO_ENABLED=1 go test -race -vet=off '-gcflags=all=-l -dwarf=false' ./...
 
 soak: lab
 	SOAK=1 $(TEST) -timeout 12h ./...
 
 # One package at a time, so that no benchmark is timed beside another.
-bench: lab
-	go test -tags lab -p 1 -timeout 3h -run '^$$' -bench . -benchtime 1x \
+bench: lab bin/kustomize
+	PATH="$(CURDIR)/bin:$$PATH" go test -tags lab -p 1 -timeout 3h -run '^$$' -bench . -benchtime 1x \
 		$$(grep -rl --include '*_test.go' '^func Benchmark' . | xargs dirname | sort -u)
+
+# What `check` is measured against.
+bin/kustomize:
+	GOBIN="$(CURDIR)/bin" go install sigs.k8s.io/kustomize/kustomize/v5@v5.8.1
 
 lint:
 	@files=$$(gofmt -l .) && [ -z "$$files" ] || { echo "gofmt: not formatted: $$files"; exit 1; }

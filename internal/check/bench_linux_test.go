@@ -102,7 +102,7 @@ func BenchmarkCheck(b *testing.B) {
 	}
 }
 
-// BenchmarkKustomize is the yardstick. It needs kustomize on the PATH.
+// BenchmarkKustomize is the yardstick. `make bench` installs the program.
 func BenchmarkKustomize(b *testing.B) {
 	const size = 1000
 	dir, m := fleet(size).write(b), meter{}
