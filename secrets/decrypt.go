@@ -40,7 +40,7 @@ func Inspect(data []byte, format Format) (Envelope, bool) {
 	if !bytes.Contains(text, []byte(ciphertextMark)) {
 		return Envelope{}, false
 	}
-	if tree, err := format.parseEncrypted(text); err == nil {
+	if tree, err := load(format, text, format.store().LoadEncryptedFile); err == nil {
 		return envelopeOf(tree.Metadata), true
 	}
 	if format == Binary {
@@ -53,7 +53,7 @@ func Inspect(data []byte, format Format) (Envelope, bool) {
 // hasMetadata reports whether a document uses the key under which sops keeps
 // its metadata.
 func hasMetadata(branches sops.TreeBranches, format Format) bool {
-	return slices.ContainsFunc(slices.Concat(branches...), format.isMetadata)
+	return slices.ContainsFunc(branches, format.store().HasSopsTopLevelKey)
 }
 
 func envelopeOf(metadata sops.Metadata) Envelope {
@@ -130,7 +130,7 @@ func recordedMAC(metadata sops.Metadata) (mac any, err error) {
 func emitPlain(tree sops.Tree, format Format) (plain []byte, err error) {
 	defer recoverAsError(&err)
 	format.keepTextExact(tree.Branches)
-	if plain, err = format.store().emit(tree.Branches); err != nil {
+	if plain, err = format.store().EmitPlainFile(tree.Branches); err != nil {
 		return nil, report.Errorf(report.Usage, "the decrypted content is not a %s file", format).
 			WithHint("give the file the extension that it had when it was encrypted")
 	}

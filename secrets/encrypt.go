@@ -126,7 +126,7 @@ func emitEncrypted(tree sops.Tree, format Format, dataKey []byte) (encrypted []b
 		return nil, err
 	}
 	format.keepTextExact(tree.Branches)
-	return format.emitWithMetadata(tree)
+	return format.store().EmitEncryptedFile(tree)
 }
 
 // parseRecipients names a bad recipient by its position, since it may be a

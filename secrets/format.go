@@ -54,41 +54,27 @@ func FormatOf(name string) Format {
 	return Binary
 }
 
-// store is the part of a sops.Store that is used. Behind that interface the
-// linker would keep the rest too: see parseEncrypted.
-type store struct {
-	parse func([]byte) (sops.TreeBranches, error)
-	emit  func(sops.TreeBranches) ([]byte, error)
-}
-
-func (f Format) store() store {
+func (f Format) store() sops.Store {
 	defaults := config.NewStoresConfig()
 	switch f {
 	case YAML:
-		s := sopsyaml.NewStore(&config.YAMLStoreConfig{Indent: 2})
-		return store{s.LoadPlainFile, s.EmitPlainFile}
+		return sopsyaml.NewStore(&config.YAMLStoreConfig{Indent: 2})
 	case JSON:
-		s := json.NewStore(&defaults.JSON)
-		return store{s.LoadPlainFile, s.EmitPlainFile}
+		return json.NewStore(&defaults.JSON)
 	case Dotenv:
-		s := dotenv.NewStore(&defaults.Dotenv)
-		return store{s.LoadPlainFile, s.EmitPlainFile}
+		return dotenv.NewStore(&defaults.Dotenv)
 	case INI:
-		s := ini.NewStore(&defaults.INI)
-		return store{s.LoadPlainFile, s.EmitPlainFile}
+		return ini.NewStore(&defaults.INI)
 	}
-	s := json.NewBinaryStore(&defaults.JSONBinary)
-	return store{s.LoadPlainFile, s.EmitPlainFile}
+	return json.NewBinaryStore(&defaults.JSONBinary)
 }
-
-func (f Format) isText() bool { return f == YAML || f == JSON || f == Dotenv || f == INI }
 
 // loadPlain parses a file as an editor may have saved it.
 func (f Format) loadPlain(data []byte) (sops.TreeBranches, error) {
-	if f.isText() {
+	if _, binary := f.store().(sops.SingleValueStore); !binary {
 		data = []byte(decodeText(data))
 	}
-	branches, err := f.parse(data)
+	branches, err := load(f, data, f.store().LoadPlainFile)
 	if err != nil {
 		return nil, report.Errorf(report.Usage, "the text to encrypt is not %s that sops can read%s", f, atLine(err)).
 			WithHint("correct its syntax; the top level must be keys and values, each key once")
@@ -96,9 +82,9 @@ func (f Format) loadPlain(data []byte) (sops.TreeBranches, error) {
 	return branches, nil
 }
 
-// loadEncrypted is as strict as sops, since Flux will be.
+// loadEncrypted is exactly as strict as sops, since Flux will be.
 func (f Format) loadEncrypted(data []byte) (sops.Tree, error) {
-	tree, err := f.parseEncrypted(data)
+	tree, err := load(f, data, f.store().LoadEncryptedFile)
 	if err == nil {
 		return tree, nil
 	}
@@ -106,7 +92,7 @@ func (f Format) loadEncrypted(data []byte) (sops.Tree, error) {
 		return tree, report.Errorf(report.Usage, "not a %s file that sops encrypted", f).
 			WithHint("check the file's name and content: sops keeps its metadata in the file, under \"sops\"")
 	}
-	if _, err := f.parseEncrypted([]byte(decodeText(data))); err == nil {
+	if _, err := load(f, []byte(decodeText(data)), f.store().LoadEncryptedFile); err == nil {
 		return tree, report.Errorf(report.Usage, "sops and Flux cannot read an encrypted %s file with CRLF line endings or a byte order mark", f).
 			WithHint("save it as plain UTF-8 with LF line endings")
 	}
@@ -118,14 +104,14 @@ func damagedError(cause string) error {
 		WithHint("restore it from git's history, and edit it only through sops")
 }
 
-func (f Format) parse(data []byte) (branches sops.TreeBranches, err error) {
+func load[T any](f Format, data []byte, parse func([]byte) (T, error)) (result T, err error) {
 	defer recoverAsError(&err)
 	if f == YAML {
 		if err := checkAliases(data); err != nil {
-			return nil, err
+			return result, err
 		}
 	}
-	return f.store().parse(data)
+	return parse(data)
 }
 
 // recoverAsError contains the panics of sops on malformed files. It drops the
