@@ -23,10 +23,6 @@ builds:
     gcflags: [all=-l -dwarf=false]
     ldflags: ["-funcalign=4 -s -w -X main.version=v{{ .Version }}"]
     mod_timestamp: "{{ .CommitTimestamp }}"
-    hooks:
-      post:
-        - cmd: scripts/release-size.sh "{{ .Path }}"
-          output: true
 
 # No name has the version in it, so releases/latest/download/NAME always works.
 archives:

@@ -21,7 +21,6 @@ install:
 # The binary of a release, for one GOOS and GOARCH.
 dist:
 	go build $(RELEASE_FLAGS) -o dist/pilotlight ./cmd/pilotlight
-	scripts/release-size.sh dist/pilotlight
 
 lab:
 	@scripts/lab-programs.sh
