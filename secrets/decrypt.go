@@ -14,6 +14,7 @@ import (
 	sopsage "github.com/getsops/sops/v3/age"
 	"github.com/getsops/sops/v3/shamir"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/textfile"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -36,7 +37,7 @@ type Envelope struct {
 // returns false if data is not one. A sops file with damaged metadata gives
 // true and an empty envelope, so that it is never taken for plaintext.
 func Inspect(data []byte, format Format) (Envelope, bool) {
-	text := []byte(decodeText(data))
+	text := textfile.Clean(data)
 	if !bytes.Contains(text, []byte(ciphertextMark)) {
 		return Envelope{}, false
 	}

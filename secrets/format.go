@@ -17,6 +17,7 @@ import (
 	sopsyaml "github.com/getsops/sops/v3/stores/yaml"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/textfile"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -72,7 +73,7 @@ func (f Format) store() sops.Store {
 // loadPlain parses a file as an editor may have saved it.
 func (f Format) loadPlain(data []byte) (sops.TreeBranches, error) {
 	if _, binary := f.store().(sops.SingleValueStore); !binary {
-		data = []byte(decodeText(data))
+		data = textfile.Clean(data)
 	}
 	branches, err := load(f, data, f.store().LoadPlainFile)
 	if err != nil {
@@ -88,11 +89,11 @@ func (f Format) loadEncrypted(data []byte) (sops.Tree, error) {
 	if err == nil {
 		return tree, nil
 	}
-	if !strings.Contains(decodeText(data), ciphertextMark) || errors.Is(err, sops.MetadataNotFound) {
+	if !strings.Contains(string(textfile.Clean(data)), ciphertextMark) || errors.Is(err, sops.MetadataNotFound) {
 		return tree, report.Errorf(report.Usage, "not a %s file that sops encrypted", f).
 			WithHint("check the file's name and content: sops keeps its metadata in the file, under \"sops\"")
 	}
-	if _, err := load(f, []byte(decodeText(data)), f.store().LoadEncryptedFile); err == nil {
+	if _, err := load(f, textfile.Clean(data), f.store().LoadEncryptedFile); err == nil {
 		return tree, report.Errorf(report.Usage, "sops and Flux cannot read an encrypted %s file with CRLF line endings or a byte order mark", f).
 			WithHint("save it as plain UTF-8 with LF line endings")
 	}

@@ -8,9 +8,8 @@ import (
 
 	"filippo.io/age"
 	"filippo.io/age/armor"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/textfile"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -64,7 +63,7 @@ func parseKeyFile(source string, data []byte) (keyFile, error) {
 		return keyFile{}, lockedError(source, encrypted)
 	}
 	var file keyFile
-	text := decodeText(data)
+	text := string(textfile.Clean(data))
 	for i, line := range strings.Split(text, "\n") {
 		line, _, _ = strings.Cut(line, "#")
 		for _, word := range strings.Fields(line) {
@@ -123,19 +122,12 @@ func noKeyError(source, text string) error {
 	return report.Errorf(report.Usage, "%s %s", source, problem).WithHint(keyFileHint)
 }
 
-// decodeText returns data as UTF-8 with LF line endings and no byte order mark.
-func decodeText(data []byte) string {
-	// The decoders replace what is invalid, so there is no error to handle.
-	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	return strings.ReplaceAll(string(text), "\r\n", "\n")
-}
-
 // ageFile returns data without its armor, if it is a file that age encrypted.
 func ageFile(data []byte) (io.Reader, bool) {
 	if bytes.HasPrefix(data, []byte("age-encryption.org/")) {
 		return bytes.NewReader(data), true
 	}
-	text := strings.TrimSpace(decodeText(data))
+	text := strings.TrimSpace(string(textfile.Clean(data)))
 	return armor.NewReader(strings.NewReader(text)), strings.HasPrefix(text, armor.Header)
 }
 

@@ -8,12 +8,14 @@ import (
 	"filippo.io/age"
 	"github.com/getsops/sops/v3"
 	"github.com/getsops/sops/v3/aes"
+
+	"github.com/pilotlight-sh/pilotlight/internal/base/textfile"
 )
 
 // Identify finds the format of a sops file by its content, as Flux does. A
 // binary file is encrypted as JSON. It returns false if data names no key.
 func Identify(data []byte) (Format, Envelope, bool) {
-	text := decodeText(data)
+	text := string(textfile.Clean(data))
 	if !strings.Contains(text, ciphertextMark) {
 		return "", Envelope{}, false
 	}
@@ -60,7 +62,7 @@ func Readable(data []byte) Exposure {
 	if !found {
 		return Exposure{}
 	}
-	tree, _ := format.loadEncrypted([]byte(decodeText(data))) // Identify has parsed it.
+	tree, _ := format.loadEncrypted(textfile.Clean(data)) // Identify has parsed it.
 	return exposureOf(tree.Branches)
 }
 

@@ -11,9 +11,7 @@ import (
 	"strings"
 	"unicode"
 
-	textunicode "golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
+	"github.com/pilotlight-sh/pilotlight/internal/base/textfile"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/secrets"
 )
@@ -103,11 +101,7 @@ func (a *app) readText(flag, name string) ([]byte, error) {
 	if data == nil {
 		return nil, err
 	}
-	data, _, err = transform.Bytes(textunicode.BOMOverride(transform.Nop), data)
-	if err != nil {
-		return nil, unreadable(sourceOf(flag, name), err)
-	}
-	return data, nil
+	return textfile.Decode(data), nil
 }
 
 // readKeyText is readText for a key or certificate that goes into a Secret,

@@ -12,6 +12,7 @@ import (
 
 	"github.com/pilotlight-sh/pilotlight/bootstrap"
 	"github.com/pilotlight-sh/pilotlight/internal/base/envfile"
+	"github.com/pilotlight-sh/pilotlight/internal/base/textfile"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -75,7 +76,7 @@ func (f valueFlags) readOne(ctx context.Context, a *app, key string) (map[string
 	return map[string][]byte{key: value}, err
 }
 
-var oneLine = regexp.MustCompile(`^\x{feff}?([^\x00\r\n]*)(?:\r?\n)?$`)
+var oneLine = regexp.MustCompile(`^([^\x00\r\n]*)(?:\r?\n)?$`)
 
 // readValue asks for a value, or takes standard input without the line ending that echo adds.
 func (a *app) readValue(ctx context.Context, key string) ([]byte, error) {
@@ -95,7 +96,7 @@ func (a *app) readValue(ctx context.Context, key string) ([]byte, error) {
 			return nil, err
 		}
 		if value = data; oneLine.Match(data) && utf8.Valid(data) {
-			value = oneLine.FindSubmatch(data)[1]
+			value = oneLine.FindSubmatch(textfile.Decode(data))[1]
 		}
 	}
 	if len(value) == 0 {

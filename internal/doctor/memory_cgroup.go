@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/textfile"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -41,7 +42,7 @@ func checkMemoryCgroup(h *Host) ([]report.Finding, error) {
 	if !running {
 		state = "the memory cgroup will be off, so k3s will not start"
 	}
-	line, later, _ := strings.Cut(strings.TrimPrefix(string(content), "\ufeff"), "\n")
+	line, later, _ := strings.Cut(string(textfile.TrimMark(content)), "\n")
 	add := "add `" + cgroupWords + "` to the end of the first line of " + file + ", and reboot"
 	switch misplaced := h.misplacedWords(boot); {
 	case !running && enablesMemory(line):

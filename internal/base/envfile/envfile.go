@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/textfile"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -26,7 +27,7 @@ var (
 // Read gives the values as Docker Compose and shells read them, except that it
 // expands no variable. Errors name a line and never quote it.
 func Read(text string) (map[string][]byte, error) {
-	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(text, "\ufeff"))
+	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(textfile.Decode([]byte(text))))
 	values := map[string][]byte{}
 	var previous string
 	for rest := text; rest != ""; {

@@ -17,6 +17,7 @@ import (
 
 	"github.com/golang-jwt/jwt/v5"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/textfile"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -67,7 +68,7 @@ func (a *App) validate(u URL) error {
 }
 
 func (a *App) signingKey() (*rsa.PrivateKey, error) {
-	key, err := jwt.ParseRSAPrivateKeyFromPEM(cleanText(a.PrivateKey))
+	key, err := jwt.ParseRSAPrivateKeyFromPEM(textfile.Clean(a.PrivateKey))
 	fault := "is not an RSA private key in PEM form"
 	switch {
 	case err == nil:

@@ -12,6 +12,8 @@ import (
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/format/config"
 	"github.com/go-git/go-git/v5/plumbing/object"
+
+	"github.com/pilotlight-sh/pilotlight/internal/base/textfile"
 )
 
 // Commit is what Repository.Push writes.
@@ -51,7 +53,7 @@ func globalConfig() *config.Config {
 	for _, file := range files {
 		// A recovery must not fail for the sake of a name: take what can be read.
 		if content, err := os.ReadFile(file); err == nil {
-			_ = config.NewDecoder(bytes.NewReader(cleanText(content))).Decode(merged)
+			_ = config.NewDecoder(bytes.NewReader(textfile.Clean(content))).Decode(merged)
 		}
 	}
 	return merged

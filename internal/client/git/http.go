@@ -20,6 +20,7 @@ import (
 
 	"golang.org/x/net/http/httpproxy"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/textfile"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -45,7 +46,7 @@ func newHTTPTransport(u URL, auth Auth) (*httpTransport, error) {
 		if err != nil {
 			return nil, fmt.Errorf("load the system's certificates: %w", err)
 		}
-		roots.AppendCertsFromPEM(cleanText(auth.CA))
+		roots.AppendCertsFromPEM(textfile.Clean(auth.CA))
 		config.RootCAs = roots
 	}
 	proxyFor := httpproxy.FromEnvironment().ProxyFunc()

@@ -9,19 +9,15 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/textfile"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
 // The errors here never wrap a parser's, which may quote the key.
 
-// cleanText undoes what an editor on Windows does to a text file.
-func cleanText(text []byte) []byte {
-	return bytes.ReplaceAll(bytes.TrimPrefix(text, []byte("\ufeff")), []byte("\r\n"), []byte("\n"))
-}
-
 // parseSSHKey opens a private key that came from source, a flag or a phrase.
 func parseSSHKey(source string, key []byte, passphrase string) (ssh.Signer, error) {
-	key = cleanText(key)
+	key = textfile.Clean(key)
 	signer, err := ssh.ParsePrivateKey(key)
 	if _, locked := errors.AsType[*ssh.PassphraseMissingError](err); locked {
 		if passphrase == "" {
@@ -89,7 +85,7 @@ func checkCA(ca []byte) error {
 		// The file is copied into the cluster whole.
 		return report.Errorf(report.Usage, "--ca-file holds a private key").
 			WithHint("give a file with only the authority's certificate")
-	case len(ca) > 0 && !x509.NewCertPool().AppendCertsFromPEM(cleanText(ca)):
+	case len(ca) > 0 && !x509.NewCertPool().AppendCertsFromPEM(textfile.Clean(ca)):
 		return report.Errorf(report.Usage, "--ca-file holds no PEM certificate").
 			WithHint("give the authority's certificate as text, starting with -----BEGIN CERTIFICATE-----")
 	}

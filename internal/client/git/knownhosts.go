@@ -12,6 +12,8 @@ import (
 	"strings"
 
 	"golang.org/x/crypto/ssh"
+
+	"github.com/pilotlight-sh/pilotlight/internal/base/textfile"
 )
 
 // knownHost is one line of a known_hosts file.
@@ -25,7 +27,7 @@ type knownHost struct {
 // parseKnownHosts skips the lines that it cannot read, as ssh does.
 func parseKnownHosts(file []byte) []knownHost {
 	var hosts []knownHost
-	for line := range bytes.Lines(cleanText(file)) {
+	for line := range bytes.Lines(textfile.Clean(file)) {
 		// The parser refuses a line whose comment has many words.
 		fields := bytes.Fields(line)
 		wanted := 3
@@ -108,7 +110,7 @@ func UserKnownHosts() []byte {
 	for _, file := range files {
 		// A file that cannot be read only makes its hosts unknown.
 		if content, err := os.ReadFile(file); err == nil {
-			all = append(append(all, cleanText(content)...), '\n')
+			all = append(append(all, textfile.Clean(content)...), '\n')
 		}
 	}
 	return all

@@ -6,6 +6,7 @@ import (
 	"github.com/fluxcd/flux2/v2/pkg/manifestgen/sourcesecret"
 	"github.com/fluxcd/pkg/runtime/secrets"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/textfile"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -49,8 +50,8 @@ func (a Auth) sshSecretData(u URL) (map[string][]byte, error) {
 			WithHint("%s", trustHostHint(u))
 	}
 	data := map[string][]byte{
-		sourcesecret.PrivateKeySecretKey: cleanText(a.PrivateKey),
-		sourcesecret.KnownHostsSecretKey: cleanText(a.KnownHosts),
+		sourcesecret.PrivateKeySecretKey: textfile.Clean(a.PrivateKey),
+		sourcesecret.KnownHostsSecretKey: textfile.Clean(a.KnownHosts),
 	}
 	if needsPassphrase(a.PrivateKey) {
 		if a.Passphrase == "" {
@@ -71,7 +72,7 @@ func (a Auth) httpSecretData(u URL) (map[string][]byte, error) {
 		data[secrets.KeyGitHubAppID] = []byte(a.App.ID)
 		data[secrets.KeyGitHubAppInstallationOwner] = []byte(a.App.InstallationOwner)
 		data[secrets.KeyGitHubAppInstallationID] = []byte(a.App.InstallationID)
-		data[secrets.KeyGitHubAppPrivateKey] = cleanText(a.App.PrivateKey)
+		data[secrets.KeyGitHubAppPrivateKey] = textfile.Clean(a.App.PrivateKey)
 		data[secrets.KeyGitHubAppBaseURL] = []byte(a.App.enterpriseAPI(u))
 	case a.BearerToken != "":
 		data[sourcesecret.BearerTokenKey] = []byte(a.BearerToken)
@@ -83,7 +84,7 @@ func (a Auth) httpSecretData(u URL) (map[string][]byte, error) {
 			WithHint("pass one with --token-file, or a GitHub App with --github-app-id; an SSH key works only with an ssh:// address")
 	}
 	if !u.IsInsecure() {
-		data[sourcesecret.CACrtSecretKey] = cleanText(a.CA)
+		data[sourcesecret.CACrtSecretKey] = textfile.Clean(a.CA)
 	}
 	return data, nil
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/hiddeco/sshsig"
 	"golang.org/x/crypto/ssh"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/textfile"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -29,7 +30,7 @@ func NewSigner(key []byte, id, passphrase string) (Signer, error) {
 	if ring, err := openpgp.ReadKeyRing(bytes.NewReader(key)); err == nil && len(ring) > 0 {
 		return newOpenPGPSigner(ring, id, passphrase)
 	}
-	if ring, err := openpgp.ReadArmoredKeyRing(bytes.NewReader(cleanText(key))); err == nil && len(ring) > 0 {
+	if ring, err := openpgp.ReadArmoredKeyRing(bytes.NewReader(textfile.Clean(key))); err == nil && len(ring) > 0 {
 		return newOpenPGPSigner(ring, id, passphrase)
 	}
 	signer, err := parseSSHKey(signingKeyName, key, passphrase)

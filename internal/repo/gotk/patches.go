@@ -8,8 +8,6 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/kustomize/api/konfig"
@@ -18,6 +16,7 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/resid"
 	"sigs.k8s.io/yaml"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/textfile"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/manifests"
@@ -104,8 +103,7 @@ func (c *customization) readPatches(fsys fs.FS) error {
 			if err != nil {
 				return fmt.Errorf("%s: %w", each.Path, err)
 			}
-			text, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), text) // It replaces what is invalid.
-			each.Patch.Patch = strings.ReplaceAll(string(text), "\r\n", "\n")
+			each.Patch.Patch = string(textfile.Clean(text))
 		}
 	}
 	return nil

@@ -8,9 +8,9 @@ import (
 	"strconv"
 	"strings"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 	"sigs.k8s.io/kustomize/kyaml/yaml"
+
+	"github.com/pilotlight-sh/pilotlight/internal/base/textfile"
 )
 
 // origin is the place in git that an object comes from.
@@ -36,10 +36,7 @@ type document struct {
 var separator = regexp.MustCompile(`\n---(.*)\n`)
 
 // asText is for searching a file. Flux's parsers take UTF-16 too, and get its bytes.
-func asText(data []byte) string {
-	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data) // It replaces what is invalid.
-	return string(text)
-}
+func asText(data []byte) string { return string(textfile.Decode(data)) }
 
 // overlooked finds documents that kustomize skips without a word, since it
 // looks for the separator before it decodes UTF-16.

@@ -14,6 +14,8 @@ import (
 
 	"github.com/go-git/go-git/v5"
 	"github.com/go-git/go-git/v5/plumbing/format/gitignore"
+
+	"github.com/pilotlight-sh/pilotlight/internal/base/textfile"
 )
 
 // Copy is an fs.ReadDirFS, and safe for concurrent use. Only its listings are
@@ -129,7 +131,7 @@ func (c *Copy) read(file string, domain []string) []gitignore.Pattern {
 	}
 	data, _ := c.root.ReadFile(file)
 	var patterns []gitignore.Pattern
-	for line := range strings.Lines(strings.TrimPrefix(string(data), "\uFEFF")) {
+	for line := range strings.Lines(string(textfile.TrimMark(data))) {
 		if line = strings.TrimRight(line, "\r\n"); strings.TrimSpace(line) != "" && line[0] != '#' {
 			patterns = append(patterns, gitignore.ParsePattern(line, domain))
 		}

@@ -12,16 +12,14 @@
 package yamledit
 
 import (
-	"bytes"
 	"errors"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/textfile"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -127,8 +125,7 @@ func addItem(data []byte, doc Selector, path []string, item any, position func(l
 }
 
 func edit(data []byte, doc Selector, change func(*editor) error) ([]byte, error) {
-	const byteOrderMark = "\ufeff"
-	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data) // It replaces what is invalid.
+	text := textfile.Decode(data)
 	e, err := newEditor(string(text), doc)
 	if err != nil {
 		return nil, err
@@ -143,10 +140,8 @@ func edit(data []byte, doc Selector, change func(*editor) error) ([]byte, error)
 	if e.text == string(text) {
 		return data, nil
 	}
-	if bytes.HasPrefix(data, []byte(byteOrderMark)) {
-		return []byte(byteOrderMark + e.text), nil
-	}
-	return []byte(e.text), nil
+	mark := data[:len(data)-len(textfile.TrimMark(data))]
+	return []byte(string(mark) + e.text), nil
 }
 
 func describe(path []string) string {
