@@ -14,6 +14,7 @@ import (
 	sopsage "github.com/getsops/sops/v3/age"
 	"github.com/getsops/sops/v3/shamir"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/textfile"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -36,11 +37,11 @@ type Envelope struct {
 // returns false if data is not one. A sops file with damaged metadata gives
 // true and an empty envelope, so that it is never taken for plaintext.
 func Inspect(data []byte, format Format) (Envelope, bool) {
-	text := []byte(decodeText(data))
+	text := textfile.Clean(data)
 	if !bytes.Contains(text, []byte(ciphertextMark)) {
 		return Envelope{}, false
 	}
-	if tree, err := format.parseEncrypted(text); err == nil {
+	if tree, err := load(format, text, format.store().LoadEncryptedFile); err == nil {
 		return envelopeOf(tree.Metadata), true
 	}
 	if format == Binary {
@@ -53,7 +54,7 @@ func Inspect(data []byte, format Format) (Envelope, bool) {
 // hasMetadata reports whether a document uses the key under which sops keeps
 // its metadata.
 func hasMetadata(branches sops.TreeBranches, format Format) bool {
-	return slices.ContainsFunc(slices.Concat(branches...), format.isMetadata)
+	return slices.ContainsFunc(branches, format.store().HasSopsTopLevelKey)
 }
 
 func envelopeOf(metadata sops.Metadata) Envelope {
@@ -130,7 +131,7 @@ func recordedMAC(metadata sops.Metadata) (mac any, err error) {
 func emitPlain(tree sops.Tree, format Format) (plain []byte, err error) {
 	defer recoverAsError(&err)
 	format.keepTextExact(tree.Branches)
-	if plain, err = format.store().emit(tree.Branches); err != nil {
+	if plain, err = format.store().EmitPlainFile(tree.Branches); err != nil {
 		return nil, report.Errorf(report.Usage, "the decrypted content is not a %s file", format).
 			WithHint("give the file the extension that it had when it was encrypted")
 	}
