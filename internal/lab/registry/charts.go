@@ -123,16 +123,18 @@ func (r *Registry) PushChart(name, version string, chart Chart) error {
 	}
 	chart = maps.Clone(chart)
 	chart["Chart.yaml"] = string(stamped)
-	archive, err := chart.pack(name)
+	archive, err := chart.Pack(name)
 	if err != nil {
 		return err
 	}
-	return r.push("charts/"+name, version,
+	_, err = r.push("charts/"+name, version,
 		blob{"application/vnd.cncf.helm.config.v1+json", config},
 		blob{"application/vnd.cncf.helm.chart.content.v1.tar+gzip", archive})
+	return err
 }
 
-func (c Chart) pack(folder string) ([]byte, error) {
+// Pack gives the files, inside a folder, as a gzipped tar.
+func (c Chart) Pack(folder string) ([]byte, error) {
 	var archive bytes.Buffer
 	compressed := gzip.NewWriter(&archive)
 	files := tar.NewWriter(compressed)

@@ -4,12 +4,13 @@ package registry
 
 import (
 	"bytes"
-	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"io"
 	"log"
 	"net/http"
 	"net/http/httptest"
+	"testing"
 
 	"github.com/google/go-containerregistry/pkg/registry"
 
@@ -22,6 +23,8 @@ const manifestType = "application/vnd.oci.image.manifest.v1+json"
 type Registry struct {
 	*loopback.Server
 
+	// CA signed its certificate.
+	CA    []byte
 	store http.Handler
 }
 
@@ -29,7 +32,22 @@ type Registry struct {
 func Serve(host *loopback.Host, ca *loopback.Authority, logger *log.Logger) (*Registry, error) {
 	store := registry.New(registry.Logger(logger))
 	server, err := loopback.Serve(host, ca, store, logger)
-	return &Registry{Server: server, store: store}, err
+	return &Registry{Server: server, CA: ca.PEM, store: store}, err
+}
+
+// Run serves an empty registry, with an authority of its own, until the test ends.
+func Run(t testing.TB) *Registry {
+	t.Helper()
+	ca, err := loopback.NewAuthority("registry")
+	if err != nil {
+		t.Fatal(err)
+	}
+	r, err := Serve(loopback.NewHost(), ca, log.New(io.Discard, "", 0))
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(r.Stop)
+	return r
 }
 
 // ChartURL is the oci:// address of a chart, without a tag.
@@ -51,7 +69,7 @@ func (r *Registry) RequireLogin(username, password string) {
 
 // PushArtifact stores a gzipped tar as `flux push artifact` would, and returns its oci:// address.
 func (r *Registry) PushArtifact(repository, tag string, archive []byte) (string, error) {
-	err := r.push(repository, tag,
+	_, err := r.push(repository, tag,
 		blob{"application/vnd.cncf.flux.config.v1+json", []byte("{}")},
 		blob{"application/vnd.cncf.flux.content.v1.tar+gzip", archive})
 	return "oci://" + r.Addr + "/" + repository + ":" + tag, err
@@ -68,12 +86,13 @@ type descriptor struct {
 	Size      int    `json:"size"`
 }
 
-func (r *Registry) push(repository, tag string, config, layer blob) error {
+// push returns the manifest that it stores.
+func (r *Registry) push(repository, tag string, config, layer blob) (blob, error) {
 	var stored []descriptor
 	for _, b := range []blob{config, layer} {
-		d := descriptor{b.mediaType, fmt.Sprintf("sha256:%x", sha256.Sum256(b.data)), len(b.data)}
+		d := b.describe()
 		if err := r.create(http.MethodPost, "/v2/"+repository+"/blobs/uploads/?digest="+d.Digest, b); err != nil {
-			return err
+			return blob{}, err
 		}
 		stored = append(stored, d)
 	}
@@ -84,9 +103,10 @@ func (r *Registry) push(repository, tag string, config, layer blob) error {
 		Layers        []descriptor `json:"layers"`
 	}{2, manifestType, stored[0], stored[1:]})
 	if err != nil {
-		return err
+		return blob{}, err
 	}
-	return r.create(http.MethodPut, "/v2/"+repository+"/manifests/"+tag, blob{manifestType, manifest})
+	pushed := blob{manifestType, manifest}
+	return pushed, r.create(http.MethodPut, "/v2/"+repository+"/manifests/"+tag, pushed)
 }
 
 // create goes straight to the store, so it works while the server is stopped or private.
