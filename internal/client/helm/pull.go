@@ -3,30 +3,18 @@ package helm
 import (
 	"bytes"
 	"context"
-	"crypto/tls"
-	"crypto/x509"
 	"errors"
-	"fmt"
-	"io"
-	"net"
-	"net/http"
 	"net/url"
 	"slices"
 	"strings"
-	"time"
+	"sync"
 
 	"github.com/Masterminds/semver/v3"
 	"helm.sh/helm/v3/pkg/chart"
 	"helm.sh/helm/v3/pkg/chart/loader"
-	"oras.land/oras-go/v2/registry/remote/retry"
 
+	"github.com/pilotlight-sh/pilotlight/internal/client/download"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
-)
-
-const (
-	pullTimeout = 2 * time.Minute
-	dialTimeout = 10 * time.Second
-	maxDownload = 64 << 20
 )
 
 // Source says where a chart is, in the terms of Flux's sources.
@@ -54,7 +42,7 @@ type Source struct {
 
 // Chart is a chart in memory.
 type Chart struct {
-	archive  []byte
+	files    []*loader.BufferedFile
 	metadata chart.Metadata
 }
 
@@ -69,7 +57,7 @@ func (c *Chart) AppVersion() string { return c.metadata.AppVersion }
 
 // load returns a copy for one Helm action, since actions modify their chart.
 func (c *Chart) load() (*chart.Chart, error) {
-	loaded, err := loader.LoadArchive(bytes.NewReader(c.archive))
+	loaded, err := loader.LoadFiles(c.files)
 	if err != nil {
 		return nil, err
 	}
@@ -77,49 +65,63 @@ func (c *Chart) load() (*chart.Chart, error) {
 	return loaded, nil
 }
 
+func chartOf(files []*loader.BufferedFile) (*Chart, error) {
+	silenceHelm()
+	loaded, err := loader.LoadFiles(files)
+	if err != nil {
+		return nil, err
+	}
+	return &Chart{files: files, metadata: *loaded.Metadata}, nil
+}
+
+func unpack(archive []byte) (*Chart, error) {
+	files, err := loader.LoadArchiveFiles(bytes.NewReader(archive))
+	if err != nil {
+		return nil, err
+	}
+	return chartOf(files)
+}
+
+// Puller pulls many charts, and reads each repository's index once. It is safe for concurrent use.
+type Puller struct {
+	// Cache may be nil.
+	Cache   *download.Cache
+	indexes sync.Map
+	parsing sync.Mutex
+}
+
+// Pull downloads one chart, with no cache.
+func Pull(ctx context.Context, src Source) (*Chart, error) { return new(Puller).Pull(ctx, src) }
+
 // Pull downloads a chart. It is anonymous unless src has credentials: the
 // logins of Docker and Helm on this machine are ones that Flux would not have.
-func Pull(ctx context.Context, src Source) (*Chart, error) {
-	silenceHelm()
+// Its errors match download.ErrGone and download.ErrLogin.
+func (p *Puller) Pull(ctx context.Context, src Source) (*Chart, error) {
 	address, err := url.Parse(src.URL)
 	if err != nil || address.Host == "" || address.User != nil || !slices.Contains([]string{"oci", "https", "http"}, address.Scheme) {
 		// The address is not repeated, since it may hold a password.
 		return nil, report.Errorf(report.Usage, "the chart's address is not an oci:// or https:// URL without credentials").
 			WithHint("write it like oci://ghcr.io/controlplaneio-fluxcd/charts/flux-operator")
 	}
-	client, err := src.httpClient()
-	if err != nil {
-		return nil, err
-	}
-	defer client.CloseIdleConnections()
-	ctx, cancel := context.WithTimeout(ctx, pullTimeout)
+	ctx, cancel := context.WithTimeout(ctx, download.Timeout)
 	defer cancel()
-
-	var archive []byte
-	var digest string
 	if address.Scheme == "oci" {
-		archive, digest, err = src.fromRegistry(ctx, client)
-	} else {
-		archive, err = src.fromRepository(ctx, client, address)
+		return p.fromRegistry(ctx, src)
 	}
-	if err != nil {
-		return nil, src.explain(err)
-	}
-	return src.open(archive, digest)
+	return p.fromRepository(ctx, src, address)
 }
 
 func (s Source) open(archive []byte, digest string) (*Chart, error) {
-	loaded, err := loader.LoadArchive(bytes.NewReader(archive))
+	pulled, err := unpack(archive)
 	if err != nil {
 		return nil, s.notAChart().WithDetails(err.Error())
 	}
-	pulled := &Chart{archive: archive, metadata: *loaded.Metadata}
-	if s.StampDigest && digest != "" {
+	if _, hex, found := strings.Cut(digest, ":"); found && s.StampDigest {
 		version, err := semver.NewVersion(pulled.Version())
 		if err != nil {
 			return nil, s.notAChart().WithDetails(err.Error())
 		}
-		pulled.metadata.Version = semver.New(version.Major(), version.Minor(), version.Patch(), version.Prerelease(), digest[:12]).String()
+		pulled.metadata.Version = semver.New(version.Major(), version.Minor(), version.Patch(), version.Prerelease(), hex[:12]).String()
 	}
 	return pulled, nil
 }
@@ -129,32 +131,12 @@ func (s Source) location() string {
 	return strings.TrimSuffix(strings.TrimSuffix(s.URL, "/")+"/"+s.Chart, "/")
 }
 
-func (s Source) httpClient() (*http.Client, error) {
-	transport := http.DefaultTransport.(*http.Transport).Clone()
-	transport.DialContext = (&net.Dialer{Timeout: dialTimeout}).DialContext
-	if len(s.CA) > 0 {
-		pool, err := x509.SystemCertPool()
-		if err != nil {
-			return nil, fmt.Errorf("cannot load the system's certificates: %w", err)
-		}
-		if !pool.AppendCertsFromPEM(s.CA) {
-			return nil, report.Errorf(report.Usage, "the CA for %s holds no PEM certificate", s.location()).
-				WithHint("give a file with a -----BEGIN CERTIFICATE----- block")
-		}
-		transport.TLSClientConfig = &tls.Config{RootCAs: pool}
-	}
-	return &http.Client{Transport: retry.NewTransport(transport)}, nil
-}
-
-// download reads and closes body.
-func download(body io.ReadCloser) ([]byte, error) {
-	defer func() { _ = body.Close() }()
-	return io.ReadAll(http.MaxBytesReader(nil, body, maxDownload))
-}
-
 // newest picks among versions, in which OCI spells "+" as "_", the highest
 // that s.Version allows.
 func (s Source) newest(versions []string) (string, error) {
+	if slices.Contains(versions, s.Version) {
+		return s.Version, nil
+	}
 	parse := func(version string) *semver.Version {
 		parsed, _ := semver.NewVersion(strings.ReplaceAll(version, "_", "+"))
 		return parsed
@@ -176,13 +158,13 @@ func (s Source) newest(versions []string) (string, error) {
 	if len(versions) == 0 {
 		return "", s.missing()
 	}
-	return "", report.Errorf(report.Refused, "chart %s has no version %s", s.location(), wanted).
+	return "", download.Errorf(download.ErrGone, "chart %s has no version %s", s.location(), wanted).
 		WithDetails("newest versions: " + strings.Join(versions[:min(5, len(versions))], ", ")).
 		WithHint("choose a version that exists")
 }
 
 func (s Source) missing() *report.Error {
-	return report.Errorf(report.Refused, "there is no chart at %s", s.location()).
+	return download.Errorf(download.ErrGone, "there is no chart at %s", s.location()).
 		WithHint("check the address and the chart's name")
 }
 
@@ -191,39 +173,15 @@ func (s Source) notAChart() *report.Error {
 		WithHint("check that the address is the chart's, and not that of an image or of manifests")
 }
 
-// refusal explains an HTTP status. Registries answer for a repository that
-// does not exist as they do for a private one.
-func (s Source) refusal(status int) error {
-	switch status {
-	case http.StatusNotFound:
+// explain words the failure of a request. Registries answer for a repository
+// that does not exist as they do for a private one.
+func (s Source) explain(err error) error {
+	switch {
+	case errors.Is(err, download.ErrGone):
 		return s.missing()
-	case http.StatusUnauthorized, http.StatusForbidden:
-		return report.Errorf(report.Refused, "chart %s does not exist or needs other credentials", s.location()).
+	case errors.Is(err, download.ErrLogin):
+		return download.Errorf(download.ErrLogin, "chart %s does not exist or needs other credentials", s.location()).
 			WithHint("check the address; a private chart's source needs a secretRef whose Secret is in git or in the cluster")
 	}
-	return fmt.Errorf("the server answers %d %s", status, http.StatusText(status))
-}
-
-func (s Source) explain(err error) error {
-	if explained, ok := errors.AsType[*report.Error](err); ok {
-		return explained
-	}
-	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return s.notAChart().WithDetails(fmt.Sprintf("it is larger than %d MiB", maxDownload>>20))
-	}
-	if request, ok := errors.AsType[*url.Error](err); ok {
-		err = request.Err
-	}
-	if invalid, ok := errors.AsType[x509.CertificateInvalidError](err); ok && invalid.Reason == x509.Expired {
-		return report.Errorf(report.Refused, "cannot pull chart %s: %w", s.location(), invalid).
-			WithHint("if the current time is wrong, turn on time sync: `timedatectl set-ntp true`")
-	}
-	problem := report.Errorf(report.Failed, "cannot pull chart %s: %w", s.location(), err)
-	if _, ok := errors.AsType[x509.UnknownAuthorityError](err); ok {
-		return problem.WithHint("give the certificate of the server's authority: its source needs a certSecretRef")
-	}
-	if errors.Is(err, http.ErrSchemeMismatch) {
-		return problem.WithHint("the registry speaks plain HTTP: its source needs `insecure: true`")
-	}
-	return problem.WithHint("check the address, and this machine's network, DNS and proxy settings; then run the command again")
+	return download.Explain("chart "+s.location(), err)
 }

@@ -2,6 +2,7 @@ package helm
 
 import (
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -12,10 +13,13 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/google/go-containerregistry/pkg/name"
 	"github.com/google/go-containerregistry/pkg/registry"
-	ocispec "github.com/opencontainers/image-spec/specs-go/v1"
-	"oras.land/oras-go/v2"
-	"oras.land/oras-go/v2/registry/remote"
+	"github.com/google/go-containerregistry/pkg/v1/empty"
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
+	"github.com/google/go-containerregistry/pkg/v1/remote"
+	"github.com/google/go-containerregistry/pkg/v1/static"
+	"github.com/google/go-containerregistry/pkg/v1/types"
 
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
@@ -25,24 +29,19 @@ var quiet = log.New(io.Discard, "", 0)
 // push returns the manifest's digest.
 func push(t *testing.T, server *httptest.Server, tag, mediaType string, archive []byte) string {
 	t.Helper()
-	repo, err := remote.NewRepository(server.Listener.Addr().String() + "/charts/demo")
+	ref, err := name.NewTag(server.Listener.Addr().String() + "/charts/demo:" + tag)
 	if err != nil {
 		t.Fatal(err)
 	}
-	repo.PlainHTTP = true
-	layer, err := oras.PushBytes(t.Context(), repo, mediaType, archive)
+	artifact, err := mutate.AppendLayers(empty.Image, static.NewLayer(archive, types.MediaType(mediaType)))
 	if err != nil {
 		t.Fatal(err)
 	}
-	manifest, err := oras.PackManifest(t.Context(), repo, oras.PackManifestVersion1_0, "application/vnd.cncf.helm.config.v1+json",
-		oras.PackManifestOptions{Layers: []ocispec.Descriptor{layer}})
-	if err == nil {
-		err = repo.Tag(t.Context(), manifest, tag)
-	}
-	if err != nil {
+	digest, err := artifact.Digest()
+	if err := errors.Join(err, remote.Write(ref, artifact)); err != nil {
 		t.Fatal(err)
 	}
-	return manifest.Digest.String()
+	return digest.String()
 }
 
 // private serves next over TLS to the user "reader", and returns its CA.
@@ -96,7 +95,7 @@ func TestPullFromRegistry(t *testing.T) {
 		digests[version] = push(t, server, strings.ReplaceAll(version, "+", "_"), chartLayers[0], archiveOf(t, version, nil))
 	}
 	push(t, server, "stable", chartLayers[0], archiveOf(t, "0.9.0", nil))
-	push(t, server, "image", ocispec.MediaTypeImageLayerGzip, []byte("layer"))
+	push(t, server, "image", string(types.OCILayer), []byte("layer"))
 	base := "oci://" + server.Listener.Addr().String() + "/charts"
 	url := base + "/demo"
 
@@ -124,7 +123,7 @@ func TestPullFromRegistry(t *testing.T) {
 		{Source{URL: privateURL, CA: ca}, report.Refused, "needs other credentials"}, // despite the Docker login
 		{Source{URL: privateURL, CA: ca, DockerConfig: []byte("hunter2")}, report.Refused, ".dockerconfigjson"},
 		{Source{URL: privateURL}, report.Failed, "certSecretRef"},
-		{Source{URL: url}, report.Failed, "plain HTTP"},
+		{Source{URL: url, Username: "reader", Password: "hunter2"}, report.Failed, "plain HTTP"},
 		{Source{URL: url, Insecure: true, Version: "0.11.0"}, report.Refused, "2.0.0-rc.1, 1.0.0_build, 0.10.0, 0.9.0"},
 		{Source{URL: url, Insecure: true, Digest: "sha256:" + strings.Repeat("0", 64)}, report.Refused, "no digest"},
 		{Source{URL: url, Insecure: true, Version: "image"}, report.Refused, "not a Helm chart"},
