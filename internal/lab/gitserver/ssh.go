@@ -57,7 +57,7 @@ func (s *Server) KnownHosts() []byte {
 
 // ReplaceHostKeys gives the SSH server three new host keys, as a reinstalled host would have.
 func (s *Server) ReplaceHostKeys() error {
-	rsaKey, rsaErr := rsa.GenerateKey(rand.Reader, 2048)
+	rsaKey, rsaErr := rsa.GenerateKey(rand.Reader, 1024) // A longer key would be most of the time that a small test takes.
 	ecdsaKey, ecdsaErr := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	_, edKey, edErr := ed25519.GenerateKey(rand.Reader)
 	if err := errors.Join(rsaErr, ecdsaErr, edErr); err != nil {
