@@ -11,7 +11,7 @@ import (
 	"github.com/pilotlight-sh/pilotlight/manifests"
 )
 
-func (a *app) addCommand() *cobra.Command {
+func addCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "add NAME",
 		Short: "Commit an add-on, and wait until it runs",
@@ -28,11 +28,11 @@ that disagrees with git is refused, unless you add --update.`,
   pilotlight add my-operator -f install.yaml`,
 		Args: cobra.MaximumNArgs(1),
 	}
-	netBird := a.addNetBirdCommand() // It has the flags of up.
+	netBird := addNetBirdCommand(a) // It has the flags of up.
 	cmd.AddCommand(netBird)
 	for _, recipe := range bootstrap.Addons() {
 		if recipe.Name != netBird.Name() {
-			cmd.AddCommand(a.recipeCommand(recipe))
+			cmd.AddCommand(recipeCommand(a, recipe))
 		}
 	}
 	list := cmd.Flags().Bool("list", false, "list the built-in add-ons")

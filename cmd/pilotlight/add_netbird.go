@@ -8,7 +8,7 @@ import (
 	"github.com/pilotlight-sh/pilotlight/bootstrap"
 )
 
-func (a *app) addNetBirdCommand() *cobra.Command {
+func addNetBirdCommand(a *app) *cobra.Command {
 	var flags netBirdFlags
 	var clusterName string
 	cmd := &cobra.Command{

@@ -15,7 +15,7 @@ import (
 )
 
 // recipeCommand makes the subcommand of add for an add-on that is data.
-func (a *app) recipeCommand(recipe manifests.Recipe) *cobra.Command {
+func recipeCommand(a *app, recipe manifests.Recipe) *cobra.Command {
 	cmd := &cobra.Command{Use: recipe.Name, Short: recipe.Description, Long: recipe.Help, Example: recipe.Example, Args: cobra.NoArgs}
 	options := flagOptions(recipe)
 	for _, option := range options {

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pilotlight-sh/pilotlight/bootstrap"
+	"github.com/pilotlight-sh/pilotlight/internal/ui"
 )
 
 // amendJob is the work of a command that commits to a cluster which is up.
@@ -33,22 +34,22 @@ func (a *app) runsAmendmentWith(cmd *cobra.Command, flags *amendFlags, job amend
 		result, err = job(cmd.Context(), args, opts)
 		if a.output == outputText {
 			a.ui.Close()
-			a.printAmendment(opts, result, err, time.Since(started))
+			printAmendment(a.ui, opts, result, err, time.Since(started))
 		}
 		return err
 	}
 	return cmd
 }
 
-func (a *app) printAmendment(opts bootstrap.AmendOptions, result bootstrap.Result, err error, took time.Duration) {
-	a.ui.Plan(result.Changes, opts.DryRun || opts.Update)
+func printAmendment(out *ui.UI, opts bootstrap.AmendOptions, result bootstrap.Result, err error, took time.Duration) {
+	out.Plan(result.Changes, opts.DryRun || opts.Update)
 	if err != nil || opts.DryRun || !result.Ready || opts.Wait == bootstrap.WaitFlux {
-		a.printOutcome(bootstrap.UpOptions{RunOptions: opts.RunOptions, Update: opts.Update, Wait: opts.Wait}, result, err, took)
+		printOutcome(out, bootstrap.UpOptions{RunOptions: opts.RunOptions, Update: opts.Update, Wait: opts.Wait}, result, err, took)
 		return
 	}
 	done := "Nothing to commit."
 	if result.Commit != "" {
 		done = fmt.Sprintf("Pushed %.8s.", result.Commit)
 	}
-	a.ui.Println(fmt.Sprintf("%s Applied and ready%s, after %s.", done, atCommit(result), took.Round(100*time.Millisecond)))
+	out.Println(fmt.Sprintf("%s Applied and ready%s, after %s.", done, atCommit(result), took.Round(100*time.Millisecond)))
 }

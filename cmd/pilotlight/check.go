@@ -12,7 +12,7 @@ import (
 
 const outputGitHub = "github"
 
-func (a *app) checkCommand() *cobra.Command {
+func checkCommand(a *app) *cobra.Command {
 	var (
 		opts       bootstrap.CheckOptions
 		repository repositoryFlags

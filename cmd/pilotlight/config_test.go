@@ -45,7 +45,7 @@ func settle(t *testing.T, args ...string) (*app, *pflag.FlagSet) {
 	t.Helper()
 	a := newApp(t.Context(), ui.Options{})
 	a.ui = ui.New(a.streams)
-	cmd, args, err := a.rootCommand().Find(args)
+	cmd, args, err := rootCommand(a).Find(args)
 	if err == nil {
 		err = cmd.ParseFlags(args)
 	}

@@ -9,7 +9,7 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
-func (a *app) doctorCommand() *cobra.Command {
+func doctorCommand(a *app) *cobra.Command {
 	var opts bootstrap.DoctorOptions
 	var caFile string
 	diagnosis := report.NewDiagnosis()

@@ -8,9 +8,10 @@ import (
 
 	"github.com/pilotlight-sh/pilotlight/bootstrap"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
+	"github.com/pilotlight-sh/pilotlight/internal/ui"
 )
 
-func (a *app) downCommand() *cobra.Command {
+func downCommand(a *app) *cobra.Command {
 	var opts bootstrap.DownOptions
 	var yes bool
 	var result bootstrap.Result
@@ -38,7 +39,7 @@ It asks first. It is safe to stop and to run again, and needs no working control
 			result, err = bootstrap.Down(cmd.Context(), opts)
 			if a.output == outputText {
 				a.ui.Close()
-				a.printDown(opts, result, err)
+				printDown(a.ui, opts, result, err)
 			}
 			return err
 		},
@@ -66,15 +67,15 @@ Remove Flux?`, len(changes), cluster))
 	return err
 }
 
-func (a *app) printDown(opts bootstrap.DownOptions, result bootstrap.Result, err error) {
-	a.ui.Plan(result.Changes, false)
+func printDown(out *ui.UI, opts bootstrap.DownOptions, result bootstrap.Result, err error) {
+	out.Plan(result.Changes, false)
 	switch {
 	case err != nil:
 	case len(result.Changes) == 0:
-		a.ui.Println("Flux is not installed. Nothing to change.")
+		out.Println("Flux is not installed. Nothing to change.")
 	case opts.DryRun:
-		a.ui.Println("This was a dry run: nothing was written.")
+		out.Println("This was a dry run: nothing was written.")
 	default:
-		a.ui.Println("Flux is removed. Workloads and git are unchanged; `pilotlight up` adopts them again.")
+		out.Println("Flux is removed. Workloads and git are unchanged; `pilotlight up` adopts them again.")
 	}
 }

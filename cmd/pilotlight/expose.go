@@ -19,7 +19,7 @@ type exposeFlags struct {
 	tcp, udp string
 }
 
-func (a *app) exposeCommand() *cobra.Command {
+func exposeCommand(a *app) *cobra.Command {
 	var flags exposeFlags
 	cmd := &cobra.Command{
 		Use:   "expose [NAMESPACE/SERVICE[:PORT] | URL]",

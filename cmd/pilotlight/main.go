@@ -56,7 +56,7 @@ func newApp(ctx context.Context, streams ui.Options) *app {
 
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	a := newApp(ctx, ui.Options{Stdin: stdin, Stdout: stdout, Stderr: stderr})
-	root := a.rootCommand()
+	root := rootCommand(a)
 	root.SetArgs(args)
 	root.SetOut(stdout)
 	root.SetErr(stderr)
@@ -94,7 +94,7 @@ func interruption(cmd *cobra.Command) error {
 	return stopped.WithHint("run the command again: it carries on where it stopped")
 }
 
-func (a *app) rootCommand() *cobra.Command {
+func rootCommand(a *app) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "pilotlight",
 		Short: "Take an empty k3s cluster to one that runs itself from git",
@@ -134,9 +134,9 @@ Exit status: 0 done; 1 failed, safe to run again; 2 bad input; 3 refused;
 	root.PersistentFlags().StringVar(&a.configFile, configFlag, "", "a YAML `file` with values for the flags")
 	root.PersistentFlags().BoolVar(&a.streams.Verbose, "verbose", false, "say more about what is done")
 	root.AddCommand(
-		a.upCommand(), a.statusCommand(), a.checkCommand(), a.doctorCommand(),
-		a.secretsCommand(), a.addCommand(), a.exposeCommand(), a.downCommand(),
-		a.versionCommand(), a.completionCommand(),
+		upCommand(a), statusCommand(a), checkCommand(a), doctorCommand(a),
+		secretsCommand(a), addCommand(a), exposeCommand(a), downCommand(a),
+		versionCommand(a), completionCommand(a),
 	)
 	root.InitDefaultHelpCmd()
 	help, _, _ := root.Find([]string{"help"})

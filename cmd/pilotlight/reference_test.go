@@ -24,7 +24,7 @@ const (
 	regenerate    = "go test ./cmd/pilotlight -run TestCommandReference -update"
 )
 
-func newRoot(t *testing.T) *cobra.Command { return newApp(t.Context(), ui.Options{}).rootCommand() }
+func newRoot(t *testing.T) *cobra.Command { return rootCommand(newApp(t.Context(), ui.Options{})) }
 
 var exampleCall = regexp.MustCompile(`(?m)(?:^ +|\| |\(|sudo )pilotlight ([^|>)\n]+)`)
 

@@ -10,7 +10,7 @@ import (
 	"github.com/pilotlight-sh/pilotlight/bootstrap"
 )
 
-func (a *app) secretsCommand() *cobra.Command {
+func secretsCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "secrets",
 		Short: "Keep encrypted Secrets in git, and look after the age key",
@@ -21,11 +21,11 @@ rebuild brings them back. The files are those that the sops program reads and wr
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(a.secretsSetCommand(), a.secretsListCommand(), a.secretsRotateCommand(), a.secretsExportCommand())
+	cmd.AddCommand(secretsSetCommand(a), secretsListCommand(a), secretsRotateCommand(a), secretsExportCommand(a))
 	return cmd
 }
 
-func (a *app) secretsListCommand() *cobra.Command {
+func secretsListCommand(a *app) *cobra.Command {
 	var repository repositoryFlags
 	var keys keyFlags
 	files := []bootstrap.SecretFile{}
@@ -93,7 +93,7 @@ func secretsTable(files []bootstrap.SecretFile, url string) string {
 	return text.String()
 }
 
-func (a *app) secretsExportCommand() *cobra.Command {
+func secretsExportCommand(a *app) *cobra.Command {
 	var opts bootstrap.ExportKeyOptions
 	var recipients []string
 	cmd := &cobra.Command{

@@ -19,7 +19,7 @@ const newKeyFlag = "new-age-key-file"
 
 var ageKeyShape = regexp.MustCompile(`AGE-SECRET-KEY-|^age1\w{58,}$`)
 
-func (a *app) secretsRotateCommand() *cobra.Command {
+func secretsRotateCommand(a *app) *cobra.Command {
 	var opts bootstrap.RotateKeyOptions
 	result := bootstrap.RotateKeyResult{Result: bootstrap.Result{Changes: []bootstrap.Change{}}, LeftBehind: []bootstrap.Leftover{}}
 	cmd := &cobra.Command{

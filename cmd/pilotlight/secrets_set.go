@@ -22,7 +22,7 @@ type valueFlags struct {
 	envFile string
 }
 
-func (a *app) secretsSetCommand() *cobra.Command {
+func secretsSetCommand(a *app) *cobra.Command {
 	var opts bootstrap.SetSecretOptions
 	var from valueFlags
 	cmd := &cobra.Command{

@@ -7,7 +7,7 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
-func (a *app) statusCommand() *cobra.Command {
+func statusCommand(a *app) *cobra.Command {
 	var opts bootstrap.StatusOptions
 	var status bootstrap.ClusterStatus
 	cmd := &cobra.Command{

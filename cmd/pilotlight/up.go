@@ -10,6 +10,7 @@ import (
 
 	"github.com/pilotlight-sh/pilotlight/bootstrap"
 	"github.com/pilotlight-sh/pilotlight/internal/flux/versions"
+	"github.com/pilotlight-sh/pilotlight/internal/ui"
 	"github.com/pilotlight-sh/pilotlight/manifests"
 )
 
@@ -22,7 +23,7 @@ type upFlags struct {
 	instanceValuesFile string
 }
 
-func (a *app) upCommand() *cobra.Command {
+func upCommand(a *app) *cobra.Command {
 	var flags upFlags
 	var result bootstrap.Result
 	cmd := &cobra.Command{
@@ -85,7 +86,7 @@ func (a *app) runUp(cmd *cobra.Command, flags *upFlags) (result bootstrap.Result
 	if !planIsOnScreen {
 		a.ui.Plan(result.Changes, opts.DryRun || opts.Update)
 	}
-	a.printOutcome(opts, result, err, time.Since(started))
+	printOutcome(a.ui, opts, result, err, time.Since(started))
 	if result.Recovery != nil && cmd.Context().Err() == nil && (a.ui.Interactive() || savedNewKey(result)) {
 		a.ui.Println(recoveryAdvice(cmd.Flags(), opts, *result.Recovery))
 	}
@@ -132,9 +133,9 @@ func (f *upFlags) read(cmd *cobra.Command, a *app) (bootstrap.UpOptions, error) 
 	return opts, errors.Join(errs...)
 }
 
-func (a *app) printOutcome(opts bootstrap.UpOptions, result bootstrap.Result, err error, took time.Duration) {
+func printOutcome(out *ui.UI, opts bootstrap.UpOptions, result bootstrap.Result, err error, took time.Duration) {
 	if result.Rehearsal != nil {
-		a.printRehearsal(*result.Rehearsal, err == nil, took)
+		printRehearsal(out, *result.Rehearsal, err == nil, took)
 		return
 	}
 	done := "Nothing to change."
@@ -152,13 +153,13 @@ func (a *app) printOutcome(opts bootstrap.UpOptions, result bootstrap.Result, er
 	switch {
 	case err != nil && (!opts.DryRun || len(result.Changes) == 0):
 	case opts.DryRun:
-		a.ui.Println(done)
+		out.Println(done)
 	case !result.Ready:
-		a.ui.Println(done + " Follow the cluster with `pilotlight status --watch`.")
+		out.Println(done + " Follow the cluster with `pilotlight status --watch`.")
 	case opts.Wait == bootstrap.WaitFlux:
-		a.ui.Println(fmt.Sprintf("%s Flux is ready%s, after %s.", done, atCommit(result), took.Round(100*time.Millisecond)))
+		out.Println(fmt.Sprintf("%s Flux is ready%s, after %s.", done, atCommit(result), took.Round(100*time.Millisecond)))
 	default:
-		a.ui.Println(fmt.Sprintf("%s The cluster is ready%s, after %s.", done, atCommit(result), took.Round(100*time.Millisecond)))
+		out.Println(fmt.Sprintf("%s The cluster is ready%s, after %s.", done, atCommit(result), took.Round(100*time.Millisecond)))
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/pilotlight-sh/pilotlight/bootstrap"
+	"github.com/pilotlight-sh/pilotlight/internal/ui"
 )
 
 func addRehearsalFlags(flags *pflag.FlagSet, opts *bootstrap.RehearsalOptions) {
@@ -15,7 +16,7 @@ func addRehearsalFlags(flags *pflag.FlagSet, opts *bootstrap.RehearsalOptions) {
 	flags.StringSliceVar(&opts.Include, "include", nil, "an `object` that a rehearsal is to run with its real network and storage, as KIND/NAMESPACE/NAME")
 }
 
-func (a *app) printRehearsal(rehearsal bootstrap.Rehearsal, passed bool, took time.Duration) {
+func printRehearsal(out *ui.UI, rehearsal bootstrap.Rehearsal, passed bool, took time.Duration) {
 	var rows [][]string
 	list := func(label string, entries []bootstrap.Rehearsed) {
 		for _, entry := range entries {
@@ -31,24 +32,24 @@ func (a *app) printRehearsal(rehearsal bootstrap.Rehearsal, passed bool, took ti
 	list("held", rehearsal.Held)
 	list("not proven", rehearsal.NotProven)
 	list("failed", rehearsal.Failed)
-	a.ui.Println("")
-	a.ui.Columns(rows)
+	out.Println("")
+	out.Columns(rows)
 
 	verdict := "passed"
 	if !passed {
 		verdict = "failed"
 	}
-	a.ui.Println(fmt.Sprintf("\nThe rehearsal of %.8s %s after %s: %d up, %d held, %d not proven.", rehearsal.Commit, verdict,
+	out.Println(fmt.Sprintf("\nThe rehearsal of %.8s %s after %s: %d up, %d held, %d not proven.", rehearsal.Commit, verdict,
 		took.Round(100*time.Millisecond), len(rehearsal.Up), len(rehearsal.Held), len(rehearsal.NotProven)))
 	if rehearsal.Isolated {
-		a.ui.Println("Workloads reached nothing beyond the cluster, unless they were included.")
+		out.Println("Workloads reached nothing beyond the cluster, unless they were included.")
 	} else {
-		a.ui.Println("The cluster was not seen to enforce NetworkPolicies, so only included workloads were started.")
+		out.Println("The cluster was not seen to enforce NetworkPolicies, so only included workloads were started.")
 	}
 	switch files := len(rehearsal.Decrypted); {
 	case files == 1:
-		a.ui.Println("The age key opens 1 encrypted file.")
+		out.Println("The age key opens 1 encrypted file.")
 	case files > 1:
-		a.ui.Println(fmt.Sprintf("The age key opens %d encrypted files.", files))
+		out.Println(fmt.Sprintf("The age key opens %d encrypted files.", files))
 	}
 }

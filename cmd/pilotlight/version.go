@@ -26,7 +26,7 @@ func versionLine() string {
 		ownVersion(), runtime.GOOS, runtime.GOARCH, versions.Flux, versions.Operator)
 }
 
-func (a *app) versionCommand() *cobra.Command {
+func versionCommand(a *app) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "version",
 		Short:   "Print pilotlight's version, and the Flux that it installs by default",

@@ -28,12 +28,12 @@ func (j *judge) checkFindings() ([]report.Finding, error) {
 	var findings []report.Finding
 	var errs []error
 	for _, f := range found {
-		if j.onlyComesToLight(f) {
+		if j.wasHiddenBefore(f) {
 			continue
 		}
 		findings = append(findings, f.Finding)
 		errs = append(errs, report.Errorf(report.Refused, "with the commit, `pilotlight check` would find a new error (%s)", f.Rule).
-			WithDetails(fmt.Sprintf("%s:%d: %s", f.File, max(f.Line, 1), f.Message)).WithHint("%s", j.wayOut(f)))
+			WithDetails(fmt.Sprintf("%s:%d: %s", f.File, max(f.Line, 1), f.Message)).WithHint("%s", j.hintFor(f)))
 	}
 	return findings, errors.Join(errs...)
 }
@@ -54,8 +54,8 @@ func withoutPairs(a, b []check.Finding, same func(a, b check.Finding) bool) (res
 	return restOfA, b
 }
 
-// onlyComesToLight reports whether git had the fault already, where it could not be seen.
-func (j *judge) onlyComesToLight(f check.Finding) bool {
+// wasHiddenBefore reports whether git had the fault already, where it could not be seen.
+func (j *judge) wasHiddenBefore(f check.Finding) bool {
 	if fluxOf(j.before) == "" { // The rules had to guess at Flux's version and settings.
 		return !hasFile(j.edits, f.File)
 	}
@@ -65,8 +65,8 @@ func (j *judge) onlyComesToLight(f check.Finding) bool {
 		slices.ContainsFunc(old.Problems, func(p tree.Problem) bool { return p.Kind == tree.MissingSubstitution })
 }
 
-// wayOut gives the finding's own advice, unless that is to mend a sound file.
-func (j *judge) wayOut(f check.Finding) string {
+// hintFor gives the finding's own advice, unless that is to mend a sound file.
+func (j *judge) hintFor(f check.Finding) string {
 	if k := kustomizationIn(j.after, f.Subject); k != nil && k.Spec.PostBuild != nil && f.Rule == check.RuleBuildFailed {
 		return k.String() + " substitutes variables: choose a key and a value that suit it, or put the value in another Secret"
 	}

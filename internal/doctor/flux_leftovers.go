@@ -23,9 +23,9 @@ func checkFluxLeftovers(c *cluster) ([]report.Finding, error) {
 		return nil, err
 	}
 	var findings []report.Finding
-	const seeOut = "run `pilotlight up`, which lets go of what waits for a controller that is gone"
+	const runUp = "run `pilotlight up`, which lets go of what waits for a controller that is gone"
 	if home.DeletionTimestamp != nil {
-		findings = append(findings, warnf("the namespace %s is still terminating", home.Name).fix(seeOut))
+		findings = append(findings, warnf("the namespace %s is still terminating", home.Name).fix(runUp))
 	}
 
 	var kinds []string
@@ -43,7 +43,7 @@ func checkFluxLeftovers(c *cluster) ([]report.Finding, error) {
 		return d.Labels["app.kubernetes.io/part-of"] == "flux" || runs(d, "flux-operator") || runs(d, "source-controller") || runs(d, "kustomize-controller")
 	})
 	if len(kinds) > 0 && len(controllers) == 0 {
-		findings = append(findings, warnf("an earlier Flux has left CRDs and no controller (%s); a new Flux would act on their objects", some(kinds)).
+		findings = append(findings, warnf("an earlier Flux has left CRDs and no controller (%s); a new Flux would act on their objects", firstFew(kinds)).
 			fix("`pilotlight up` carries on with them; to start clean, first run `pilotlight down`, which keeps the workloads"))
 	}
 	for _, d := range deployments {
@@ -66,7 +66,7 @@ func runs(d appsv1.Deployment, repository string) bool {
 	})
 }
 
-func some(names []string) string {
+func firstFew(names []string) string {
 	const shown = 3
 	if len(names) > shown {
 		return strings.Join(names[:shown], ", ") + " and more"

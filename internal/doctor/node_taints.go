@@ -29,7 +29,7 @@ func checkNodeTaints(c *cluster) ([]report.Finding, error) {
 	var reasons []string
 	var firstFix string
 	for _, node := range slices.Backward(nodes) {
-		reason, fix := barrier(node, c.flux.Pod.Tolerations)
+		reason, fix := whyUnschedulable(node, c.flux.Pod.Tolerations)
 		if reason == "" {
 			return found()
 		}
@@ -41,8 +41,8 @@ func checkNodeTaints(c *cluster) ([]report.Finding, error) {
 	return found(errorf("no node will take the pods of Flux: %s", strings.Join(reasons, "; ")).fix("%s", firstFix))
 }
 
-// barrier says what keeps a pod off a node until a person acts, or gives "".
-func barrier(node corev1.Node, tolerations []corev1.Toleration) (reason, fix string) {
+// whyUnschedulable says what keeps a pod off a node until a person acts, or gives "".
+func whyUnschedulable(node corev1.Node, tolerations []corev1.Toleration) (reason, fix string) {
 	repels := func(taint corev1.Taint) bool {
 		return taint.Effect != corev1.TaintEffectPreferNoSchedule && !slices.ContainsFunc(tolerations, func(t corev1.Toleration) bool {
 			return t.ToleratesTaint(logr.Discard(), &taint, true)

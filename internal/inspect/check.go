@@ -69,7 +69,7 @@ func Check(ctx context.Context, opts Options, against Against) ([]report.Checked
 	for _, t := range trees {
 		rules := check.Options{Kubernetes: kubernetes, Flux: fluxVersion, NetBirdURL: against.NetBirdURL, Recipients: recipients, InSops: atHand.inSops(r, t.Path)}
 		rules.UnreadSopsFiles = sets.Where(unread, func(file string) bool { return !tree.IsOfAnotherCluster(file, t.Path, r.clusters()) })
-		rules.HaveKey, rules.StrayKeys = atHand.standing(t, trees)
+		rules.HaveKey, rules.StrayKeys = atHand.areMeantFor(t, trees)
 		atHand.concealVariables(t)
 		examined := check.Examine(t, rules)
 		if against.Graph {

@@ -35,13 +35,13 @@ func newKeys(ctx context.Context, opts keyring.Options, events report.Sink) *key
 	k := &keysAtHand{Sink: events, named: opts.Key, byCluster: map[string]lazyKeys{}}
 	k.discover = sync.OnceValue(func() secrets.Keyring {
 		found, err := secrets.Discover(ctx, opts.Passphrase)
-		k.doWithout(err)
+		k.warnOfMissingKey(err)
 		return found
 	})
 	return k
 }
 
-func (k *keysAtHand) doWithout(err error) {
+func (k *keysAtHand) warnOfMissingKey(err error) {
 	for _, problem := range report.Split(err) {
 		k.Warn("going on without an age key: "+problem.Error(), problem.Hint)
 	}
@@ -54,15 +54,15 @@ func (k *keysAtHand) of(cluster string) lazyKeys {
 			return k.named
 		}
 		keys, err := keyring.WithSpare(k.discover(), cluster)
-		k.doWithout(err)
+		k.warnOfMissingKey(err)
 		return keys
 	})
 	return k.byCluster[cluster]
 }
 
-// standing says whether the keys are sure to be meant for t, or may be those
+// areMeantFor says whether the keys are sure to be meant for t, or may be those
 // of other clusters, as in a CI job that holds one key and checks them all.
-func (k *keysAtHand) standing(t *tree.Tree, all []*tree.Tree) (own, stray bool) {
+func (k *keysAtHand) areMeantFor(t *tree.Tree, all []*tree.Tree) (own, stray bool) {
 	files := slices.DeleteFunc(t.Ciphertext(), func(file tree.EncryptedFile) bool { return len(file.Recipients) == 0 })
 	if len(files) == 0 {
 		return false, false

@@ -52,36 +52,36 @@ func (s standing) asking(r *request) standing {
 }
 
 // assess finds the first thing that keeps an object from being ready.
-func (j *judgement) assess(ref report.Ref) standing {
-	o := j.cluster.get(ref)
+func (a assessor) assess(ref report.Ref) standing {
+	o := a.cluster.get(ref)
 	switch {
 	case o == nil:
-		return j.assessAbsent(ref)
-	case IsWorkload(ref.Kind) && j.whole[ref]:
-		s := j.assessWorkload(o)
+		return a.assessAbsent(ref)
+	case IsWorkload(ref.Kind) && a.whole[ref]:
+		s := a.assessWorkload(o)
 		s.message = strings.TrimPrefix(s.message, ref.String()+": ") // It is listed under that name.
-		return j.waive(s, ref, j.cluster.get(o.owner))
+		return a.waive(s, ref, a.cluster.get(o.owner))
 	case ref.Kind == kindDeployment:
-		return j.assessController(o)
-	case o == j.rootSource && j.opts.deadCredential != nil && o.state < failed:
-		return failing(j.opts.deadCredential)
+		return a.assessController(o)
+	case o == a.rootSource && a.opts.deadCredential != nil && o.state < failed:
+		return failing(a.opts.deadCredential)
 	case o.held != "":
 		return held(o.held)
-	case o.suspended && j.holdsHeadBack(o):
-		return failing(&failure{message: "it is suspended, so commit " + brief(j.opts.Revision) + " cannot be applied", hint: resume(ref)})
+	case o.suspended && a.facts.holdsHeadBack(o):
+		return failing(&failure{message: "it is suspended, so commit " + brief(a.opts.Revision) + " cannot be applied", hint: resume(ref)})
 	case o.suspended:
-		return j.assessWorkloads(o, standing{health: report.Suspended, message: "suspended"})
-	case j.healthy(ref) && j.history.pending(o) && j.now.Sub(j.history.latest[ref].at) < briefly:
+		return a.assessWorkloads(o, standing{health: report.Suspended, message: "suspended"})
+	case a.facts.healthy(ref) && a.history.pending(o) && a.now.Sub(a.history.latest[ref].at) < briefly:
 		return progressing("reconciling on request") // or it would turn unready just after the verdict
 	}
-	again, outdated := j.assessInputs(o)
+	again, outdated := a.assessInputs(o)
 	switch {
-	case j.healthy(ref) && outdated:
+	case a.facts.healthy(ref) && outdated:
 		return again
-	case j.healthy(ref):
-		return j.assessWorkloads(o, standing{health: report.Healthy, message: o.message})
+	case a.facts.healthy(ref):
+		return a.assessWorkloads(o, standing{health: report.Healthy, message: o.message})
 	}
-	s := j.assessUnready(o)
+	s := a.assessUnready(o)
 	if again.request != nil && s.health == report.Failing && o.state >= failed {
 		s.request = again.request // It may have failed on the old value.
 	}
@@ -89,9 +89,9 @@ func (j *judgement) assess(ref report.Ref) standing {
 }
 
 // assessUnready is for an object with which Flux is not done.
-func (j *judgement) assessUnready(o *object) standing {
+func (a assessor) assessUnready(o *object) standing {
 	for _, step := range []func(*object) (standing, bool){
-		j.awaitController, j.awaitSchema, j.awaitHeld, j.awaitSync, j.awaitSource, j.awaitDependencies, j.passOverChecks, j.awaitChecks, j.awaitPods,
+		a.awaitController, a.awaitSchema, a.awaitHeld, a.awaitSync, a.awaitSource, a.awaitDependencies, a.passOverChecks, a.awaitChecks, a.awaitPods,
 	} {
 		if s, found := step(o); found {
 			return s
@@ -100,75 +100,75 @@ func (j *judgement) assessUnready(o *object) standing {
 	switch o.state {
 	case unseen:
 		s := progressing("not yet seen by %s", kindOf(o.ref.Kind).controller)
-		if o == j.rootSource && o.claimed { // a controller pauses after it has added its finalizer
-			s.request = j.fetch(o)
+		if o == a.rootSource && o.claimed { // a controller pauses after it has added its finalizer
+			s.request = a.facts.fetch(o)
 		}
 		return s
 	case working:
 		return progressing("%s", o.message)
 	case succeeded:
-		return j.assessOutdated(o)
+		return a.assessOutdated(o)
 	default:
-		return j.assessFailed(o)
+		return a.assessFailed(o)
 	}
 }
 
 // healthy reports whether Flux has an object Ready for what it should be running.
-func (j *judgement) healthy(ref report.Ref) bool {
-	o := j.cluster.get(ref)
-	if o == nil || o.state != succeeded || j.behindHead(o) || j.unseenChild(o) != none {
+func (f facts) healthy(ref report.Ref) bool {
+	o := f.cluster.get(ref)
+	if o == nil || o.state != succeeded || f.behindHead(o) || f.unseenChild(o) != none {
 		return false
 	}
 	if o.source == none {
 		return true
 	}
-	source := j.cluster.get(o.source)
-	return source != nil && !j.behindHead(source) && !j.behindSource(o)
+	source := f.cluster.get(o.source)
+	return source != nil && !f.behindHead(source) && !f.behindSource(o)
 }
 
 // behindHead reports whether a source of the branch has another commit than the head.
-func (j *judgement) behindHead(o *object) bool {
-	if j.opts.Revision == "" || o.ref.Kind != kindGit || j.rootSource == nil || o.origin != j.rootSource.origin {
+func (f facts) behindHead(o *object) bool {
+	if f.opts.Revision == "" || o.ref.Kind != kindGit || f.rootSource == nil || o.origin != f.rootSource.origin {
 		return false
 	}
-	return (o == j.rootSource || !o.suspended) && digest(o.revision) != j.opts.Revision
+	return (o == f.rootSource || !o.suspended) && digest(o.revision) != f.opts.Revision
 }
 
-func (j *judgement) behindSource(o *object) bool {
-	source := j.cluster.get(o.source)
+func (f facts) behindSource(o *object) bool {
+	source := f.cluster.get(o.source)
 	if source == nil || source.revision == "" || sameRevision(o.built, source.revision) {
 		return false
 	}
 	// Only a Kustomization is sure to name its revision as the source does.
-	return o.ref.Kind == kindKustomization || o.built != "" && !j.history.answered(j.catchUp(o), o)
+	return o.ref.Kind == kindKustomization || o.built != "" && !f.history.answered(f.catchUp(o), o)
 }
 
-func (j *judgement) holdsHeadBack(o *object) bool {
-	if o.ref == j.root && j.rootSource != nil && j.rootSource.ref.Kind == kindGit {
-		return j.opts.Revision != "" && digest(o.built) != j.opts.Revision
+func (f facts) holdsHeadBack(o *object) bool {
+	if o.ref == f.root && f.rootSource != nil && f.rootSource.ref.Kind == kindGit {
+		return f.opts.Revision != "" && digest(o.built) != f.opts.Revision
 	}
-	return j.behindHead(o)
+	return f.behindHead(o)
 }
 
 // unseenChild returns an entry of o's inventory that has yet to show up, so
 // that a tree is never ready merely because its branches have not been seen.
-func (j *judgement) unseenChild(o *object) report.Ref {
+func (f facts) unseenChild(o *object) report.Ref {
 	for _, ref := range o.inventory {
-		matters := isFlux(ref.Kind) && j.counts(o.ref) || o.ref.Kind == kindInstance
+		matters := isFlux(ref.Kind) && f.counts(o.ref) || o.ref.Kind == kindInstance
 		// A Helm release may keep what it no longer has, and does not put it back.
-		if matters && o.ref.Kind != kindRelease && j.cluster.lacks(ref) && !j.history.answered(reapply(o.ref), o) {
+		if matters && o.ref.Kind != kindRelease && f.cluster.lacks(ref) && !f.history.answered(reapply(o.ref), o) {
 			return ref
 		}
 	}
 	return none
 }
 
-func (j *judgement) assessAbsent(ref report.Ref) standing {
-	for _, maker := range []report.Ref{j.instance, j.root} {
+func (a assessor) assessAbsent(ref report.Ref) standing {
+	for _, maker := range []report.Ref{a.instance, a.root} {
 		if maker == ref {
 			break
 		}
-		if o := j.cluster.get(maker); maker != none && !j.healthy(maker) && (o == nil || !o.suspended) {
+		if o := a.cluster.get(maker); maker != none && !a.facts.healthy(maker) && (o == nil || !o.suspended) {
 			return waiting(maker)
 		}
 	}
@@ -176,42 +176,42 @@ func (j *judgement) assessAbsent(ref report.Ref) standing {
 		hint: "check that git defines it, and run `pilotlight up`"})
 }
 
-func (j *judgement) assessController(o *object) standing {
-	trouble := j.troubleOf(o)
+func (a assessor) assessController(o *object) standing {
+	trouble := a.facts.troubleOf(o)
 	if trouble == nil {
 		return progressing("%s", o.message)
 	}
 	s := failing(trouble)
-	if instance := j.cluster.get(o.owner); o.owner.Kind == kindInstance && instance != nil && instance.state == succeeded {
+	if instance := a.cluster.get(o.owner); o.owner.Kind == kindInstance && instance != nil && instance.state == succeeded {
 		s.request = reapply(o.owner) // the operator undoes a change made by hand
 	}
 	return s
 }
 
 // assessOutdated is for an object whose status tells of an earlier state of affairs.
-func (j *judgement) assessOutdated(o *object) standing {
-	if j.behindHead(o) {
-		message := fmt.Sprintf("it has commit %s, but the branch's head is %s", brief(o.revision), brief(j.opts.Revision))
-		if r := j.fetch(o); !j.history.answered(r, o) {
+func (a assessor) assessOutdated(o *object) standing {
+	if a.facts.behindHead(o) {
+		message := fmt.Sprintf("it has commit %s, but the branch's head is %s", brief(o.revision), brief(a.opts.Revision))
+		if r := a.facts.fetch(o); !a.history.answered(r, o) {
 			return progressing("%s", message).asking(r)
 		}
-		j.fetched = o.revision
+		*a.fetched = o.revision
 		return failing(&failure{message: message, patience: aWhile, hint: "check that it follows the repository and branch that were pushed to"})
 	}
-	if child := j.unseenChild(o); child != none {
+	if child := a.facts.unseenChild(o); child != none {
 		return progressing("%s has not appeared", child).asking(reapply(o.ref))
 	}
-	s := progressing("revision %s is not applied yet", brief(j.cluster.get(o.source).revision))
+	s := progressing("revision %s is not applied yet", brief(a.cluster.get(o.source).revision))
 	if o.ref.Kind != kindKustomization { // kustomize-controller never misses a new revision
-		s.request = j.catchUp(o)
+		s.request = a.facts.catchUp(o)
 	}
 	return s
 }
 
-func (j *judgement) assessFailed(o *object) standing {
+func (a assessor) assessFailed(o *object) standing {
 	f := failureOf(o)
 	s := failing(f)
-	s.request = j.remedy(o, f)
+	s.request = a.facts.remedy(o, f)
 	// A release that ran out of retries is worth a reset only if time may have helped.
 	if o.state == failed || o.ref.Kind == kindRelease && (f.patience > 0 || f.absence) {
 		s.retry = &request{target: o.ref, cause: "retry"}

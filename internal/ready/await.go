@@ -13,21 +13,21 @@ import (
 // whether that is what holds the object up.
 
 // awaitController blames a controller that cannot run, or has not started.
-func (j *judgement) awaitController(o *object) (standing, bool) {
-	controller := j.cluster.get(report.Ref{Kind: kindDeployment, Namespace: j.namespace, Name: kindOf(o.ref.Kind).controller})
-	if controller == nil || controller.state == succeeded || (o.state != unseen || o.claimed) && j.troubleOf(controller) == nil {
+func (a assessor) awaitController(o *object) (standing, bool) {
+	controller := a.cluster.get(report.Ref{Kind: kindDeployment, Namespace: a.namespace, Name: kindOf(o.ref.Kind).controller})
+	if controller == nil || controller.state == succeeded || (o.state != unseen || o.claimed) && a.facts.troubleOf(controller) == nil {
 		return standing{}, false
 	}
 	return waiting(controller.ref), true
 }
 
 // awaitSync follows the operator's health check of what it has applied.
-func (j *judgement) awaitSync(o *object) (standing, bool) {
-	if o.ref != j.instance || o.state != working && (o.state != failed || !strings.Contains(o.message, "waiting for")) {
+func (a assessor) awaitSync(o *object) (standing, bool) {
+	if o.ref != a.instance || o.state != working && (o.state != failed || !strings.Contains(o.message, "waiting for")) {
 		return standing{}, false
 	}
 	var blockers []report.Ref
-	for _, part := range j.owned[o.ref] {
+	for _, part := range a.owned[o.ref] {
 		if (part.ref.Kind == kindDeployment || isFlux(part.ref.Kind)) && part.state != succeeded && !part.suspended {
 			blockers = append(blockers, part.ref)
 		}
@@ -35,30 +35,30 @@ func (j *judgement) awaitSync(o *object) (standing, bool) {
 	switch {
 	case len(blockers) > 0:
 		return waiting(blockers...), true
-	case j.healthy(o.sync):
-		return progressing("%s", o.message).asking(j.hurry(o)), true
+	case a.facts.healthy(o.sync):
+		return progressing("%s", o.message).asking(a.facts.restartHealthCheck(o)), true
 	}
 	return standing{}, false
 }
 
-func (j *judgement) awaitSource(o *object) (standing, bool) {
+func (a assessor) awaitSource(o *object) (standing, bool) {
 	if o.source == none {
 		return standing{}, false
 	}
-	source := j.cluster.get(o.source)
+	source := a.cluster.get(o.source)
 	switch {
 	case source == nil && (o.ownsChart || o.state < succeeded):
 		return standing{}, false
 	case source == nil:
-		return failing(j.cluster.missing("its source reference", o.source)), true
+		return failing(a.cluster.missing("its source reference", o.source)), true
 	case source.suspended && source.revision == "" && source.state != succeeded:
 		return failing(&failure{message: fmt.Sprintf("its source %s is suspended", o.source), hint: resume(o.source)}), true
-	case j.behindHead(source), !source.suspended && !j.healthy(o.source) && (o.state != working || source.revision == ""):
+	case a.facts.behindHead(source), !source.suspended && !a.facts.healthy(o.source) && (o.state != working || source.revision == ""):
 		return waiting(o.source), true
-	case o.state == failed && lackedSource(o) && !j.history.answered(j.catchUp(o), o):
-		return progressing("its source has turned ready").asking(j.catchUp(o)), true
-	case o.state == stalled && o.ref.Kind == kindRelease && j.behindSource(o):
-		return j.assessOutdated(o), true
+	case o.state == failed && lackedSource(o) && !a.history.answered(a.facts.catchUp(o), o):
+		return progressing("its source has turned ready").asking(a.facts.catchUp(o)), true
+	case o.state == stalled && o.ref.Kind == kindRelease && a.facts.behindSource(o):
+		return a.assessOutdated(o), true
 	}
 	return standing{}, false
 }
@@ -74,16 +74,16 @@ func lackedSource(o *object) bool {
 	return false
 }
 
-func (j *judgement) awaitDependencies(o *object) (standing, bool) {
+func (a assessor) awaitDependencies(o *object) (standing, bool) {
 	if o.state != failed || o.reason != "DependencyNotReady" {
 		return standing{}, false
 	}
 	var blockers []report.Ref
 	for _, ref := range o.dependsOn {
-		switch dependency := j.cluster.get(ref); {
+		switch dependency := a.cluster.get(ref); {
 		case dependency == nil:
-			return failing(j.cluster.missing("its dependsOn", ref)), true
-		case j.healthy(ref):
+			return failing(a.cluster.missing("its dependsOn", ref)), true
+		case a.facts.healthy(ref):
 		case dependency.suspended:
 			return failing(&failure{message: fmt.Sprintf("its dependency %s is suspended and not up to date", ref), hint: resume(ref)}), true
 		default:
@@ -93,14 +93,14 @@ func (j *judgement) awaitDependencies(o *object) (standing, bool) {
 	if len(blockers) > 0 {
 		return waiting(blockers...), true
 	}
-	if r := j.unblock(o); !j.history.answered(r, o) {
+	if r := a.facts.unblock(o); !a.history.answered(r, o) {
 		return progressing("its dependencies have turned ready").asking(r), true
 	}
 	return failing(&failure{message: o.message, patience: aWhile, absence: true, hint: "check the entry under spec.dependsOn"}), true
 }
 
 // awaitChecks looks at what a Kustomization's health checks look at.
-func (j *judgement) awaitChecks(o *object) (standing, bool) {
+func (a assessor) awaitChecks(o *object) (standing, bool) {
 	if !o.checking {
 		return standing{}, false
 	}
@@ -108,43 +108,43 @@ func (j *judgement) awaitChecks(o *object) (standing, bool) {
 	var blockers []report.Ref
 	for _, ref := range o.checks {
 		switch {
-		case j.cluster.lacks(ref) && !finishes(ref.Kind) && !slices.Contains(o.inventory, ref):
+		case a.cluster.lacks(ref) && !runsToCompletion(ref.Kind) && !slices.Contains(o.inventory, ref):
 			absent = cmp.Or(absent, ref)
-		case ref != o.ref && j.unsettled(ref):
+		case ref != o.ref && a.facts.unsettled(ref):
 			blockers = append(blockers, ref)
 		}
 	}
 	if absent != none && len(blockers) == 0 { // one of its releases may yet make the object
-		blockers = slices.DeleteFunc(j.applied(o), func(ref report.Ref) bool {
-			return !j.unsettled(ref) || slices.Contains(j.cluster.get(ref).dependsOn, o.ref)
+		blockers = slices.DeleteFunc(a.facts.applied(o), func(ref report.Ref) bool {
+			return !a.facts.unsettled(ref) || slices.Contains(a.cluster.get(ref).dependsOn, o.ref)
 		})
 	}
 	switch {
 	case len(blockers) > 0:
 		return waiting(blockers...), true
 	case absent != none:
-		return failing(j.cluster.missing("its health check", absent)), true
+		return failing(a.cluster.missing("its health check", absent)), true
 	}
 	return standing{}, false
 }
 
 // unsettled reports whether ref is a Flux object that is still waited for.
-func (j *judgement) unsettled(ref report.Ref) bool {
-	o := j.cluster.get(ref)
-	return o != nil && isFlux(ref.Kind) && !o.suspended && !j.healthy(ref)
+func (f facts) unsettled(ref report.Ref) bool {
+	o := f.cluster.get(ref)
+	return o != nil && isFlux(ref.Kind) && !o.suspended && !f.healthy(ref)
 }
 
 // awaitPods looks at the workloads that Flux's own check waits for.
-func (j *judgement) awaitPods(o *object) (standing, bool) {
+func (a assessor) awaitPods(o *object) (standing, bool) {
 	if o.state == succeeded {
 		return standing{}, false
 	}
 	var slow string
 	// An optional workload is to blame only if no other is.
-	workloads := j.awaitedByFlux(o)
-	slices.SortStableFunc(workloads, func(a, b *object) int { return min(len(a.optional), 1) - min(len(b.optional), 1) })
+	workloads := a.facts.awaitedByFlux(o)
+	slices.SortStableFunc(workloads, func(x, y *object) int { return min(len(x.optional), 1) - min(len(y.optional), 1) })
 	for _, workload := range workloads {
-		switch s := j.assessWorkload(workload); {
+		switch s := a.assessWorkload(workload); {
 		case s.health == report.Failing:
 			evidence := *s.failure
 			if o.state >= failed {

@@ -44,8 +44,8 @@ func hostOutOfReach(err error) report.Message {
 }
 
 // appliedCommit returns the commit that the root Kustomization has applied, or "".
-func (j *judgement) appliedCommit() string {
-	root := j.cluster.get(j.root)
+func (f facts) appliedCommit() string {
+	root := f.cluster.get(f.root)
 	switch {
 	case root == nil || root.source.Kind != kindGit:
 		return ""

@@ -45,8 +45,8 @@ func cycle(ring []*node) *failure {
 
 // describe fills the Snapshot in.
 func (j *judgement) describe() {
-	j.snapshot = nothing()
-	j.snapshot.AppliedCommit, j.snapshot.Head = j.appliedCommit(), j.opts.Revision
+	j.snapshot = emptySnapshot()
+	j.snapshot.AppliedCommit, j.snapshot.Head = j.facts.appliedCommit(), j.opts.Revision
 	j.snapshot.OrphanedClaims = j.cluster.orphanedClaims()
 	waiters := map[report.Ref][]report.Ref{}
 	var causes []*node
@@ -124,7 +124,7 @@ func (j *judgement) cause(n *node, waiting int) report.Cause {
 			cause.Details = append(cause.Details, "reported by "+n.ref.String())
 		}
 	}
-	if reason, ok := j.predicted(cause.Ref); ok {
+	if reason, ok := j.facts.predicted(cause.Ref); ok {
 		cause.Details = append(cause.Details, "check: "+reason)
 	}
 	if j.opts.Locate != nil {

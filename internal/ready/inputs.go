@@ -62,13 +62,13 @@ func inputsRead(o *object, status nested.Fields) time.Time {
 
 // unreadInput returns an input that may have changed since o was reconciled.
 // That cannot be disproved without a request, so only Wait looks for one.
-func (j *judgement) unreadInput(o *object) *object {
+func (f facts) unreadInput(o *object) *object {
 	for _, ref := range o.inputs {
-		input := j.cluster.get(ref)
-		if input == nil || j.opts.readOnly || !input.changed.After(o.created) || o.inputsRead.After(input.changed) {
+		input := f.cluster.get(ref)
+		if input == nil || f.opts.readOnly || !input.changed.After(o.created) || o.inputsRead.After(input.changed) {
 			continue
 		}
-		if r := rereading(o, input); j.history.answered(r, o) || j.history.tally[r.class()] >= mostRequests {
+		if r := rereading(o, input); f.history.answered(r, o) || f.history.tally[r.class()] >= mostRequests {
 			continue
 		}
 		if !o.askedAt.After(input.changed) || o.handled != o.requested {
@@ -79,11 +79,11 @@ func (j *judgement) unreadInput(o *object) *object {
 }
 
 // assessInputs reports whether o has to be reconciled again, at the same revision.
-func (j *judgement) assessInputs(o *object) (standing, bool) {
-	if r := (&request{target: o.ref, cause: "objects differ from git"}); slices.Contains(j.opts.Reapply, o.ref) && !j.history.answered(r, o) {
+func (a assessor) assessInputs(o *object) (standing, bool) {
+	if r := (&request{target: o.ref, cause: "objects differ from git"}); slices.Contains(a.opts.Reapply, o.ref) && !a.history.answered(r, o) {
 		return progressing("it has yet to undo a change in the cluster").asking(r), true
 	}
-	input := j.unreadInput(o)
+	input := a.facts.unreadInput(o)
 	if input == nil {
 		return standing{}, false
 	}

@@ -18,9 +18,8 @@ type verdict struct {
 	fetched string
 }
 
-// judgement is the working state of one call of judge.
-type judgement struct {
-	verdict
+// scene is the state of the cluster that one call of judge looks at.
+type scene struct {
 	cluster cluster
 	opts    Options
 	history *history // read only
@@ -31,18 +30,38 @@ type judgement struct {
 	instance, root report.Ref
 	rootSource     *object
 	namespace      string // of the controllers
-	nodes          map[report.Ref]*node
-	order          []*node
 	// whole are the objects that count with all below them although the Scope is
 	// not Tree, and needed those that hold another up.
 	whole, needed map[report.Ref]bool
 }
 
+// facts answers questions about a scene.
+type facts struct{ *scene }
+
+// assessor says where one object stands.
+type assessor struct {
+	*scene
+	facts facts
+	// fetched points to the verdict's.
+	fetched *string
+}
+
+// judgement grows the tree of what is waited for, and draws the verdict from it.
+type judgement struct {
+	*scene
+	verdict
+	facts    facts
+	assessor assessor
+	nodes    map[report.Ref]*node
+	order    []*node
+}
+
 // judge changes none of its arguments, and does no I/O.
 func judge(c cluster, opts Options, h *history, now time.Time) verdict {
-	j := &judgement{cluster: c, opts: opts, history: h, now: now,
-		owned: map[report.Ref][]*object{}, nodes: map[report.Ref]*node{},
-		whole: map[report.Ref]bool{}, needed: map[report.Ref]bool{}}
+	s := &scene{cluster: c, opts: opts, history: h, now: now,
+		owned: map[report.Ref][]*object{}, whole: map[report.Ref]bool{}, needed: map[report.Ref]bool{}}
+	j := &judgement{scene: s, facts: facts{s}, nodes: map[report.Ref]*node{}}
+	j.assessor = assessor{s, j.facts, &j.fetched}
 	for _, k := range kinds {
 		for _, o := range c[k.name] {
 			if o.owner != none {
@@ -75,7 +94,7 @@ func (j *judgement) decide() {
 			failures = append(failures, n)
 		}
 	}
-	if j.instanceIsBroken() {
+	if j.facts.instanceIsBroken() {
 		j.hopeless = true
 		return
 	}
@@ -99,12 +118,12 @@ func (j *judgement) moving(n *node) bool {
 }
 
 // instanceIsBroken holds unless a commit that is on its way may mend the instance.
-func (j *judgement) instanceIsBroken() bool {
-	instance := j.cluster.get(j.instance)
+func (f facts) instanceIsBroken() bool {
+	instance := f.cluster.get(f.instance)
 	if instance == nil || instance.state != stalled || instance.suspended {
 		return false
 	}
-	return j.cluster.get(j.root) == nil || instance.owner == none
+	return f.cluster.get(f.root) == nil || instance.owner == none
 }
 
 // final reports whether n's failure is here to stay, or else which request
@@ -117,8 +136,8 @@ func (j *judgement) final(n *node) (bool, *request) {
 	if n.request != nil && !j.history.answered(n.request, j.cluster.get(n.request.target)) {
 		return false, nil
 	}
-	helpComing := n.failure.patience > 0 && j.podsStarting()
-	if _, predicted := j.predicted(n.ref); predicted && !helpComing {
+	helpComing := n.failure.patience > 0 && j.facts.podsStarting()
+	if _, predicted := j.facts.predicted(n.ref); predicted && !helpComing {
 		return true, nil
 	}
 	patienceOver := still >= n.failure.patience && !helpComing
@@ -137,9 +156,9 @@ func (j *judgement) final(n *node) (bool, *request) {
 	return patienceOver, nil
 }
 
-func (j *judgement) predicted(ref report.Ref) (string, bool) {
-	if j.opts.Predicted == nil {
+func (f facts) predicted(ref report.Ref) (string, bool) {
+	if f.opts.Predicted == nil {
 		return "", false
 	}
-	return j.opts.Predicted(ref)
+	return f.opts.Predicted(ref)
 }

@@ -123,11 +123,11 @@ func isFlux(name string) bool {
 // CronJob's do not: they come and go.
 func IsWorkload(name string) bool {
 	k := kindOf(name)
-	return k != nil && (k.group == "apps" || finishes(name))
+	return k != nil && (k.group == "apps" || runsToCompletion(name))
 }
 
-// finishes reports whether a workload of this kind may be gone because it is done.
-func finishes(name string) bool { return name == kindJob || name == kindPod }
+// runsToCompletion reports whether a workload of this kind may be gone because it is done.
+func runsToCompletion(name string) bool { return name == kindJob || name == kindPod }
 
 // Judges reports whether readiness is known for a kind: Flux's own, and workloads.
 func Judges(group, kind string) bool {

@@ -78,13 +78,13 @@ type Options struct {
 }
 
 // Wait returns nil once the cluster is ready. At ctx's deadline, or earlier if
-// nothing can mend by itself any more, it returns one report.NotReady error for
+// emptySnapshot can mend by itself any more, it returns one report.NotReady error for
 // each root cause. Its only writes are requests to reconcile. No Snapshot or
 // error of this package holds a Secret's value.
 func Wait(writing plan.WriteContext, cfg *rest.Config, opts Options) (report.Snapshot, error) {
 	api, err := connect(cfg)
 	if err != nil {
-		return nothing(), err
+		return emptySnapshot(), err
 	}
 	ctx, stop := context.WithCancel(writing)
 	defer stop()
@@ -96,7 +96,7 @@ func Wait(writing plan.WriteContext, cfg *rest.Config, opts Options) (report.Sna
 func Observe(ctx context.Context, cfg *rest.Config, opts Options) (report.Snapshot, error) {
 	api, err := connect(cfg)
 	if err != nil {
-		return nothing(), err
+		return emptySnapshot(), err
 	}
 	opts.readOnly = true
 	// The host comes first: a commit that Flux fetches meanwhile is then seldom newer than its answer.
@@ -105,10 +105,10 @@ func Observe(ctx context.Context, cfg *rest.Config, opts Options) (report.Snapsh
 	}
 	c, err := api.read(ctx, statusKinds)
 	if err != nil {
-		return nothing(), err
+		return emptySnapshot(), err
 	}
 	if !c.hasFlux() {
-		return nothing(), noFlux()
+		return emptySnapshot(), noFlux()
 	}
 	snapshot := judge(c, opts, newHistory(), time.Now()).snapshot
 	newConcealer(api.secretValues).conceal(ctx, c, &snapshot)
@@ -120,14 +120,14 @@ func Observe(ctx context.Context, cfg *rest.Config, opts Options) (report.Snapsh
 func Follow(ctx context.Context, cfg *rest.Config, opts Options) (report.Snapshot, error) {
 	api, err := connect(cfg)
 	if err != nil {
-		return nothing(), err
+		return emptySnapshot(), err
 	}
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	return newWaiter(api, opts).follow(ctx)
 }
 
-// nothing is the Snapshot of a cluster that has not been seen.
-func nothing() report.Snapshot {
+// emptySnapshot is the Snapshot of a cluster that has not been seen.
+func emptySnapshot() report.Snapshot {
 	return report.Snapshot{Objects: []report.Object{}, Causes: []report.Cause{}, Warnings: []report.Cause{}, OrphanedClaims: []report.Ref{}}
 }

@@ -27,22 +27,22 @@ type request struct {
 	delay time.Duration
 }
 
-func (j *judgement) fetch(source *object) *request {
-	return &request{target: source.ref, cause: "new commit", occasion: j.opts.Revision + source.revision}
+func (f facts) fetch(source *object) *request {
+	return &request{target: source.ref, cause: "new commit", occasion: f.opts.Revision + source.revision}
 }
 
 // catchUp is a safety net: controllers watch their sources, but can miss the
 // moment at which one turns ready without a new revision.
-func (j *judgement) catchUp(o *object) *request {
-	return &request{target: o.ref, cause: "source ready", occasion: j.cluster.get(o.source).revision, delay: settle}
+func (f facts) catchUp(o *object) *request {
+	return &request{target: o.ref, cause: "source ready", occasion: f.cluster.get(o.source).revision, delay: settle}
 }
 
 // unblock saves the half minute after which a controller looks at dependencies again.
-func (j *judgement) unblock(o *object) *request {
+func (f facts) unblock(o *object) *request {
 	r := &request{target: o.ref, cause: "dependencies ready"}
 	for _, ref := range o.dependsOn {
-		dependency := j.cluster.get(ref)
-		if j.history.pending(dependency) { // it is about to turn unready for a moment
+		dependency := f.cluster.get(ref)
+		if f.history.pending(dependency) { // it is about to turn unready for a moment
 			r.delay = settle
 		}
 		r.occasion += fmt.Sprint(dependency.since.Unix(), dependency.built, dependency.handled)
@@ -54,13 +54,13 @@ func reapply(ref report.Ref) *request {
 	return &request{target: ref, cause: "drift", delay: settle}
 }
 
-// hurry restarts the operator's health check, all of which would now pass, if
+// restartHealthCheck restarts the operator's health check, all of which would now pass, if
 // that is quicker than its next poll. The check began when the root appeared,
 // and a restart takes about half as long as the way there did.
-func (j *judgement) hurry(instance *object) *request {
-	applied := j.history.first[instance.sync].at
-	restart := applied.Sub(j.history.taken[instance.ref]) / 2
-	sincePoll := j.now.Sub(applied) % operatorPoll
+func (f facts) restartHealthCheck(instance *object) *request {
+	applied := f.history.first[instance.sync].at
+	restart := applied.Sub(f.history.taken[instance.ref]) / 2
+	sincePoll := f.now.Sub(applied) % operatorPoll
 	if instance.state == working && (restart <= 0 || sincePoll < settle || sincePoll+restart > operatorPoll) {
 		return nil
 	}
@@ -68,14 +68,14 @@ func (j *judgement) hurry(instance *object) *request {
 }
 
 // remedy returns a request if what made o fail has been put right since.
-func (j *judgement) remedy(o *object, f *failure) *request {
-	noKind := kindNotFound.FindStringSubmatch(f.message)
+func (f facts) remedy(o *object, fault *failure) *request {
+	noKind := kindNotFound.FindStringSubmatch(fault.message)
 	switch {
-	case slices.ContainsFunc(o.secrets, func(ref report.Ref) bool { return slices.Contains(j.opts.Touched, ref) }) && j.history.failedBefore(o.ref):
+	case slices.ContainsFunc(o.secrets, func(ref report.Ref) bool { return slices.Contains(f.opts.Touched, ref) }) && f.history.failedBefore(o.ref):
 		return &request{target: o.ref, cause: "input written"}
-	case j.cluster.get(f.needs) != nil:
-		return &request{target: o.ref, cause: "input exists", occasion: f.needs.String()}
-	case noKind != nil && j.cluster.defines(noKind[2], noKind[1]):
+	case f.cluster.get(fault.needs) != nil:
+		return &request{target: o.ref, cause: "input exists", occasion: fault.needs.String()}
+	case noKind != nil && f.cluster.defines(noKind[2], noKind[1]):
 		return &request{target: o.ref, cause: "CRD exists", occasion: noKind[0], delay: settle}
 	}
 	return nil

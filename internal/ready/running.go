@@ -1,11 +1,11 @@
 package ready
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
@@ -19,19 +19,19 @@ const deepest = 32
 const optionalPrefix = "optional: "
 
 // assessWorkloads is the standing of an object with which Flux is done.
-func (j *judgement) assessWorkloads(o *object, otherwise standing) standing {
-	if !j.counts(o.ref) {
+func (a assessor) assessWorkloads(o *object, otherwise standing) standing {
+	if !a.facts.counts(o.ref) {
 		return otherwise
 	}
 	var slow *standing
 	var failures []*failure
 	var warnings []report.Cause
-	for _, ref := range j.workloadsOf(o) {
-		s := j.assessMissing(o, ref)
-		if w := j.cluster.get(ref); w != nil {
-			s = j.assessWorkload(w)
+	for _, ref := range a.facts.workloadsOf(o) {
+		s := a.assessMissing(o, ref)
+		if w := a.cluster.get(ref); w != nil {
+			s = a.assessWorkload(w)
 		}
-		s = j.waive(s, ref, o)
+		s = a.waive(s, ref, o)
 		warnings = append(warnings, s.warnings...)
 		switch {
 		case s.health == report.Failing:
@@ -46,7 +46,7 @@ func (j *judgement) assessWorkloads(o *object, otherwise standing) standing {
 	}
 	if len(failures) > 0 {
 		// Giving up has to wait for the failure that is given the most time.
-		slices.SortStableFunc(failures, func(a, b *failure) int { return int((b.patience - a.patience) / time.Second) })
+		slices.SortStableFunc(failures, func(x, y *failure) int { return cmp.Compare(y.patience, x.patience) })
 		result = failing(failures[0]).asking(result.request)
 		result.more = failures[1:]
 	}
@@ -56,48 +56,48 @@ func (j *judgement) assessWorkloads(o *object, otherwise standing) standing {
 
 // workloadsOf lists the workloads that o has applied. Flux's own controllers
 // are judged apart.
-func (j *judgement) workloadsOf(o *object) []report.Ref {
+func (f facts) workloadsOf(o *object) []report.Ref {
 	refs := slices.Clone(o.inventory)
 	if !o.hasInventory { // as for a HelmRelease before Flux 2.8
-		for _, w := range j.owned[o.ref] {
+		for _, w := range f.owned[o.ref] {
 			if !w.derived {
 				refs = append(refs, w.ref)
 			}
 		}
 	}
 	return slices.DeleteFunc(refs, func(ref report.Ref) bool {
-		w := j.cluster.get(ref)
-		return !IsWorkload(ref.Kind) || o.ref.Kind == kindInstance || w != nil && j.isController(w)
+		w := f.cluster.get(ref)
+		return !IsWorkload(ref.Kind) || o.ref.Kind == kindInstance || w != nil && f.isController(w)
 	})
 }
 
-func (j *judgement) isController(w *object) bool {
-	return w.ref.Kind == kindDeployment && w.partOfFlux && w.ref.Namespace == j.namespace
+func (f facts) isController(w *object) bool {
+	return w.ref.Kind == kindDeployment && w.partOfFlux && w.ref.Namespace == f.namespace
 }
 
 // assessMissing is the standing of a workload in o's inventory that was not found.
-func (j *judgement) assessMissing(o *object, ref report.Ref) standing {
+func (a assessor) assessMissing(o *object, ref report.Ref) standing {
 	switch {
-	case !j.cluster.lacks(ref), finishes(ref.Kind), o.suspended:
+	case !a.cluster.lacks(ref), runsToCompletion(ref.Kind), o.suspended:
 	case o.ref.Kind == kindRelease:
 		return failing(&failure{message: fmt.Sprintf("%s was installed, and no longer exists", ref), patience: briefly, absence: true,
 			hint: fmt.Sprintf("Helm does not put it back by itself: run `flux reconcile helmrelease -n %s %s --force`", o.ref.Namespace, o.ref.Name)})
-	case !j.history.answered(reapply(o.ref), o): // If it is still missing then, git tells Flux to skip it.
+	case !a.history.answered(reapply(o.ref), o): // If it is still missing then, git tells Flux to skip it.
 		return progressing("%s does not exist", ref).asking(reapply(o.ref))
 	}
 	return standing{health: report.Healthy}
 }
 
 // assessWorkload is the standing of one workload, waived or not.
-func (j *judgement) assessWorkload(w *object) standing {
-	pods := j.podsOf(w)
+func (a assessor) assessWorkload(w *object) standing {
+	pods := a.facts.podsOf(w)
 	switch {
 	case w.held != "" || slices.ContainsFunc(pods, func(pod *object) bool { return pod.held != "" }):
 		return held("held by the rehearsal")
 	case w.suspended:
 		return standing{health: report.Suspended, message: "suspended"}
-	case w.state != succeeded && !j.runsOnOnlineNodes(w):
-		if trouble := j.troubleOf(w); trouble != nil {
+	case w.state != succeeded && !a.facts.runsOnOnlineNodes(w):
+		if trouble := a.facts.troubleOf(w); trouble != nil {
 			return failing(trouble)
 		}
 		if w.overdue != nil {
@@ -109,11 +109,11 @@ func (j *judgement) assessWorkload(w *object) standing {
 	}
 	// A workload's counts lag behind its Pods, and a Pod that keeps crashing is Ready between crashes.
 	for _, pod := range pods {
-		if trouble := j.troubleOf(pod); trouble != nil {
+		if trouble := a.facts.troubleOf(pod); trouble != nil {
 			return failing(trouble)
 		}
 		// A longer wait would be for a node's clock that is ahead of this one.
-		if left := pod.steadyAt.Sub(j.now); pod.state == succeeded && left > 0 && left <= longestTrial {
+		if left := pod.steadyAt.Sub(a.now); pod.state == succeeded && left > 0 && left <= longestTrial {
 			s := progressing("%s has only just started", pod.ref)
 			s.started = true
 			return s
@@ -122,26 +122,26 @@ func (j *judgement) assessWorkload(w *object) standing {
 	return standing{health: report.Healthy}
 }
 
-func (j *judgement) podsOf(w *object) []*object {
+func (f facts) podsOf(w *object) []*object {
 	if w.ref.Kind == kindPod {
 		return []*object{w}
 	}
-	return slices.DeleteFunc(slices.Clone(j.owned[w.ref]), func(part *object) bool { return part.ref.Kind != kindPod })
+	return slices.DeleteFunc(slices.Clone(f.owned[w.ref]), func(part *object) bool { return part.ref.Kind != kindPod })
 }
 
 // offline reports whether o is a DaemonSet's Pod on a node that is not Ready.
 // Any other Pod could move to another node, so its workload is down.
-func (j *judgement) offline(o *object) bool {
-	node := j.cluster.get(o.node)
+func (f facts) offline(o *object) bool {
+	node := f.cluster.get(o.node)
 	return o.owner.Kind == kindDaemonSet && node != nil && node.state != succeeded
 }
 
 // runsOnOnlineNodes reports whether all that a DaemonSet lacks is on offline nodes.
-func (j *judgement) runsOnOnlineNodes(w *object) bool {
+func (f facts) runsOnOnlineNodes(w *object) bool {
 	var running, away int64
-	for _, pod := range j.podsOf(w) {
+	for _, pod := range f.podsOf(w) {
 		switch {
-		case j.offline(pod):
+		case f.offline(pod):
 			away++
 		case pod.state == succeeded:
 			running++
@@ -153,8 +153,8 @@ func (j *judgement) runsOnOnlineNodes(w *object) bool {
 }
 
 // waive turns the fault of an optional workload into a warning.
-func (j *judgement) waive(s standing, workload report.Ref, applier *object) standing {
-	reason := j.whyOptional(workload, applier)
+func (a assessor) waive(s standing, workload report.Ref, applier *object) standing {
+	reason := a.facts.whyOptional(workload, applier)
 	if reason == "" || s.health != report.Failing && s.health != report.Progressing {
 		return s
 	}
@@ -166,14 +166,14 @@ func (j *judgement) waive(s standing, workload report.Ref, applier *object) stan
 }
 
 // whyOptional returns the nearest waiver on a workload or above it, or "".
-func (j *judgement) whyOptional(workload report.Ref, applier *object) string {
-	if j.opts.RequireOptional {
+func (f facts) whyOptional(workload report.Ref, applier *object) string {
+	if f.opts.RequireOptional {
 		return ""
 	}
-	if w := j.cluster.get(workload); w != nil && w.optional != "" {
+	if w := f.cluster.get(workload); w != nil && w.optional != "" {
 		return w.optional
 	}
-	for depth := 0; applier != nil && depth < deepest; applier, depth = j.cluster.get(applier.owner), depth+1 {
+	for depth := 0; applier != nil && depth < deepest; applier, depth = f.cluster.get(applier.owner), depth+1 {
 		if applier.optional != "" {
 			return applier.optional
 		}
@@ -184,18 +184,18 @@ func (j *judgement) whyOptional(workload report.Ref, applier *object) string {
 // passOverChecks accepts a Kustomization that has applied its revision, and
 // whose health checks wait only for what does not count here. It cannot if
 // another object waits for it, since Flux itself holds that one up.
-func (j *judgement) passOverChecks(o *object) (standing, bool) {
+func (a assessor) passOverChecks(o *object) (standing, bool) {
 	switch {
-	case !o.checking || j.needed[o.ref] || j.opts.Scope == Flux:
+	case !o.checking || a.needed[o.ref] || a.opts.Scope == Flux:
 		return standing{}, false
-	case j.counts(o.ref) && !j.checksOnlyExcused(o, 0):
+	case a.facts.counts(o.ref) && !a.facts.checksOnlyExcused(o, 0):
 		return standing{}, false
-	case !j.hasApplied(o):
-		return progressing("Flux applies revision %s once the health checks of an earlier one have timed out", brief(j.revisionOf(o.source))), true
+	case !a.facts.hasApplied(o):
+		return progressing("Flux applies revision %s once the health checks of an earlier one have timed out", brief(a.facts.revisionOf(o.source))), true
 	}
-	s := j.assessWorkloads(o, standing{health: report.Healthy, message: "applied; its health checks have not passed"})
+	s := a.assessWorkloads(o, standing{health: report.Healthy, message: "applied; its health checks have not passed"})
 	// Its answer comes only when the checks end, so the caller has to look for the effect.
-	if again, _ := j.assessInputs(o); again.request != nil && !j.history.delivered(again.request, o) {
+	if again, _ := a.assessInputs(o); again.request != nil && !a.history.delivered(again.request, o) {
 		s = again
 	}
 	s.passedOver = true
@@ -204,8 +204,8 @@ func (j *judgement) passOverChecks(o *object) (standing, bool) {
 
 // hasApplied reports whether the health checks that o is at are those of its
 // present spec and revision.
-func (j *judgement) hasApplied(o *object) bool {
-	return o.checking && !o.checksOldSpec && sameRevision(o.attempted, j.revisionOf(o.source))
+func (f facts) hasApplied(o *object) bool {
+	return o.checking && !o.checksOldSpec && sameRevision(o.attempted, f.revisionOf(o.source))
 }
 
 // unhealthyObject matches an entry in the message of a health check that has failed.
@@ -213,16 +213,16 @@ var unhealthyObject = regexp.MustCompile(`(\w+)/(?:([^/ ]+)/)?([^/ ]+) status: '
 
 // checksOnlyExcused reports whether o's health checks hang on optional
 // workloads or offline nodes, and on nothing else that can be seen.
-func (j *judgement) checksOnlyExcused(o *object, depth int) bool {
+func (f facts) checksOnlyExcused(o *object, depth int) bool {
 	var excused []report.Ref
 	for _, ref := range o.checks {
-		switch checked := j.cluster.get(ref); {
-		case checked == nil && j.cluster.lacks(ref) && !finishes(ref.Kind):
+		switch checked := f.cluster.get(ref); {
+		case checked == nil && f.cluster.lacks(ref) && !runsToCompletion(ref.Kind):
 			return false
 		case checked == nil || ref == o.ref || checked.state == succeeded:
-		case IsWorkload(ref.Kind) && (j.whyOptional(ref, o) != "" || j.runsOnOnlineNodes(checked)):
+		case IsWorkload(ref.Kind) && (f.whyOptional(ref, o) != "" || f.runsOnOnlineNodes(checked)):
 			excused = append(excused, ref)
-		case depth < deepest && j.hasApplied(checked) && j.checksOnlyExcused(checked, depth+1):
+		case depth < deepest && f.hasApplied(checked) && f.checksOnlyExcused(checked, depth+1):
 			excused = append(excused, ref)
 		default:
 			return false

@@ -40,7 +40,7 @@ func (j *judgement) findRoots() {
 func (j *judgement) growTree() {
 	instance := j.add(nil, j.instance)
 	for _, deployment := range j.cluster.sorted(kindDeployment) {
-		if j.isController(deployment) && deployment.state != succeeded {
+		if j.facts.isController(deployment) && deployment.state != succeeded {
 			j.add(instance, deployment.ref)
 		}
 	}
@@ -56,7 +56,7 @@ func (j *judgement) growTree() {
 		j.descend(j.add(root, ref))
 	}
 	for _, ref := range j.opts.Whole {
-		if j.cluster.get(ref) != nil || !finishes(ref.Kind) {
+		if j.cluster.get(ref) != nil || !runsToCompletion(ref.Kind) {
 			j.add(root, ref)
 			j.takeWhole(ref)
 		}
@@ -68,7 +68,7 @@ func (j *judgement) growTree() {
 
 // assessNode also adds to the tree what n needs.
 func (j *judgement) assessNode(n *node) {
-	n.standing = j.assess(n.ref)
+	n.standing = j.assessor.assess(n.ref)
 	if o := j.cluster.get(n.ref); o != nil && !o.suspended && j.cluster.get(o.source) != nil {
 		j.add(n, o.source)
 	}
@@ -87,14 +87,14 @@ func (j *judgement) takeWhole(ref report.Ref) {
 		return
 	}
 	j.whole[ref] = true
-	for _, child := range j.applied(j.cluster.get(ref)) {
+	for _, child := range j.facts.applied(j.cluster.get(ref)) {
 		j.add(j.nodes[ref], child)
 		j.takeWhole(child)
 	}
 }
 
 // counts reports whether what an object has applied has to be ready too.
-func (j *judgement) counts(ref report.Ref) bool { return j.opts.Scope == Tree || j.whole[ref] }
+func (f facts) counts(ref report.Ref) bool { return f.opts.Scope == Tree || f.whole[ref] }
 
 // add returns nil if ref is zero or already in the tree.
 func (j *judgement) add(parent *node, ref report.Ref) *node {
@@ -113,7 +113,7 @@ func (j *judgement) descend(n *node) {
 	if n == nil || j.opts.Scope != Tree {
 		return
 	}
-	for _, child := range j.applied(j.cluster.get(n.ref)) {
+	for _, child := range j.facts.applied(j.cluster.get(n.ref)) {
 		j.add(n, child)
 	}
 	for _, child := range n.children {
@@ -130,7 +130,7 @@ func (j *judgement) addTopLevel() {
 			if isFlux(k.name) {
 				all = append(all, o.ref)
 			}
-			for _, child := range j.applied(o) {
+			for _, child := range j.facts.applied(o) {
 				nested[child] = true
 			}
 		}
@@ -147,13 +147,13 @@ func (j *judgement) addTopLevel() {
 
 // applied returns the existing Flux objects that o has applied. The inventory
 // is the authority, but lags behind the labels until an apply has succeeded.
-func (j *judgement) applied(o *object) []report.Ref {
+func (f facts) applied(o *object) []report.Ref {
 	if o == nil || o.held != "" { // What an earlier rehearsal let it apply proves nothing now.
 		return nil
 	}
 	refs := slices.Clone(o.inventory)
 	if o.state != succeeded || !o.hasInventory {
-		for _, child := range j.owned[o.ref] {
+		for _, child := range f.owned[o.ref] {
 			refs = append(refs, child.ref)
 		}
 	}
@@ -161,7 +161,7 @@ func (j *judgement) applied(o *object) []report.Ref {
 		refs = append(refs, o.source)
 	}
 	refs = slices.DeleteFunc(refs, func(ref report.Ref) bool {
-		return ref == o.ref || !isFlux(ref.Kind) || j.cluster.get(ref) == nil
+		return ref == o.ref || !isFlux(ref.Kind) || f.cluster.get(ref) == nil
 	})
 	slices.SortFunc(refs, compareRefs)
 	return slices.Compact(refs)

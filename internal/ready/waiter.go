@@ -50,7 +50,7 @@ type waiter struct {
 func newWaiter(api *api, opts Options) *waiter {
 	return &waiter{api: api, mirror: newMirror(api), opts: opts, history: newHistory(), watched: verdictKinds,
 		hider: newConcealer(api.secretValues),
-		slots: semaphore.NewWeighted(parallelRequests), latest: nothing()}
+		slots: semaphore.NewWeighted(parallelRequests), latest: emptySnapshot()}
 }
 
 func (w *waiter) wait(ctx context.Context) (report.Snapshot, error) {
@@ -107,12 +107,12 @@ func (w *waiter) follow(ctx context.Context) (report.Snapshot, error) {
 		c, err := w.next(ctx)
 		switch {
 		case err == nil:
-		case w.lost(report.Failed) != nil:
-			return nothing(), w.lost(report.Failed)
+		case w.whyOutOfContact(report.Failed) != nil:
+			return emptySnapshot(), w.whyOutOfContact(report.Failed)
 		case ctx.Err() == nil || w.seenAt.IsZero():
-			return nothing(), w.explain(err)
+			return emptySnapshot(), w.explain(err)
 		case !hasFlux:
-			return nothing(), noFlux()
+			return emptySnapshot(), noFlux()
 		default:
 			return w.latest, nil
 		}
@@ -170,8 +170,8 @@ func (w *waiter) next(ctx context.Context) (cluster, error) {
 	}
 }
 
-// lost explains why the cluster has not been seen of late, if that is so.
-func (w *waiter) lost(code report.Code) error {
+// whyOutOfContact explains why the cluster has not been seen of late, if that is so.
+func (w *waiter) whyOutOfContact(code report.Code) error {
 	if w.fault == nil && (w.seenAt.IsZero() || time.Since(w.seenAt) < outage) {
 		return nil
 	}
@@ -187,7 +187,7 @@ func (w *waiter) confirm(ctx context.Context, watched cluster) (cluster, report.
 	}
 	c, err := w.api.read(ctx, wanted)
 	if err != nil {
-		return nil, nothing()
+		return nil, emptySnapshot()
 	}
 	return c, judge(c, w.opts, w.history, time.Now()).snapshot
 }
@@ -246,8 +246,8 @@ func (w *waiter) explain(err error) error {
 	switch {
 	case !errors.Is(err, context.DeadlineExceeded):
 		return err
-	case w.lost(report.NotReady) != nil:
-		return errors.Join(w.lost(report.NotReady), notReady(w.latest.Causes))
+	case w.whyOutOfContact(report.NotReady) != nil:
+		return errors.Join(w.whyOutOfContact(report.NotReady), notReady(w.latest.Causes))
 	case len(w.latest.Causes) == 0:
 		return report.Errorf(report.NotReady, "the time ran out before the cluster's state was read").
 			WithHint("run again, with a longer --timeout; `pilotlight status` shows where the cluster stands")

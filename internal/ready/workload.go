@@ -80,23 +80,23 @@ func creationFailure(workload report.Ref, message string) *failure {
 }
 
 // troubleOf finds what keeps a workload's Pods from being created or running.
-func (j *judgement) troubleOf(o *object) *failure {
-	if o == nil || o.state == succeeded || j.offline(o) {
+func (f facts) troubleOf(o *object) *failure {
+	if o == nil || o.state == succeeded || f.offline(o) {
 		return nil
 	}
 	if o.trouble != nil {
 		// What was missing may have come since the last attempt.
-		if j.cluster.get(o.trouble.needs) != nil {
+		if f.cluster.get(o.trouble.needs) != nil {
 			return nil
 		}
 		return o.trouble
 	}
-	for _, part := range j.owned[o.ref] {
+	for _, part := range f.owned[o.ref] {
 		// An Event outlives what it reports.
 		if part.ref.Kind == kindEvent && !o.short && o.reason != "Pending" {
 			continue
 		}
-		if trouble := j.troubleOf(part); trouble != nil {
+		if trouble := f.troubleOf(part); trouble != nil {
 			return trouble
 		}
 	}
@@ -104,17 +104,17 @@ func (j *judgement) troubleOf(o *object) *failure {
 }
 
 // awaitedByFlux returns the workloads that o's controller may be waiting for.
-func (j *judgement) awaitedByFlux(o *object) []*object {
+func (f facts) awaitedByFlux(o *object) []*object {
 	var found []*object
 	switch {
 	case o.checking:
 		for _, ref := range o.checks {
-			if w := j.cluster.get(ref); w != nil && IsWorkload(ref.Kind) {
+			if w := f.cluster.get(ref); w != nil && IsWorkload(ref.Kind) {
 				found = append(found, w)
 			}
 		}
 	case o.ref.Kind == kindRelease || o.ref.Kind == kindResourceSet:
-		for _, w := range j.owned[o.ref] {
+		for _, w := range f.owned[o.ref] {
 			if IsWorkload(w.ref.Kind) {
 				found = append(found, w)
 			}
@@ -125,9 +125,9 @@ func (j *judgement) awaitedByFlux(o *object) []*object {
 
 // podsStarting reports whether any young Pod in the cluster is still on its
 // way: it may be the DNS server, webhook or Secret store that others lack.
-func (j *judgement) podsStarting() bool {
-	for _, pod := range j.cluster[kindPod] {
-		if pod.state == working && j.now.Sub(pod.created) < podStart && j.troubleOf(pod) == nil && !j.offline(pod) && pod.held == "" {
+func (f facts) podsStarting() bool {
+	for _, pod := range f.cluster[kindPod] {
+		if pod.state == working && f.now.Sub(pod.created) < podStart && f.troubleOf(pod) == nil && !f.offline(pod) && pod.held == "" {
 			return true
 		}
 	}

@@ -26,7 +26,7 @@ func (u *UI) Event(event report.Event) {
 	case report.Message:
 		u.onMessage(e)
 	case report.Finding:
-		u.print(u.opts.Stderr, u.findingLines(u.err, e)...)
+		u.print(u.opts.Stderr, u.layout.findingLines(u.err, e)...)
 	case report.Snapshot:
 		u.snapshot = &e
 		if u.live == nil {
@@ -83,10 +83,10 @@ func (u *UI) onMessage(e report.Message) {
 		lead = u.err.paint(yellow, "warning:") + " "
 	}
 	lines := []string{hang(lead, "  ", u.filter.text(e.Text))}
-	u.print(u.opts.Stderr, append(lines, u.hintLines(u.err, "", e.Hint)...)...)
+	u.print(u.opts.Stderr, append(lines, u.layout.hintLines(u.err, "", e.Hint)...)...)
 }
 
-func (u *UI) findingLines(p palette, f report.Finding) []string {
+func (l layout) findingLines(p palette, f report.Finding) []string {
 	colour := cyan
 	switch f.Severity {
 	case report.SeverityError:
@@ -99,18 +99,18 @@ func (u *UI) findingLines(p palette, f report.Finding) []string {
 		if f.Line > 0 {
 			place = fmt.Sprintf("%s:%d", place, f.Line)
 		}
-		lead += p.paint(bold, u.filter.line(place)+":") + " "
+		lead += p.paint(bold, l.filter.line(place)+":") + " "
 	}
-	lines := []string{hang(lead, "  ", u.filter.text(f.Message)) + p.paint(faint, " ["+f.Rule+"]")}
+	lines := []string{hang(lead, "  ", l.filter.text(f.Message)) + p.paint(faint, " ["+f.Rule+"]")}
 	if f.Fix != "" {
-		lines = append(lines, hang("  "+p.paint(cyan, "fix:")+" ", "       ", u.filter.text(f.Fix)))
+		lines = append(lines, hang("  "+p.paint(cyan, "fix:")+" ", "       ", l.filter.text(f.Fix)))
 	}
 	return lines
 }
 
-func (u *UI) hintLines(p palette, indent, hint string) []string {
+func (l layout) hintLines(p palette, indent, hint string) []string {
 	if hint == "" {
 		return nil
 	}
-	return []string{hang(indent+p.paint(cyan, "hint:")+" ", indent+"      ", u.filter.text(hint))}
+	return []string{hang(indent+p.paint(cyan, "hint:")+" ", indent+"      ", l.filter.text(hint))}
 }

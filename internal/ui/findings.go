@@ -14,11 +14,11 @@ import (
 func (u *UI) Findings(cluster report.Checked) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	lines := []string{u.heading(cluster)}
+	lines := []string{u.layout.heading(cluster)}
 	for _, group := range groupFindings(cluster.Findings) {
-		lines = append(append(lines, ""), u.groupLines(group)...)
+		lines = append(append(lines, ""), u.layout.groupLines(group)...)
 	}
-	u.print(u.opts.Stdout, slices.Concat(lines, []string{""}, u.closingLines(cluster))...)
+	u.print(u.opts.Stdout, slices.Concat(lines, []string{""}, u.layout.closingLines(cluster))...)
 }
 
 // Diagnosis prints to stdout what was examined, the findings, and the rules that passed.
@@ -33,12 +33,12 @@ func (u *UI) Diagnosis(d report.Diagnosis) {
 		lines = append(lines, "")
 	}
 	for _, group := range groupFindings(d.Findings) {
-		lines = append(append(lines, u.groupLines(group)...), "")
+		lines = append(append(lines, u.layout.groupLines(group)...), "")
 	}
 	if len(d.Passed) > 0 {
 		lines = append(lines, u.out.paint(faint, "passed: "+strings.Join(d.Passed, ", ")))
 	}
-	u.print(u.opts.Stdout, append(lines, u.tally(d.Count))...)
+	u.print(u.opts.Stdout, append(lines, u.layout.tally(d.Count))...)
 }
 
 // Annotations is Findings as workflow commands of GitHub Actions.
@@ -47,7 +47,7 @@ func (u *UI) Annotations(cluster report.Checked) {
 	defer u.mu.Unlock()
 	data := strings.NewReplacer("%", "%25", "\r", "%0D", "\n", "%0A")
 	property := strings.NewReplacer("%", "%25", "\r", "%0D", "\n", "%0A", ":", "%3A", ",", "%2C")
-	lines := []string{u.heading(cluster)}
+	lines := []string{u.layout.heading(cluster)}
 	for _, f := range cluster.Findings {
 		command, text := string(f.Severity), f.Message
 		if f.Severity == report.SeverityNote {
@@ -66,7 +66,7 @@ func (u *UI) Annotations(cluster report.Checked) {
 		properties = append(properties, "title="+f.Rule)
 		lines = append(lines, "::"+command+" "+strings.Join(properties, ",")+"::"+data.Replace(u.filter.text(text)))
 	}
-	u.print(u.opts.Stdout, append(lines, u.closingLines(cluster)...)...)
+	u.print(u.opts.Stdout, append(lines, u.layout.closingLines(cluster)...)...)
 }
 
 // groupFindings keeps the order in which each rule and severity first appears.
@@ -83,49 +83,49 @@ func groupFindings(findings []report.Finding) [][]report.Finding {
 }
 
 // groupLines gives a fix once, after the last of the findings that share it.
-func (u *UI) groupLines(group []report.Finding) []string {
+func (l layout) groupLines(group []report.Finding) []string {
 	colours := map[report.Severity]style{report.SeverityError: red, report.SeverityWarning: yellow}
 	first := group[0]
-	lines := []string{u.out.paint(cmp.Or(colours[first.Severity], cyan), string(first.Severity)+":") + " " + u.out.paint(bold, first.Rule)}
+	lines := []string{l.out.paint(cmp.Or(colours[first.Severity], cyan), string(first.Severity)+":") + " " + l.out.paint(bold, first.Rule)}
 	for i, f := range group {
 		place := f.File
 		if f.Line > 0 {
 			place = fmt.Sprintf("%s:%d", place, f.Line)
 		}
 		if place != "" {
-			lines = append(lines, "  "+u.filter.line(place))
+			lines = append(lines, "  "+l.filter.line(place))
 		}
-		lines = append(lines, "    "+u.filter.line(f.Message))
+		lines = append(lines, "    "+l.filter.line(f.Message))
 		if f.Fix != "" && (i == len(group)-1 || group[i+1].Fix != f.Fix) {
-			lines = append(lines, "  "+u.out.paint(cyan, "fix:")+" "+u.filter.line(f.Fix))
+			lines = append(lines, "  "+l.out.paint(cyan, "fix:")+" "+l.filter.line(f.Fix))
 		}
 	}
 	return lines
 }
 
-func (u *UI) heading(c report.Checked) string {
-	return fmt.Sprintf("%s: %s and %s, on Flux %s and Kubernetes %s", u.out.paint(bold, "Cluster "+u.filter.line(c.Path)),
+func (l layout) heading(c report.Checked) string {
+	return fmt.Sprintf("%s: %s and %s, on Flux %s and Kubernetes %s", l.out.paint(bold, "Cluster "+l.filter.line(c.Path)),
 		quantity(c.Kustomizations, "Kustomization"), quantity(c.HelmReleases, "HelmRelease"), c.Flux, c.Kubernetes)
 }
 
-func (u *UI) tally(count func(report.Severity) int) string {
+func (l layout) tally(count func(report.Severity) int) string {
 	failures := count(report.SeverityError)
 	health := report.Healthy
 	if failures > 0 {
 		health = report.Failing
 	}
-	return fmt.Sprintf("%s %s, %s, %s", u.out.mark(health), quantity(failures, "error"),
+	return fmt.Sprintf("%s %s, %s, %s", l.out.mark(health), quantity(failures, "error"),
 		quantity(count(report.SeverityWarning), "warning"), quantity(count(report.SeverityNote), "note"))
 }
 
-func (u *UI) closingLines(c report.Checked) []string {
-	lines := []string{u.tally(c.Count)}
+func (l layout) closingLines(c report.Checked) []string {
+	lines := []string{l.tally(c.Count)}
 	if len(c.Outside) == 0 {
 		return append(lines, "", "A rebuild needs nothing from outside git.")
 	}
-	lines = append(lines, "", u.out.paint(bold, "A rebuild needs from outside git:"))
+	lines = append(lines, "", l.out.paint(bold, "A rebuild needs from outside git:"))
 	for _, need := range c.Outside {
-		lines = append(lines, fmt.Sprintf("  %-6s  %s", need.Kind, u.filter.line(labelled(need.Name, need.Detail))))
+		lines = append(lines, fmt.Sprintf("  %-6s  %s", need.Kind, l.filter.line(labelled(need.Name, need.Detail))))
 	}
 	return lines
 }

@@ -120,7 +120,7 @@ func (u *UI) frame(width, height int) []string {
 		lines = append(lines, fit(text, u.err.paint(faint, elapsed(now.Sub(t.started))), width))
 	}
 	if u.snapshot != nil {
-		lines = append(lines, u.foldedTree(*u.snapshot, spin, width, height-len(lines))...)
+		lines = append(lines, u.layout.foldedTree(*u.snapshot, spin, width, height-len(lines))...)
 	}
 	return lines[:min(len(lines), max(height, 0))]
 }

@@ -41,7 +41,7 @@ func (u *UI) Proposal(title string, changes []report.Change, diffs bool) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	u.print(u.opts.Stderr, "", u.err.paint(bold, u.filter.line(title)))
-	u.print(u.opts.Stderr, u.planLines(u.err, "  ", changes, diffs)...)
+	u.print(u.opts.Stderr, u.layout.planLines(u.err, "  ", changes, diffs)...)
 }
 
 // Confirm asks a question to which the answer is no unless it is yes.

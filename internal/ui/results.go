@@ -21,21 +21,21 @@ func (u *UI) Println(text string) {
 func (u *UI) Plan(changes []report.Change, diffs bool) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	u.print(u.opts.Stdout, u.planLines(u.out, "", changes, diffs)...)
+	u.print(u.opts.Stdout, u.layout.planLines(u.out, "", changes, diffs)...)
 }
 
-func (u *UI) planLines(p palette, indent string, changes []report.Change, diffs bool) []string {
+func (l layout) planLines(p palette, indent string, changes []report.Change, diffs bool) []string {
 	colours := map[report.Verb]style{report.Create: green, report.Update: yellow, report.Delete: red}
 	var lines []string
 	for _, change := range changes {
-		lines = append(lines, indent+p.paint(colours[change.Verb], string(change.Verb))+" "+u.filter.line(change.String()))
+		lines = append(lines, indent+p.paint(colours[change.Verb], string(change.Verb))+" "+l.filter.line(change.String()))
 		if description := change.Credential.Description; description != "" {
-			lines = append(lines, indent+"    Flux gets "+u.filter.line(description))
+			lines = append(lines, indent+"    Flux gets "+l.filter.line(description))
 		}
 		if !diffs {
 			continue
 		}
-		for line := range strings.Lines(u.filter.text(change.Diff)) {
+		for line := range strings.Lines(l.filter.text(change.Diff)) {
 			lines = append(lines, indent+"    "+p.diffLine(strings.TrimSuffix(line, "\n")))
 		}
 	}
@@ -63,24 +63,24 @@ func (u *UI) Error(err error) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	u.closeLive()
-	u.print(u.opts.Stderr, u.errorLines(u.err, u.err.paint(red, "error:")+" ", err)...)
+	u.print(u.opts.Stderr, u.layout.errorLines(u.err, u.err.paint(red, "error:")+" ", err)...)
 }
 
 // ErrorText is what Error prints, without colour or the "error:" labels.
 func (u *UI) ErrorText(err error) string {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	return strings.Join(u.errorLines(false, "", err), "\n")
+	return strings.Join(u.layout.errorLines(false, "", err), "\n")
 }
 
-func (u *UI) errorLines(p palette, label string, err error) []string {
+func (l layout) errorLines(p palette, label string, err error) []string {
 	var lines []string
 	for _, problem := range report.Split(err) {
-		lines = append(lines, hang(label, "  ", u.filter.text(problem.Error())))
+		lines = append(lines, hang(label, "  ", l.filter.text(problem.Error())))
 		for _, detail := range problem.Details {
-			lines = append(lines, hang("  ", "  ", u.filter.text(detail)))
+			lines = append(lines, hang("  ", "  ", l.filter.text(detail)))
 		}
-		lines = append(lines, u.hintLines(p, "", problem.Hint)...)
+		lines = append(lines, l.hintLines(p, "", problem.Hint)...)
 	}
 	return lines
 }

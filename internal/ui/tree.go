@@ -18,7 +18,7 @@ func (u *UI) Status(s report.Snapshot) {
 	defer u.mu.Unlock()
 	var lines []string
 	for _, cause := range s.Causes {
-		lines = append(append(lines, u.causeLines(cause)...), "")
+		lines = append(append(lines, u.layout.causeLines(cause)...), "")
 	}
 	width := 0
 	if fd, ok := terminal(u.opts.Stdout); ok {
@@ -26,7 +26,7 @@ func (u *UI) Status(s report.Snapshot) {
 	}
 	for i, guide := range guides(s.Objects) {
 		o := s.Objects[i]
-		line := u.row(u.out, guide, u.out.mark(o.Health), o)
+		line := u.layout.row(u.out, guide, u.out.mark(o.Health), o)
 		if width > 0 { // the causes above hold what matters in full
 			line = fit(line, "", width)
 		}
@@ -35,7 +35,7 @@ func (u *UI) Status(s report.Snapshot) {
 	if len(s.Objects) > 0 {
 		lines = append(lines, "")
 	}
-	lines = append(lines, u.noticeLines(s)...)
+	lines = append(lines, u.layout.noticeLines(s)...)
 	verdict := u.out.paint(green, "ready")
 	if !s.Ready {
 		verdict = u.out.paint(red, "not ready")
@@ -44,20 +44,20 @@ func (u *UI) Status(s report.Snapshot) {
 }
 
 // noticeLines are what a ready cluster may have to say too.
-func (u *UI) noticeLines(s report.Snapshot) (lines []string) {
+func (l layout) noticeLines(s report.Snapshot) (lines []string) {
 	for _, cause := range s.Warnings {
 		warning := cause.AsWarning()
-		lines = append(lines, hang(u.out.paint(yellow, "warning:")+" ", "  ", u.filter.text(warning.Text)))
-		lines = append(append(lines, u.hintLines(u.out, "", warning.Hint)...), "")
+		lines = append(lines, hang(l.out.paint(yellow, "warning:")+" ", "  ", l.filter.text(warning.Text)))
+		lines = append(append(lines, l.hintLines(l.out, "", warning.Hint)...), "")
 	}
 	if len(s.OrphanedClaims) > 0 {
 		lines = append(lines, "Git no longer has these claims. They keep their data until you delete them:")
 		for _, claim := range s.OrphanedClaims {
-			lines = append(lines, "  "+u.filter.line(claim.String()))
+			lines = append(lines, "  "+l.filter.line(claim.String()))
 		}
 		lines = append(lines, "")
 	}
-	applied := u.filter.line(fmt.Sprintf("Flux has applied commit %.8s", s.AppliedCommit))
+	applied := l.filter.line(fmt.Sprintf("Flux has applied commit %.8s", s.AppliedCommit))
 	switch {
 	case s.AppliedCommit == "":
 	case s.Head == "":
@@ -65,23 +65,23 @@ func (u *UI) noticeLines(s report.Snapshot) (lines []string) {
 	case s.Head == s.AppliedCommit:
 		lines = append(lines, applied+", the branch's head.")
 	default:
-		lines = append(lines, applied+u.filter.line(fmt.Sprintf(". The branch is ahead, at %.8s.", s.Head)))
+		lines = append(lines, applied+l.filter.line(fmt.Sprintf(". The branch is ahead, at %.8s.", s.Head)))
 	}
 	return lines
 }
 
-func (u *UI) causeLines(c report.Cause) []string {
+func (l layout) causeLines(c report.Cause) []string {
 	lines := []string{
-		u.out.mark(c.Health) + " " + u.out.paint(bold, u.filter.line(c.String())) + waiters(c),
-		hang("  ", "  ", u.filter.text(c.Message)),
+		l.out.mark(c.Health) + " " + l.out.paint(bold, l.filter.line(c.String())) + waiters(c),
+		hang("  ", "  ", l.filter.text(c.Message)),
 	}
 	for _, detail := range c.Details {
-		lines = append(lines, hang("  ", "  ", u.filter.text(detail)))
+		lines = append(lines, hang("  ", "  ", l.filter.text(detail)))
 	}
 	if c.File != "" {
-		lines = append(lines, "  file: "+u.filter.line(c.File))
+		lines = append(lines, "  file: "+l.filter.line(c.File))
 	}
-	return append(lines, u.hintLines(u.out, "  ", c.Hint)...)
+	return append(lines, l.hintLines(l.out, "  ", c.Hint)...)
 }
 
 func waiters(c report.Cause) string {
@@ -91,9 +91,9 @@ func waiters(c report.Cause) string {
 	return fmt.Sprintf(" (%d waiting on it)", c.Waiting)
 }
 
-func (u *UI) row(p palette, guide, mark string, o report.Object) string {
-	line := p.paint(faint, guide) + mark + " " + u.filter.line(o.String())
-	if text := u.filter.line(remark(o)); text != "" {
+func (l layout) row(p palette, guide, mark string, o report.Object) string {
+	line := p.paint(faint, guide) + mark + " " + l.filter.line(o.String())
+	if text := l.filter.line(remark(o)); text != "" {
 		line += "  " + p.paint(faint, text)
 	}
 	return line
@@ -109,16 +109,16 @@ func remark(o report.Object) string {
 
 // foldedTree fits a Snapshot into a window: the count, what has failed, and
 // as much of the tree as there is room for.
-func (u *UI) foldedTree(s report.Snapshot, spin string, width, height int) []string {
+func (l layout) foldedTree(s report.Snapshot, spin string, width, height int) []string {
 	if len(s.Objects) == 0 {
 		return nil
 	}
-	lines := []string{fit("  "+u.err.paint(bold, tally(s.Objects)), "", width)}
+	lines := []string{fit("  "+l.err.paint(bold, tally(s.Objects)), "", width)}
 	for _, cause := range s.Causes {
 		if cause.Health != report.Failing {
 			continue
 		}
-		block := u.causeBlock(cause, width)
+		block := l.causeBlock(cause, width)
 		if len(lines) > 1 && len(lines)+len(block) > height/2 {
 			break
 		}
@@ -126,30 +126,30 @@ func (u *UI) foldedTree(s report.Snapshot, spin string, width, height int) []str
 	}
 	shown, hidden := fold(s.Objects, height-len(lines))
 	for i, guide := range guides(shown) {
-		o, mark, since := shown[i], u.err.mark(shown[i].Health), ""
+		o, mark, since := shown[i], l.err.mark(shown[i].Health), ""
 		if o.Health == report.Progressing {
 			mark = spin
 		}
 		if o.Health != report.Healthy && o.Health != report.Suspended && !o.Since.IsZero() {
-			since = u.err.paint(faint, elapsed(u.now().Sub(o.Since)))
+			since = l.err.paint(faint, elapsed(l.now().Sub(o.Since)))
 		}
 		// Columns are scarce, so Flux's own namespace goes without saying.
-		row := strings.ReplaceAll(u.row(u.err, "  "+guide, mark, o), " "+s.Objects[0].Namespace+"/", " ")
+		row := strings.ReplaceAll(l.row(l.err, "  "+guide, mark, o), " "+s.Objects[0].Namespace+"/", " ")
 		lines = append(lines, fit(row, since, width))
 	}
 	if len(hidden) > 0 {
-		lines = append(lines, fit(u.err.paint(faint, "  not shown: "+counts(hidden, append(byUrgency, report.Healthy))), "", width))
+		lines = append(lines, fit(l.err.paint(faint, "  not shown: "+counts(hidden, append(byUrgency, report.Healthy))), "", width))
 	}
 	return lines
 }
 
 // causeBlock is a cause's name and up to three lines of its message.
-func (u *UI) causeBlock(c report.Cause, width int) []string {
+func (l layout) causeBlock(c report.Cause, width int) []string {
 	const indent, most = "    ", 3
-	lines := []string{fit("  "+u.err.mark(c.Health)+" "+u.filter.line(c.String())+waiters(c), "", width)}
-	wrapped := ansi.Wrap(u.filter.line(c.Message), max(width-len(indent), 1), "")
+	lines := []string{fit("  "+l.err.mark(c.Health)+" "+l.filter.line(c.String())+waiters(c), "", width)}
+	wrapped := ansi.Wrap(l.filter.line(c.Message), max(width-len(indent), 1), "")
 	for _, line := range strings.SplitN(wrapped, "\n", most) {
-		lines = append(lines, fit(indent+u.err.paint(red, strings.ReplaceAll(line, "\n", " ")), "", width))
+		lines = append(lines, fit(indent+l.err.paint(red, strings.ReplaceAll(line, "\n", " ")), "", width))
 	}
 	return lines
 }

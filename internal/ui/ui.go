@@ -24,15 +24,24 @@ type Options struct {
 	Verbose bool
 }
 
-// UI shows events and results. Its methods may be called concurrently.
-type UI struct {
-	opts Options
+// look is what all text goes through. UI's lock guards the filter.
+type look struct {
 	// out and err colour the text of stdout and stderr.
 	out, err palette
+	filter   filter
 	now      func() time.Time
+}
+
+// layout turns results into lines, and prints nothing.
+type layout struct{ *look }
+
+// UI shows events and results. Its methods may be called concurrently.
+type UI struct {
+	*look
+	opts   Options
+	layout layout
 
 	mu       sync.Mutex
-	filter   filter
 	tasks    []*task
 	snapshot *report.Snapshot
 	journal  journal
@@ -45,7 +54,8 @@ type UI struct {
 
 // New returns a UI on the given streams. Call Close when the work is done.
 func New(opts Options) *UI {
-	u := &UI{opts: opts, out: paletteFor(opts.Stdout), err: paletteFor(opts.Stderr), now: time.Now}
+	s := &look{out: paletteFor(opts.Stdout), err: paletteFor(opts.Stderr), now: time.Now}
+	u := &UI{look: s, opts: opts, layout: layout{s}}
 	if fd, ok := terminal(opts.Stderr); ok && !dumb() {
 		u.live = &live{size: func() (int, int) { return sizeOf(fd) }}
 	}

@@ -36,7 +36,7 @@ var leaseRef = report.Ref{Kind: "Lease", Namespace: "kube-system", Name: "pilotl
 // after ctx has ended. It refuses while another run is alive, and waits out
 // the Lease of one that was killed.
 func (c *Client) Lock(ctx plan.WriteContext) (unlock func(), err error) {
-	if err := c.clearAbandonedLease(ctx); err != nil {
+	if err := clearAbandonedLease(ctx, c); err != nil {
 		return nil, err
 	}
 	host, _ := os.Hostname() // only a label
@@ -49,15 +49,15 @@ func (c *Client) Lock(ctx plan.WriteContext) (unlock func(), err error) {
 	var renewals sync.WaitGroup
 	renewals.Go(func() {
 		for sleep(renewing, leaseRenewal) == nil {
-			renewals.Go(func() { c.renewLease(renewing, holder) })
+			renewals.Go(func() { renewLease(renewing, c, holder) })
 		}
 	})
 	unlock = sync.OnceFunc(func() {
 		stopRenewing()
 		renewals.Wait()
-		c.releaseLease(detached, holder)
+		releaseLease(detached, c, holder)
 	})
-	if err := c.createLease(ctx, holder); err != nil {
+	if err := createLease(ctx, c, holder); err != nil {
 		unlock()
 		return nil, err
 	}
@@ -67,7 +67,7 @@ func (c *Client) Lock(ctx plan.WriteContext) (unlock func(), err error) {
 // SweepLock removes the Lease of a run that was killed after its last write.
 // A Lease that is in use, or out of reach, stays: it only delays the next writer.
 func (c *Client) SweepLock(ctx plan.WriteContext) {
-	if err := c.clearAbandonedLease(ctx); err != nil {
+	if err := clearAbandonedLease(ctx, c); err != nil {
 		c.events.Send(report.Message{Level: report.Debug, Text: fmt.Sprintf("%s is left alone: %v", leaseRef, err)})
 	}
 }
@@ -75,7 +75,7 @@ func (c *Client) SweepLock(ctx plan.WriteContext) {
 // clearAbandonedLease deletes a Lease that stays unchanged for its duration.
 // The time is measured here: a Pi's clock cannot be trusted, nor the Lease's
 // timestamps with it.
-func (c *Client) clearAbandonedLease(ctx context.Context) error {
+func clearAbandonedLease(ctx context.Context, c *Client) error {
 	lease, err := c.Get(ctx, leaseVersion, leaseRef)
 	if lease == nil {
 		return err
@@ -112,7 +112,7 @@ func (c *Client) clearAbandonedLease(ctx context.Context) error {
 	return nil
 }
 
-func (c *Client) createLease(ctx context.Context, holder string) error {
+func createLease(ctx context.Context, c *Client, holder string) error {
 	now := metav1.NowMicro()
 	err := c.api.Create(ctx, &coordinationv1.Lease{
 		ObjectMeta: metav1.ObjectMeta{Namespace: leaseRef.Namespace, Name: leaseRef.Name},
@@ -139,7 +139,7 @@ func (c *Client) createLease(ctx context.Context, holder string) error {
 
 // renewLease changes the Lease if it is holder's. A renewal that fails is made
 // up for by the next.
-func (c *Client) renewLease(ctx context.Context, holder string) {
+func renewLease(ctx context.Context, c *Client, holder string) {
 	ctx, cancel := context.WithTimeout(ctx, slowWrite)
 	defer cancel()
 	patch, _ := json.Marshal([]map[string]any{ // strings and a time always encode
@@ -151,7 +151,7 @@ func (c *Client) renewLease(ctx context.Context, holder string) {
 
 // releaseLease deletes the Lease if it is holder's. One that stays behind only
 // delays the next run.
-func (c *Client) releaseLease(ctx context.Context, holder string) {
+func releaseLease(ctx context.Context, c *Client, holder string) {
 	ctx, cancel := context.WithTimeout(ctx, slowWrite)
 	defer cancel()
 	lease, err := c.Get(ctx, leaseVersion, leaseRef)

@@ -193,7 +193,7 @@ func (p *patch) byDocument() ([]manifests.Patch, error) {
 
 // describe adds what the customization does to the controllers.
 func (c *customization) describe(spec *manifests.InstanceSpec) error {
-	patches, err := c.carry(func(p patch) bool { return len(p.onControllers) > 0 })
+	patches, err := c.patchesForInstance(func(p patch) bool { return len(p.onControllers) > 0 })
 	spec.Kustomize.Patches = append(spec.Kustomize.Patches, patches...)
 	common := &spec.CommonMetadata
 	for _, entry := range c.Labels {
@@ -203,7 +203,7 @@ func (c *customization) describe(spec *manifests.InstanceSpec) error {
 	return err
 }
 
-func (c *customization) carry(wanted func(patch) bool) ([]manifests.Patch, error) {
+func (c *customization) patchesForInstance(wanted func(patch) bool) ([]manifests.Patch, error) {
 	var all []manifests.Patch
 	for _, each := range c.patches {
 		if !wanted(each) {
@@ -233,5 +233,5 @@ func Prepared(fsys fs.FS, dir string) ([]manifests.Patch, error) {
 	if err != nil || !slices.Contains(custom.Resources, "gotk-components.yaml") {
 		return nil, err
 	}
-	return custom.carry(func(p patch) bool { return p.Target != nil && p.Target.Kind == "Deployment" })
+	return custom.patchesForInstance(func(p patch) bool { return p.Target != nil && p.Target.Kind == "Deployment" })
 }

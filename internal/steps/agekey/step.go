@@ -76,12 +76,12 @@ func OpensTree() pipeline.Step {
 
 // CheckOpensTree is OpensTree for a step that has changed the keys.
 func CheckOpensTree(s *pipeline.Snapshot) error {
-	for _, file := range unopened(s) {
+	for _, file := range filesWithoutKey(s) {
 		if needsOtherKey(file) {
 			s.Warn(file.File+" is encrypted to a key that pilotlight cannot give the cluster", "give Flux that PGP key or key service by hand")
 		}
 	}
-	if closed := closedFiles(s); len(closed) > 0 {
+	if closed := describeFilesWithoutKey(s); len(closed) > 0 {
 		return Missing(s, encryptedFiles, closed...)
 	}
 	return nil
@@ -89,8 +89,8 @@ func CheckOpensTree(s *pipeline.Snapshot) error {
 
 func needsOtherKey(file tree.EncryptedFile) bool { return file.OtherKeys || len(file.Recipients) == 0 }
 
-// unopened lists the files for which Flux would have no age key.
-func unopened(s *pipeline.Snapshot) []tree.EncryptedFile {
+// filesWithoutKey lists the files for which Flux would have no age key.
+func filesWithoutKey(s *pipeline.Snapshot) []tree.EncryptedFile {
 	before, keys := s.Before(), s.Keys
 	// Our key may open a Secret in git that holds another, which Flux then has too.
 	for _, ref := range before.KeySecrets() {
@@ -101,10 +101,10 @@ func unopened(s *pipeline.Snapshot) []tree.EncryptedFile {
 	return sets.Where(before.Ciphertext(), func(file tree.EncryptedFile) bool { return keys.Only(file.Recipients...).Empty() })
 }
 
-// closedFiles describes the first few of those that only an age key opens.
-func closedFiles(s *pipeline.Snapshot) (lines []string) {
+// describeFilesWithoutKey describes the first few of those that only an age key opens.
+func describeFilesWithoutKey(s *pipeline.Snapshot) (lines []string) {
 	const shown = 5
-	for _, file := range unopened(s) {
+	for _, file := range filesWithoutKey(s) {
 		if !needsOtherKey(file) {
 			lines = append(lines, file.File+" is encrypted to "+strings.Join(file.Recipients, ", "))
 		}

@@ -191,8 +191,8 @@ func workloadOf(pod *corev1.Pod) report.Ref {
 	return ref
 }
 
-// rolls reports whether a workload replaces its Pods when its template changes.
-func rolls(workload report.Ref) bool {
+// rollsOnChange reports whether a workload replaces its Pods when its template changes.
+func rollsOnChange(workload report.Ref) bool {
 	return slices.Contains([]string{"Deployment", "StatefulSet", "DaemonSet"}, workload.Kind)
 }
 

@@ -114,7 +114,7 @@ func (d *Delivery) verifyPods(ctx context.Context) error {
 
 func workloadsOf(readers []reader) (workloads []report.Ref) {
 	for _, r := range readers {
-		if rolls(r.workload) {
+		if rollsOnChange(r.workload) {
 			workloads = sets.Add(workloads, r.workload)
 		}
 	}

@@ -106,8 +106,8 @@ func TryAsFlux(ctx context.Context, s *pipeline.Snapshot, auth git.Auth) error {
 	return git.Readable(ctx, s.SourceURL(), auth)
 }
 
-// vet is the last look at a credential before Flux gets it. It completes the host keys in values.
-func vet(ctx context.Context, s *pipeline.Snapshot, values map[string][]byte, replaces bool) (err error) {
+// checkBeforeStoring is the last look at a credential before Flux gets it. It completes the host keys in values.
+func checkBeforeStoring(ctx context.Context, s *pipeline.Snapshot, values map[string][]byte, replaces bool) (err error) {
 	url, stored := s.SourceURL(), git.AuthFromSecret(values)
 	if url.IsSSH() {
 		if values[sourcesecret.KnownHostsSecretKey], err = s.Target.AllHostKeys(ctx, url, stored.KnownHosts); err != nil {

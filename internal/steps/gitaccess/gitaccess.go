@@ -63,7 +63,7 @@ func (a *access) edit(ctx context.Context, e pipeline.Editor) error {
 	if needed, err := needsCredential(ctx, s); err != nil || !needed {
 		return err
 	}
-	if err := vet(ctx, s, choice.values, true); err != nil {
+	if err := checkBeforeStoring(ctx, s, choice.values, true); err != nil {
 		return err
 	}
 

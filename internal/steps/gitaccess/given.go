@@ -44,7 +44,7 @@ func planGiven(ctx context.Context, s *pipeline.Snapshot, ref report.Ref, presen
 	case choice.action == credential.Lack:
 		return nil, offer.Refusal(sourceOf(s), choice.held, s.Target.TokenVariable)
 	}
-	if err := vet(ctx, s, choice.values, present != nil); err != nil {
+	if err := checkBeforeStoring(ctx, s, choice.values, present != nil); err != nil {
 		return nil, err
 	}
 	return credential.Name(change.Secret(s.Cluster, ref, present, choice.values), offer.Credential(s.SourceURL())), nil
@@ -61,7 +61,7 @@ func planTrust(ctx context.Context, s *pipeline.Snapshot, ref report.Ref, presen
 	if needed, err := needsCredential(ctx, s); err != nil || !needed && !s.NeedsCA(ctx, s.SourceURL()) {
 		return nil, err
 	}
-	if err := vet(ctx, s, values, true); err != nil {
+	if err := checkBeforeStoring(ctx, s, values, true); err != nil {
 		return nil, err
 	}
 	return change.Secret(s.Cluster, ref, present, values), nil

@@ -64,7 +64,7 @@ func (r Rules) AwaitInForce(ctx context.Context, cluster *kube.Client) error {
 	}
 	var fault error
 	err = wait.PollUntilContextTimeout(ctx, probeInterval, probePatience, true, func(context.Context) (bool, error) {
-		fault = r.tryOut(ctx, api)
+		fault = r.checkPoliciesWork(ctx, api)
 		return fault == nil, nil
 	})
 	if err == nil || ctx.Err() != nil {
@@ -81,7 +81,7 @@ func connect(cluster *kube.Client) (kubernetes.Interface, error) {
 	return kubernetes.NewForConfig(config)
 }
 
-func (r Rules) tryOut(ctx context.Context, api kubernetes.Interface) error {
+func (r Rules) checkPoliciesWork(ctx context.Context, api kubernetes.Interface) error {
 	return errors.Join(r.trySecrets(ctx, api.CoreV1()), r.tryIsolation(ctx, api))
 }
 
@@ -169,7 +169,7 @@ func (r Rules) PlanCatchUp(ctx context.Context, cluster *kube.Client) (plan.Plan
 func (r Rules) stale(ctx context.Context, cluster *kube.Client) ([]*unstructured.Unstructured, error) {
 	all, secretsErr := cluster.List(ctx, "v1", kindSecret, "")
 	all = slices.DeleteFunc(all, func(secret *unstructured.Unstructured) bool {
-		return secret.GetAnnotations()[realAnnotation] == "" || slices.Contains(r.real(), kube.RefOf(secret))
+		return secret.GetAnnotations()[realAnnotation] == "" || slices.Contains(r.realSecrets(), kube.RefOf(secret))
 	})
 	policies, policiesErr := cluster.List(ctx, "networking.k8s.io/v1", kindNetworkPolicy, "")
 	for _, policy := range policies {

@@ -84,7 +84,7 @@ func (d *Drill) begin(ctx context.Context, e pipeline.Editor) error {
 func (d *Drill) planFence(ctx context.Context, s *pipeline.Snapshot) (plan.Plan, error) {
 	t := s.Tree()
 	if len(s.Commits()) > 0 {
-		d.tally.doubt(report.Ref{Kind: flux.HelmRelease, Namespace: t.Root.Namespace, Name: flux.Operator},
+		d.tally.notProven(report.Ref{Kind: flux.HelmRelease, Namespace: t.Root.Namespace, Name: flux.Operator},
 			"git does not define the operator, so a recovery has to commit it")
 	}
 	d.rules.Pin, d.rules.Patches, d.rules.PlaysK3s = pinOf(s), Patches(s.Head(), t), !IsK3s(s.Cluster)
@@ -134,7 +134,7 @@ func (d *Drill) planStandIns(ctx context.Context, s *pipeline.Snapshot) (plan.Pl
 		return nil, err
 	}
 	for _, ref := range Inert(s.Tree(), crds) {
-		d.tally.doubt(ref, "only k3s would check it and act on it")
+		d.tally.notProven(ref, "only k3s would check it and act on it")
 	}
 	return change.Apply(ctx, s, "Stand in for the kinds of k3s", crds...)
 }

@@ -28,7 +28,7 @@ func newTally(commit string) tally {
 	return tally{report.Rehearsal{Commit: commit, Up: none(), Held: none(), Failed: none(), NotProven: none(), Placeholders: none(), Decrypted: []string{}}}
 }
 
-func (t *tally) doubt(ref report.Ref, reason string) {
+func (t *tally) notProven(ref report.Ref, reason string) {
 	t.NotProven = append(t.NotProven, report.Rehearsed{Ref: ref, Reason: reason})
 }
 
@@ -37,14 +37,14 @@ func (t *tally) fail(ref report.Ref, reason string) {
 }
 
 func (t *tally) hold(ref report.Ref, reason string) {
-	if !lists(t.Held, ref) {
+	if !isListed(t.Held, ref) {
 		t.Held = append(t.Held, report.Rehearsed{Ref: ref, Reason: reason})
 	}
 }
 
 func (t *tally) untried() []report.Rehearsed { return slices.Concat(t.Held, t.NotProven) }
 
-func lists(list []report.Rehearsed, ref report.Ref) bool {
+func isListed(list []report.Rehearsed, ref report.Ref) bool {
 	return slices.ContainsFunc(list, func(each report.Rehearsed) bool { return each.Ref == ref })
 }
 
@@ -54,7 +54,7 @@ func fileRef(name string) report.Ref { return report.Ref{Kind: "File", Name: nam
 // run is healthy, and that is more than Flux itself.
 func (d *Drill) await(ctx plan.WriteContext, s *pipeline.Snapshot) error {
 	if d.tally.Isolated = d.network.Enforced(); !d.tally.Isolated {
-		d.tally.doubt(report.Ref{Kind: "NetworkPolicy", Name: Name}, d.network.Doubt+", so no workload was started unless --include names it")
+		d.tally.notProven(report.Ref{Kind: "NetworkPolicy", Name: Name}, d.network.Doubt+", so no workload was started unless --include names it")
 	}
 	keeper, err := NewGatekeeper(ctx, s.Cluster, d.rules, d.network)
 	if err != nil {
@@ -106,18 +106,18 @@ func (d *Drill) record(t *tree.Tree, status report.Snapshot, state State) (fault
 	// What still waits shares the lot of the causes.
 	settle := tally.hold
 	for _, cause := range status.Causes {
-		if holder, found := Withheld(t, cause, func(ref report.Ref) bool { return lists(tally.Held, ref) }); found {
+		if holder, found := Withheld(t, cause, func(ref report.Ref) bool { return isListed(tally.Held, ref) }); found {
 			tally.hold(cause.Ref, "waits for "+holder.String())
 		} else if excuse := cmp.Or(d.rules.Excuse(t, cause), state.Excuse(cause)); excuse != "" {
-			tally.doubt(cause.Ref, excuse+": "+cause.Message)
-			settle = tally.doubt
+			tally.notProven(cause.Ref, excuse+": "+cause.Message)
+			settle = tally.notProven
 		} else {
 			faults = append(faults, WithNetworkNote(cause))
 			tally.fail(cause.Ref, cause.Message)
 		}
 	}
 	for _, object := range status.Objects {
-		if object.Health == report.Waiting && len(faults) == 0 && !lists(tally.untried(), object.Ref) {
+		if object.Health == report.Waiting && len(faults) == 0 && !isListed(tally.untried(), object.Ref) {
 			settle(object.Ref, object.Message)
 		}
 	}
@@ -126,7 +126,7 @@ func (d *Drill) record(t *tree.Tree, status report.Snapshot, state State) (fault
 	}
 	for _, ref := range d.rules.Included {
 		if ref.Kind != flux.Secret && !slices.Contains(state.Objects, ref) {
-			tally.doubt(ref, "--include names it, but nothing has applied it")
+			tally.notProven(ref, "--include names it, but nothing has applied it")
 		}
 	}
 	return faults
@@ -139,9 +139,9 @@ func (d *Drill) recordFindings(findings []check.Finding) error {
 	shown := slices.Clone(d.tally.Failed)
 	for _, finding := range findings {
 		switch {
-		case finding.Severity != report.SeverityError, lists(shown, finding.Subject):
+		case finding.Severity != report.SeverityError, isListed(shown, finding.Subject):
 		case MentionsPlaceholder(finding.Message):
-			d.tally.doubt(fileRef(finding.File), "it depends on a placeholder: "+finding.Message)
+			d.tally.notProven(fileRef(finding.File), "it depends on a placeholder: "+finding.Message)
 		default:
 			d.tally.fail(fileRef(finding.File), finding.Message)
 			errs = append(errs, finding.AsError(report.NotReady))

@@ -39,9 +39,9 @@ func (d *Drill) proveKey(context.Context, *pipeline.Snapshot) error {
 			errs = append(errs, report.Errorf(report.Refused, "%s is encrypted to the age key, but is damaged and does not open", file.File).
 				WithHint("restore it from git's history, or write it anew with `pilotlight secrets set`"))
 		case len(file.Recipients) == 0:
-			d.tally.doubt(fileRef(file.File), "it needs a PGP key or a key service")
+			d.tally.notProven(fileRef(file.File), "it needs a PGP key or a key service")
 		default:
-			d.tally.doubt(fileRef(file.File), "it needs the age key")
+			d.tally.notProven(fileRef(file.File), "it needs the age key")
 		}
 	}
 	return errors.Join(errs...)
@@ -73,7 +73,7 @@ func (d *Drill) planSecrets(ctx context.Context, s *pipeline.Snapshot) (plan.Pla
 	}
 	netBirdKey, entry, inGit := netbird.APIKeySecret(t)
 	if netBirdKey.Name != "" && !inGit {
-		d.tally.doubt(netBirdKey, "it is not in git, so a recovery needs the NetBird API key")
+		d.tally.notProven(netBirdKey, "it is not in git, so a recovery needs the NetBird API key")
 		d.rules.Placeholders = append(d.rules.Placeholders, netBirdKey)
 		add(planPlaceholder(ctx, s, netBirdKey, map[string][]byte{entry: []byte(Placeholder)}))
 	}
@@ -139,6 +139,6 @@ func (d *Drill) planGitSecret(ctx context.Context, s *pipeline.Snapshot, ref rep
 	}
 
 	d.rules.Pin.Address, d.rules.Pin.Secret = url.String(), ref
-	d.tally.doubt(ref, "Flux's own key or App for git is not at hand, so it read "+url.String())
+	d.tally.notProven(ref, "Flux's own key or App for git is not at hand, so it read "+url.String())
 	return gitaccess.PlanTokenInPlaceOfKey(ctx, keyed, ref, url)
 }

@@ -118,7 +118,7 @@ func (g *Gatekeeper) sweep(ctx plan.WriteContext) error {
 		}
 		verdicts[i] = g.rules.Judge(&pod, origin, storage, g.network.Enforced())
 		g.notePod(&pod, origin, verdicts[i])
-		if g.rules.releases(origin) {
+		if g.rules.isIncluded(origin) {
 			for _, volume := range pod.Spec.Volumes {
 				released[storage.claim(pod.Namespace, claimOf(&pod, volume))] = true
 			}
@@ -209,7 +209,7 @@ func (g *Gatekeeper) settleClaim(ctx plan.WriteContext, claim *corev1.Persistent
 		return err
 	}
 	hold, access := Hold{Applier: origin.Applier}, closed
-	if reason := storage.reasonToHold(claim); released || g.rules.releases(origin) {
+	if reason := storage.reasonToHold(claim); released || g.rules.isIncluded(origin) {
 		access = open
 	} else if reason != "" {
 		hold.Reason, access = "it "+reason, claim.Annotations[storageAnnotation]

@@ -47,14 +47,14 @@ func TestPolicies(t *testing.T) {
 		Patches:    map[report.Ref][]Patch{ref(kindKustomization, "own"): {{Patch: patchHeader + awkward, Target: map[string]string{"name": "db"}}}},
 	}
 	core := must(kubernetes.NewForConfig(l.RESTConfig()))
-	if rules.tryOut(t.Context(), core) == nil {
+	if rules.checkPoliciesWork(t.Context(), core) == nil {
 		t.Error("the policies count as in force before they exist")
 	}
 	apply(must(rules.Policies())...)
 	if err := rules.AwaitInForce(t.Context(), cluster); err != nil {
 		t.Fatal(report.Split(err)[0].Details)
 	}
-	if (Rules{}).tryOut(t.Context(), core) == nil {
+	if (Rules{}).checkPoliciesWork(t.Context(), core) == nil {
 		t.Error("the policies of one run count as those of another")
 	}
 

@@ -176,7 +176,7 @@ func (r Rules) usesPlaceholder(fields any, namespaces ...string) bool {
 // Withheld finds the held Kustomization that would have applied what a cause misses.
 func Withheld(t *tree.Tree, cause report.Cause, isHeld func(report.Ref) bool) (report.Ref, bool) {
 	for _, object := range t.Objects() {
-		if !misses(cause.Message, object) {
+		if !failsForLackOf(cause.Message, object) {
 			continue
 		}
 		for k := object.Owner; k != nil && k != t.Root; k = k.Parent {
@@ -188,7 +188,7 @@ func Withheld(t *tree.Tree, cause report.Cause, isHeld func(report.Ref) bool) (r
 	return report.Ref{}, false
 }
 
-func misses(message string, object *tree.Object) bool {
+func failsForLackOf(message string, object *tree.Object) bool {
 	lower, name := strings.ToLower(object.GetKind()), strconv.Quote(object.GetName())
 	signs := []string{object.Ref().String() + ", which does not exist", lower + " " + name + " not found", lower + "s " + name + " not found"}
 	if object.GetKind() == kindCRD {

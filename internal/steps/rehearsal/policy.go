@@ -71,7 +71,7 @@ func (r Rules) Policies() ([]*unstructured.Unstructured, error) {
 		"HoldAnnotation": holdAnnotation, "HeldAnnotation": heldAnnotation, "RulesAnnotation": rulesAnnotation,
 		"RealAnnotation": realAnnotation, "PinnedAnnotation": pinnedAnnotation,
 
-		"Included": r.Included, "Credentials": r.Credentials, "Real": r.real(), "Replaced": r.Replaced(), "Unworkable": unworkable,
+		"Included": r.Included, "Credentials": r.Credentials, "Real": r.realSecrets(), "Replaced": r.Replaced(), "Unworkable": unworkable,
 		"Guarded":  append([]report.Ref{probe}, r.Credentials...),
 		"Appliers": []string{"kustomize-controller", "flux-operator", kube.FieldManager},
 

@@ -141,13 +141,13 @@ type Pin struct {
 	Secret  report.Ref
 }
 
-// real lists the Secrets that keep their values.
-func (r Rules) real() []report.Ref {
+// realSecrets lists the Secrets that keep their values.
+func (r Rules) realSecrets() []report.Ref {
 	return slices.Concat(r.Credentials, slices.DeleteFunc(slices.Clone(r.Included), func(ref report.Ref) bool { return ref.Kind != kindSecret }))
 }
 
 // Replaced lists the Secrets of git that get placeholders.
 func (r Rules) Replaced() []report.Ref {
-	kept := r.real()
+	kept := r.realSecrets()
 	return slices.DeleteFunc(slices.Clone(r.Placeholders), func(ref report.Ref) bool { return slices.Contains(kept, ref) })
 }

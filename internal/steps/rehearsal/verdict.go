@@ -57,8 +57,8 @@ func applierIn(labels map[string]string) report.Ref {
 	return report.Ref{}
 }
 
-// releases reports whether something may reach whatever it would on the real cluster.
-func (r Rules) releases(origin Origin) bool {
+// isIncluded reports whether something may reach whatever it would on the real cluster.
+func (r Rules) isIncluded(origin Origin) bool {
 	return origin.Native || slices.ContainsFunc(r.Included, func(ref report.Ref) bool {
 		return ref == origin.Applier || slices.Contains(origin.Workloads, ref)
 	})
@@ -77,7 +77,7 @@ type Verdict struct {
 
 // Judge decides on a Pod. enforced says that the cluster was seen to enforce NetworkPolicies.
 func (r Rules) Judge(pod *corev1.Pod, origin Origin, storage Storage, enforced bool) Verdict {
-	if r.releases(origin) {
+	if r.isIncluded(origin) {
 		return Verdict{Open: true}
 	}
 	var missing string

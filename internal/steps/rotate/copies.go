@@ -53,7 +53,7 @@ func (a *attempt) chooseCopies() {
 			case sets.Overlap(file.Recipients, a.newKey().Recipients()):
 				needsNew = true
 			case sets.Overlap(file.Recipients, a.old.Recipients()):
-				a.strand(file.File)
+				a.noteUnmovedFile(file.File)
 			}
 		}
 		return secret == root || needsNew || a.holdsOld(secret) || isUnfinished(secret)
@@ -89,9 +89,9 @@ func (a *attempt) noteOldKeysInGit() {
 		switch keys := keyring.InSecret(nested.Bytes(inGit.Unstructured)); {
 		case !sets.Overlap(keys.Recipients(), a.old.Recipients()):
 		case !a.holdsNew(keys):
-			a.strand(inGit.File)
+			a.noteUnmovedFile(inGit.File)
 		default:
-			a.need(inGit.File + " holds it")
+			a.keepOldKey(inGit.File + " holds it")
 		}
 	}
 }

@@ -33,8 +33,8 @@ func (r *Rotation) Conclude(pushed string, err error) Outcome {
 	return Outcome{Recipient: a.newKey().Recipients()[0], Retired: finished && !a.keepsOld(), LeftBehind: a.left}
 }
 
-// forewarn says before the first write what the run's name does not tell.
-func (a *attempt) forewarn(changesNothing bool) {
+// warnOfSideEffects says before the first write what the run's name does not tell.
+func (a *attempt) warnOfSideEffects(changesNothing bool) {
 	for _, backup := range a.rekey.Backup {
 		a.Warn("the cluster holds the backup key "+backup+", which leaves the cluster and stays a recipient",
 			"if it should open nothing more, name it with --remove-recipient")
@@ -60,8 +60,8 @@ func (a *attempt) forewarn(changesNothing bool) {
 	}
 }
 
-// incomplete fails the run if a file could not be moved or seen.
-func (a *attempt) incomplete() error {
+// checkComplete fails the run if a file could not be moved or seen.
+func (a *attempt) checkComplete() error {
 	switch {
 	case len(a.stranded) > 0:
 		return report.Errorf(report.Failed, "the rotation is not complete: a rebuild still needs the old key").WithDetails(a.stranded...).

@@ -87,7 +87,7 @@ func (a *attempt) filesRead() []string {
 func (a *attempt) noteUnseenFiles() {
 	for _, each := range a.readers {
 		if each.build == nil {
-			a.doubt(each.String() + " reads another source, whose files may need it")
+			a.keepOldKeyUnlessForced(each.String() + " reads another source, whose files may need it")
 			continue
 		}
 		part := rekey.UnreadPart(each.build, each.foreignFolders, a.left)
@@ -103,7 +103,7 @@ func (a *attempt) noteUnseenFiles() {
 // findKustomizationsToAwait also notes those that no wait would settle.
 func (a *attempt) findKustomizationsToAwait() {
 	if a.Wait == pipeline.WaitNone && slices.ContainsFunc(a.copies, a.holdsOld) {
-		a.need("--wait=none does not wait for Flux to apply the commit")
+		a.keepOldKey("--wait=none does not wait for Flux to apply the commit")
 	}
 	for _, each := range a.readers {
 		switch {
@@ -111,7 +111,7 @@ func (a *attempt) findKustomizationsToAwait() {
 		case len(a.Commits()) == 0 && hasMovedTo(each.present, a.Git.Head()):
 		case a.ForceRetire && kube.IsFailing(each.present):
 		case nested.Bool(each.present, "spec", "suspend"):
-			a.doubt(each.String() + " is suspended at an earlier commit")
+			a.keepOldKeyUnlessForced(each.String() + " is suspended at an earlier commit")
 		default:
 			a.awaited = append(a.awaited, each.Ref)
 		}

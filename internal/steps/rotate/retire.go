@@ -30,23 +30,23 @@ type obstacles struct {
 
 func (o obstacles) keepsOld() bool { return len(o.needs)+len(o.unread)+len(o.doubts) > 0 }
 
-// need keeps the old key in the cluster, whatever the options say.
-func (a *attempt) need(reason string) {
+// keepOldKey keeps the old key in the cluster, whatever the options say.
+func (a *attempt) keepOldKey(reason string) {
 	if !a.old.Empty() {
 		a.needs = sets.Add(a.needs, reason)
 	}
 }
 
-// doubt keeps it unless the user forces its retirement.
-func (a *attempt) doubt(reason string) {
+// keepOldKeyUnlessForced keeps it unless the user forces its retirement.
+func (a *attempt) keepOldKeyUnlessForced(reason string) {
 	if !a.ForceRetire {
 		a.doubts = sets.Add(a.doubts, reason)
 	}
 }
 
-func (a *attempt) strand(file string) {
+func (a *attempt) noteUnmovedFile(file string) {
 	a.stranded = sets.Add(a.stranded, file)
-	a.need("Flux needs it for " + file)
+	a.keepOldKey("Flux needs it for " + file)
 }
 
 // onlyClusterHasOld reports whether the cluster has the only known copy of an old key.
@@ -68,10 +68,10 @@ func (a *attempt) notRewritten() (files []string) {
 // keeps its last copy for one that belongs to another cluster.
 func (a *attempt) noteLeftovers() {
 	for _, file := range sets.Without(a.notRewritten(), a.stranded) {
-		a.need(file + " could not be re-encrypted")
+		a.keepOldKey(file + " could not be re-encrypted")
 	}
 	if a.onlyClusterHasOld() && len(a.left) > 0 && len(rekey.RecipientsOf(rekey.Find(a.Files()), a.rekey.Retired())) > 0 {
-		a.need("a file that is left behind opens with it, and this machine has no copy of it")
+		a.keepOldKey("a file that is left behind opens with it, and this machine has no copy of it")
 	}
 }
 

@@ -125,8 +125,8 @@ func (r *Rotation) edit(ctx context.Context, e pipeline.Editor) error {
 func (r *Rotation) plan(context.Context, *pipeline.Snapshot) (plan.Plan, error) {
 	a := r.latest
 	changes := slices.Concat(a.key.PlanFile(a.Snapshot), a.planAddition(), a.planRetirement().In(plan.AfterPush))
-	a.forewarn(len(changes)+len(a.Commits()) == 0)
-	return append(changes, plan.Plan{{Apply: func(plan.WriteContext) error { return a.incomplete() }}}.In(plan.Advice)...), nil
+	a.warnOfSideEffects(len(changes)+len(a.Commits()) == 0)
+	return append(changes, plan.Plan{{Apply: func(plan.WriteContext) error { return a.checkComplete() }}}.In(plan.Advice)...), nil
 }
 
 // newKey is the one that the cluster has in the end.

@@ -41,10 +41,10 @@ func (e editor) set(ctx context.Context, secret Secret) error {
 	file, _ := fs.ReadFile(e.Files(), inGit.File) // The tree was rendered from it.
 	if readable := secrets.ReadableValues(file); len(readable) > 0 {
 		e.Warn(inGit.File+" leaves "+strings.Join(readable, ", ")+" readable, so the commit encrypts every value", formerValuesHint)
-	} else if secret.arrives(e.Tree()) {
+	} else if secret.wouldReachCluster(e.Tree()) {
 		return nil
 	}
-	if err := e.change(inGit, secret); err != nil || secret.arrives(e.Tree()) {
+	if err := e.change(inGit, secret); err != nil || secret.wouldReachCluster(e.Tree()) {
 		return err
 	}
 	return report.Errorf(report.Refused, "a patch overrides the values of %s in %s", secret.Ref, inGit.File).

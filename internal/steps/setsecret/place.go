@@ -130,7 +130,7 @@ func (e editor) try(at place, secret Secret) error {
 	}
 
 	copies := sets.Where(e.Tree().OfKind("", flux.Secret), func(o *tree.Object) bool { return o.File == name })
-	if !secret.arrives(e.Tree()) || len(copies) != 1 || e.anotherClusterDecrypts(name) {
+	if !secret.wouldReachCluster(e.Tree()) || len(copies) != 1 || e.anotherClusterDecrypts(name) {
 		return report.Errorf(report.Refused, "found no folder from which Flux would apply %s once, unchanged, and to this cluster alone", secret.Ref).
 			WithHint("commit the Secret with the sops program where it belongs; this command then edits it there")
 	}

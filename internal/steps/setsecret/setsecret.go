@@ -86,8 +86,8 @@ func checkGitAccess(ctx context.Context, s *pipeline.Snapshot, secret *tree.Obje
 		WithHint("check the value; `pilotlight up` takes a new token or key without committing it")
 }
 
-// arrives reports whether Flux would give the cluster exactly these values.
-func (s Secret) arrives(t *tree.Tree) bool {
+// wouldReachCluster reports whether Flux would give the cluster exactly these values.
+func (s Secret) wouldReachCluster(t *tree.Tree) bool {
 	inGit := t.Secret(s.Ref)
 	if inGit == nil || inGit.Sealed || !inGit.Encrypted {
 		return false
