@@ -69,7 +69,7 @@ func (t *Tree) content(ref Ref, find func(group string, ref Ref) *Object) (conte
 			return content{values: values}, true
 		}
 	}
-	if o == nil {
+	if o = cmp.Or(o, t.AdoptedCopy(ref)); o == nil {
 		return content{}, false
 	}
 	return contentOf(o), true
@@ -127,9 +127,9 @@ func (k *Kustomization) decrypts() bool {
 	return k.Spec.Decryption != nil && k.Spec.Decryption.Provider == "sops"
 }
 
-// Ciphertext lists each encrypted file of the tree once, sorted by name.
+// Ciphertext lists each encrypted file of the tree, and each adopted one, once, sorted by name.
 func (t *Tree) Ciphertext() []EncryptedFile {
-	var files []EncryptedFile
+	files := slices.Clone(t.adoptedFiles)
 	for _, k := range t.Kustomizations {
 		for _, file := range k.Encrypted {
 			files = mergeEncrypted(files, file)

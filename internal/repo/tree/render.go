@@ -21,6 +21,7 @@ import (
 // Kustomization has its own Problems. fsys must be safe for concurrent reads.
 func Render(fsys fs.FS, opts Options) *Tree {
 	r, dir := newRenderer(listRepository(fsys), opts), cleanPath(opts.Path)
+	r.adoption = readAdopted(fsys, dir, opts.Keys)
 	t := r.render(dir, nil)
 	if t.Instance != nil || !slices.ContainsFunc(t.Kustomizations, func(k *Kustomization) bool { return k.Source == nil }) {
 		return t
@@ -41,6 +42,7 @@ type renderer struct {
 	url    string
 	lookup func(Ref) (map[string]string, bool)
 
+	adoption  Adoption
 	archives  map[string]*artifact
 	generated map[string]*generatedArtifact
 	builds    map[buildKey]*cachedBuild
@@ -94,14 +96,14 @@ func (r *renderer) render(dir string, guess *syncSpec) *Tree {
 		}
 		if settled || n == maxRounds {
 			this.tree.relink()
-			return this.tree
+			return withoutSuperseded(this.tree)
 		}
 		last = this
 	}
 }
 
 func (r *renderer) newTree(dir string) *Tree {
-	return &Tree{Path: dir, repo: r.repo, lookup: r.lookup, byID: map[objectID]*Object{}, controller: controllerFlags{strict: true}}
+	return &Tree{Path: dir, Adoption: r.adoption, repo: r.repo, lookup: r.lookup, byID: map[objectID]*Object{}, controller: controllerFlags{strict: true}}
 }
 
 // round is one pass over the tree, level by level.

@@ -43,6 +43,7 @@ type Tree struct {
 	Instance *Instance
 	// Classic is nil unless the files of `flux bootstrap` are in the tree.
 	Classic *Classic
+	Adoption
 
 	repo       *repository
 	lookup     func(Ref) (map[string]string, bool)
