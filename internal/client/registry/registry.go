@@ -5,12 +5,14 @@ package registry
 
 import (
 	"context"
+	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"maps"
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/google/go-containerregistry/pkg/authn"
@@ -94,12 +96,9 @@ func (a Access) converse(ctx context.Context, repository name.Repository, cache 
 	}
 	defer connections.CloseIdleConnections()
 	private := login != authn.AuthConfig{}
-	authenticator, next := authn.Anonymous, http.RoundTripper(connections)
+	authenticator, next := authn.Anonymous, &fallbackGuard{RoundTripper: connections, encryptedOnly: private && !a.Insecure}
 	if private {
 		authenticator = authn.FromConfig(login)
-	}
-	if private && !a.Insecure {
-		next = encryptedOnly{connections}
 	}
 	puller, err := remote.NewPuller(remote.WithAuth(authenticator), remote.WithTransport(next), remote.WithUserAgent("pilotlight"),
 		remote.WithRetryBackoff(remote.Backoff{Duration: 250 * time.Millisecond, Factor: 3, Steps: 3}))
@@ -108,17 +107,31 @@ func (a Access) converse(ctx context.Context, repository name.Repository, cache 
 	}
 	ctx, cancel := context.WithTimeout(ctx, download.Timeout)
 	defer cancel()
-	return explain(what, talk(ctx, session{puller, cache.Unless(private)}))
+	err = talk(ctx, session{puller, cache.Unless(private)})
+	if untrusted := next.untrusted.Load(); err != nil && untrusted != nil {
+		err = untrusted
+	}
+	return explain(what, err)
 }
 
-// encryptedOnly keeps a login off plain HTTP, which the library falls back to on a private network.
-type encryptedOnly struct{ http.RoundTripper }
+// fallbackGuard watches the library's fallback to plain HTTP on a private network.
+type fallbackGuard struct {
+	http.RoundTripper
+	// encryptedOnly keeps a login from being sent that way.
+	encryptedOnly bool
+	// untrusted is the true cause of a failure that the fallback would hide.
+	untrusted atomic.Pointer[tls.CertificateVerificationError]
+}
 
-func (t encryptedOnly) RoundTrip(req *http.Request) (*http.Response, error) {
-	if req.URL.Scheme != "https" {
+func (g *fallbackGuard) RoundTrip(req *http.Request) (*http.Response, error) {
+	if g.encryptedOnly && req.URL.Scheme != "https" {
 		return nil, http.ErrSchemeMismatch
 	}
-	return t.RoundTripper.RoundTrip(req)
+	resp, err := g.RoundTripper.RoundTrip(req)
+	if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		g.untrusted.Store(untrusted)
+	}
+	return resp, err
 }
 
 // resolve asks with HEAD, which Docker Hub does not count as a pull. Only the answer to a GET says why it failed.
