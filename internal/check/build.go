@@ -39,7 +39,7 @@ func checkBuilds(c *cluster) {
 		for _, problem := range k.Problems {
 			c.reportProblem(a, problem)
 		}
-		if k.External && k.Source != nil && !slices.ContainsFunc(k.Problems, func(p tree.Problem) bool { return p.Kind == tree.NotRendered }) {
+		if k.External && k.Incomplete && k.Source != nil && !slices.ContainsFunc(k.Problems, func(p tree.Problem) bool { return p.Kind == tree.NotRendered }) {
 			c.report(draft{
 				rule: RuleNotChecked, severity: note, at: a.Object, topic: sourceOf(k).String(),
 				message: fmt.Sprintf("%s reads %s, which is not this branch of this repository", a, sourceOf(k)),

@@ -124,6 +124,9 @@ func (c *cluster) fluxUses(o *object) []use {
 // so for a source or a substitution, if Flux would never apply the Secret, or
 // could not get far enough to.
 func (c *cluster) seed(u use) bool {
+	if u.by == c.root.object && u.verb == substitutes && c.find(u.target) != nil {
+		return true // The root's ConfigMaps too.
+	}
 	if u.target.kind != secret || u.target.name == "" || c.given[u.target] || !isSource(u.by.id.kind) && u.verb != substitutes {
 		return false
 	}

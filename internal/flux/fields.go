@@ -19,13 +19,8 @@ type Following struct{ URL, Branch, Path string }
 // FollowedBy reads a Kustomization and its source. Either may be nil.
 func FollowedBy(kustomization, source *unstructured.Unstructured) Following {
 	followed := Following{URL: SourceURL(source), Path: CleanPath(nested.Text(kustomization, "spec", "path"))}
-	ref := func(field string) string { return nested.Text(source, "spec", "ref", field) }
-	switch {
-	case source == nil || source.GetKind() != GitRepository || ref("commit") != "":
-	case ref("name") != "":
-		followed.Branch = BranchOf(ref("name"))
-	case ref("tag") == "" && ref("semver") == "":
-		followed.Branch = cmp.Or(ref("branch"), "master")
+	if source != nil && source.GetKind() == GitRepository {
+		followed.Branch = BranchOf(RevisionOf(source).Ref)
 	}
 	return followed
 }

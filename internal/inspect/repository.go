@@ -21,7 +21,7 @@ import (
 type repository struct {
 	report.Sink
 	files fs.FS
-	// url is set for a clone, and local for a working copy.
+	// url is the address of a clone, or the remote of a working copy, which is local.
 	url   string
 	local *workcopy.Copy
 	// paths are the clusters to check, and clusters all that there are.
@@ -44,7 +44,7 @@ func open(ctx context.Context, opts Options) (*repository, error) {
 		path, err = r.openFolder(opts.Dir, path)
 	}
 	if err == nil {
-		err = r.choosePaths(path, cmp.Or(r.url, opts.Dir, "this folder"))
+		err = r.choosePaths(path, cmp.Or(opts.Dir, r.url, "this folder"))
 	}
 	if err != nil {
 		r.close()
@@ -100,6 +100,8 @@ func (r *repository) openCopy(dir string) error {
 			WithHint("give the root of a working copy, or the repository's address with --url")
 	}
 	r.local, r.files = local, local
+	address, _ := git.ParseURL(local.RemoteURL) // One that Flux could not read says nothing. Parsing drops a token.
+	r.url = address.String()
 	return nil
 }
 

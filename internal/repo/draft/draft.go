@@ -119,6 +119,9 @@ func (d *Draft) Edit(name string, change func([]byte) ([]byte, error)) error {
 }
 
 func (d *Draft) edit(name string, change func([]byte) ([]byte, error)) error {
+	if tree.IsForeign(name) {
+		return cannotEdit(name, errors.New("it belongs to another repository"))
+	}
 	if info, err := fs.Lstat(d.FS(), name); err == nil && !info.Mode().IsRegular() {
 		return cannotEdit(name, errors.New("it is a folder or a symbolic link"))
 	}

@@ -18,20 +18,20 @@ type artifact struct {
 	dirs map[string][]string
 	// opaque are paths whose content comes from elsewhere.
 	opaque []string
+	// unread says, for some of those, why they could not be fetched.
+	unread []part
 	// generated is set when paths are not those of the repository.
 	generated bool
 }
 
-// gitSpec is the part of a GitRepository's spec that decides what it holds.
+// gitSpec is the part of a source's spec that selects among its files.
 type gitSpec struct {
-	URL               string
-	Ref               struct{ Branch, Tag, SemVer, Name, Commit string }
 	Ignore            string
 	SparseCheckout    []string
 	RecurseSubmodules bool
 	Include           []struct {
-		Repository struct{ Name string }
-		ToPath     string
+		Repository       struct{ Name string }
+		FromPath, ToPath string
 	}
 }
 
@@ -40,42 +40,49 @@ func newArtifact(repo *repository) *artifact {
 }
 
 // archive selects the files as source-controller does.
-func (r *repository) archive(spec gitSpec) *artifact {
+func (r *repository) archive(spec gitSpec, parts []part) *artifact {
 	matcher := r.matcher(spec.Ignore)
+	notIgnored := func(name string, isDir bool) bool { return !matcher.Match(strings.Split(name, "/"), isDir) }
 	keep := func(name string, isDir bool) bool {
 		checkedOut := len(spec.SparseCheckout) == 0 ||
 			slices.ContainsFunc(spec.SparseCheckout, func(dir string) bool { return Within(cleanPath(dir), name) })
-		return checkedOut && !matcher.Match(strings.Split(name, "/"), isDir)
+		return checkedOut && notIgnored(name, isDir) && (spec.RecurseSubmodules || r.submoduleAbove(name) == "")
 	}
 
 	a := newArtifact(r)
 	for _, dir := range r.dirs {
-		if keep(dir, true) {
+		if keep(dir, true) && !slices.ContainsFunc(parts, func(p part) bool { return p.to == dir }) {
 			a.addDir(dir)
 		}
 	}
 	for name := range r.files {
 		if keep(name, false) {
-			a.addFile(name, name)
+			a.addFile(name, r.prefix+name)
 		}
 	}
-	a.opaque = slices.Concat(r.unreadable, r.foreignFolders(spec))
+	a.opaque = slices.Clone(r.unreadable)
+	for _, each := range parts {
+		if each.files != nil {
+			a.graft(each.files, each.from, each.to, notIgnored)
+		} else {
+			a.opaque, a.unread = append(a.opaque, each.to), append(a.unread, each)
+		}
+	}
 	return a
 }
 
 // ForeignFolders lists the folders that a GitRepository of this repository fills
 // from other ones: its includes, and the submodules if it follows them.
 func (t *Tree) ForeignFolders(source *unstructured.Unstructured) []string {
-	return t.repo.foreignFolders(convert[gitSpec](source.Object["spec"]))
-}
-
-func (r *repository) foreignFolders(spec gitSpec) []string {
+	spec := convert[gitSpec](source.Object["spec"])
 	var dirs []string
 	for _, include := range spec.Include {
 		dirs = append(dirs, cleanPath(cmp.Or(include.ToPath, include.Repository.Name)))
 	}
-	if spec.RecurseSubmodules {
-		dirs = append(dirs, r.submodules()...)
+	for _, submodule := range t.repo.submodules {
+		if spec.RecurseSubmodules {
+			dirs = append(dirs, submodule.Path)
+		}
 	}
 	return dirs
 }
@@ -123,7 +130,10 @@ func (a *artifact) link(name string) {
 // missing says why the artifact lacks a path.
 func (a *artifact) missing(name string) *fault {
 	near := a.near(name)
+	unread := slices.IndexFunc(a.unread, func(p part) bool { return p.fault != nil && Within(p.to, name) })
 	switch {
+	case unread >= 0:
+		return faultf(a.unread[unread].fault.Kind, "%s is left out: %s", name, a.unread[unread].fault.Message)
 	case a.isOpaque(name):
 		return faultf(NotRendered, "%s does not come from this repository as it is, so it is left out", name)
 	case strings.Contains(name, "${"):
@@ -136,6 +146,8 @@ func (a *artifact) missing(name string) *fault {
 		return faultf(MissingPath, "%s is not among the files that are copied into the artifact", name)
 	case slices.ContainsFunc(a.repo.links, func(link string) bool { return Within(link, name) }):
 		return faultf(MissingPath, "%s is reached through a symbolic link, which Flux leaves out of the source", name)
+	case a.repo.submoduleAbove(name) != "" && len(a.dirs[a.repo.submoduleAbove(name)]) == 0:
+		return faultf(MissingPath, "%s lies in a submodule, which Flux reads only with recurseSubmodules: true in the GitRepository", name)
 	case a.repo.files[name] || slices.Contains(a.repo.dirs, name):
 		return faultf(MissingPath, "%s is left out of the source by its ignore rules or its sparse checkout", name)
 	}

@@ -32,7 +32,7 @@ type copyOperation struct {
 // artifactRequest is one ExternalArtifact of an ArtifactGenerator.
 type artifactRequest struct {
 	generator *Object
-	// sources has the files of each "@alias" that is this repository.
+	// sources has the files of each "@alias" that can be read.
 	sources    map[string]*artifact
 	operations []copyOperation
 }
@@ -48,7 +48,7 @@ func (r *round) artifactRequests() map[Ref]artifactRequest {
 		sources := map[string]*artifact{}
 		for _, source := range spec.Sources {
 			ref := Ref{Kind: source.Kind, Namespace: cmp.Or(source.Namespace, generator.GetNamespace()), Name: source.Name}
-			_, sources["@"+source.Alias] = r.resolveSource(ref)
+			_, sources["@"+source.Alias], _ = r.resolveSource(ref) // What is not read makes its copies opaque.
 		}
 		for _, captures := range matchFolders(spec.PathPattern, sources) {
 			for _, output := range spec.Artifacts {

@@ -16,6 +16,7 @@ import (
 const (
 	kustomizeController = "kustomize-controller"
 	versionLabel        = "app.kubernetes.io/version"
+	partOfLabel         = "app.kubernetes.io/part-of"
 )
 
 func (t *Tree) findClassic() *Classic {
@@ -28,22 +29,22 @@ func (t *Tree) findClassic() *Classic {
 		c.Dir = path.Dir(sync.File)
 	}
 	for _, o := range t.OfKind("apps", "Deployment") {
-		if path.Base(o.File) == componentsFile || isController(o) {
+		if !IsForeign(o.File) && (path.Base(o.File) == componentsFile || isController(o)) {
 			c.Components = append(c.Components, o.GetName())
 			c.Dir = cmp.Or(c.Dir, path.Dir(o.File))
 			c.Version = cmp.Or(c.Version, o.GetLabels()[versionLabel])
 		}
 	}
-	if c.Dir == "" || c.GitRepository == nil || c.GitRepository.GetKind() != "GitRepository" {
+	if len(c.Components) == 0 || c.GitRepository == nil || c.GitRepository.GetKind() != "GitRepository" {
 		return nil
 	}
 	return c
 }
 
-// isController reports whether a Deployment is one of Flux's own.
+// isController reports whether an object is the Deployment of one of Flux's controllers.
 func isController(o *Object) bool {
 	name := o.GetName()
-	return o.GetLabels()["app.kubernetes.io/part-of"] == "flux" && (strings.HasSuffix(name, "-controller") || name == "source-watcher")
+	return o.Is("apps", flux.Deployment) && o.GetLabels()[partOfLabel] == "flux" && (strings.HasSuffix(name, "-controller") || name == "source-watcher")
 }
 
 // controllerFlags are the settings of kustomize-controller that change a render.

@@ -9,19 +9,21 @@
 //
 // Sources are selected as by source-controller: ignore rules count, and
 // symbolic links are left out. Builds, sops decryption and substitution follow
-// kustomize-controller. A GitRepository with the root's address and branch is
-// this repository too, as is what an ArtifactGenerator copies from it.
-// ResourceSets are expanded for their static inputs.
+// kustomize-controller. A GitRepository with this repository's address and
+// revision is this repository, whatever its name, as is what an
+// ArtifactGenerator copies from it. ResourceSets are expanded for their static
+// inputs. What starts Flux counts even if no Kustomization applies it: the
+// cluster's flux-system folder, and a root that lies outside the cluster's folder.
 //
 // The result is the steady state. Whether an empty cluster can get there, in
 // some order, is for the caller to judge.
 //
 // # What is not
 //
-// Nothing is fetched and no program is run. Other sources are External. These
-// are left out with a [RemoteBase] or [NotRendered] problem:
+// No program is run, and only Options.Fetch fetches anything. Other sources are
+// External. These are left out with a [RemoteBase] or [NotRendered] problem:
 //
-//   - remote bases, submodules, and a GitRepository's includes;
+//   - remote bases, and the submodules and includes that are not fetched;
 //   - kustomize's deprecated vars, and plugin configurations that are
 //     themselves transformed;
 //   - patches that cannot be decrypted;
@@ -39,6 +41,7 @@
 //	build          5,000 objects and folders, 128 MiB read
 //	substitution   100,000 references and 4 MiB of values in one object
 //	ResourceSet    5,000 permutations, 1,000,000 steps, 4 MiB of output
+//	source         4 levels of includes and submodules
 //	tree           5,000 Kustomizations, 32 levels deep, 100,000 objects
 //
 // Variables and sources are resolved in at most 16 rounds. Time is linear in

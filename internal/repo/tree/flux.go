@@ -10,8 +10,11 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
-// DefinesFlux reports whether git installs Flux, by the operator or as `flux bootstrap` does.
-func (t *Tree) DefinesFlux() bool { return t.Instance != nil || t.Classic != nil }
+// DefinesFlux reports whether git installs Flux: by the operator, as `flux
+// bootstrap` does, or in another way beside a root of its own.
+func (t *Tree) DefinesFlux() bool {
+	return t.Instance != nil || t.Classic != nil || t.Installer != nil && t.HasOwnRoot()
+}
 
 // FluxVersion is the version or range that git asks for, or "".
 func (t *Tree) FluxVersion() string {
@@ -20,15 +23,16 @@ func (t *Tree) FluxVersion() string {
 		return strings.TrimPrefix(nested.Text(t.Instance.Unstructured, "spec", "distribution", "version"), "v")
 	case t.Classic != nil:
 		return strings.TrimPrefix(t.Classic.Version, "v")
+	case t.Installer != nil:
+		return strings.TrimPrefix(t.Installer.Version, "v")
 	}
 	return ""
 }
 
-// SyncsItself reports whether git has the root and its source as objects of its
-// own, beside an instance that generates neither.
-func (t *Tree) SyncsItself() bool {
-	return t.Instance != nil && nested.Text(t.Instance.Unstructured, "spec", "sync", "url") == "" &&
-		t.Root.Definition.Owner != nil && t.Root.Source.Owner != nil
+// HasOwnRoot reports whether git has the root and its source as objects of its
+// own, which no FluxInstance generates.
+func (t *Tree) HasOwnRoot() bool {
+	return t.Root.Definition.Owner != nil && t.Root.Source.Owner != nil
 }
 
 // Follows says what git tells Flux to read.

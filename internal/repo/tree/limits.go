@@ -14,6 +14,7 @@ const (
 	maxObjects        = 100_000
 	maxNesting        = 32
 	maxReferences     = 100_000
+	maxIncludes       = 4
 	maxRounds         = 16
 	maxExpansion      = 4 << 20
 	maxTemplateSteps  = 1_000_000

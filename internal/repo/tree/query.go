@@ -13,11 +13,13 @@ type objectID struct {
 	Ref
 }
 
+func (o *Object) id() objectID { return objectID{o.group(), o.Ref()} }
+
 // add makes a Kustomization's objects part of the tree. The first of two
 // definitions wins.
 func (t *Tree) add(k *Kustomization) {
 	for _, o := range k.Objects {
-		if id := (objectID{o.group(), o.Ref()}); t.byID[id] == nil {
+		if id := o.id(); t.byID[id] == nil {
 			t.byID[id] = o
 		}
 	}
@@ -77,7 +79,7 @@ func (t *Tree) content(ref Ref, find func(group string, ref Ref) *Object) (conte
 
 // ReadFile gives a file of the repository, or nil if there is none that can be read.
 func (t *Tree) ReadFile(name string) []byte {
-	if !t.repo.files[name] {
+	if !t.repo.files[name] && !IsForeign(name) {
 		return nil
 	}
 	data, _ := t.repo.read(name) // A file that Flux reads has a Problem of its own.

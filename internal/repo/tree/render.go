@@ -21,36 +21,52 @@ import (
 // Kustomization has its own Problems. fsys must be safe for concurrent reads.
 func Render(fsys fs.FS, opts Options) *Tree {
 	r, dir := newRenderer(listRepository(fsys), opts), cleanPath(opts.Path)
-	r.adoption = readAdopted(fsys, dir, opts.Keys)
-	t := r.render(dir, nil)
-	if t.Instance != nil || !slices.ContainsFunc(t.Kustomizations, func(k *Kustomization) bool { return k.Source == nil }) {
-		return t
+	if opts.PinnedBy != nil {
+		fsys = opts.PinnedBy.repo.fsys // `adopt` commits to the branch.
 	}
-	// The instance may lie behind the very source that it defines.
-	if guess := surveyRepository(r).syncOf(dir); guess != nil {
-		if guessed := r.render(dir, guess); guessed.Instance != nil {
-			return guessed
+	r.adoption = readAdopted(fsys, dir, opts.Keys)
+	return r.renderCluster(dir)
+}
+
+func (r *renderer) renderCluster(dir string) *Tree {
+	t := r.render(dir, outset{})
+	if t.Instance == nil && slices.ContainsFunc(t.Kustomizations, func(k *Kustomization) bool { return k.Source == nil }) {
+		// The instance may lie behind the very source that it defines.
+		for _, c := range r.survey().claimsOf(dir) {
+			if guessed := r.render(dir, outset{guess: &c.syncSpec}); guessed.Instance != nil {
+				return guessed
+			}
 		}
 	}
-	return t
+	return r.withWhatIsAppliedByHand(t)
+}
+
+// outset is what a cluster starts from, beside its folder.
+type outset struct {
+	// guess, if set, is the root's source until an instance is found.
+	guess *syncSpec
+	// byHand count as objects of the root.
+	byHand []*Object
 }
 
 // renderer keeps what the rounds of a rendering share.
 type renderer struct {
 	buildContext
-	repo   *repository
-	url    string
-	lookup func(Ref) (map[string]string, bool)
+	repo    *repository
+	options Options
 
 	adoption  Adoption
+	surveyed  *survey
+	fetched   map[digest]fetched
 	archives  map[string]*artifact
 	generated map[string]*generatedArtifact
 	builds    map[buildKey]*cachedBuild
 }
 
 func newRenderer(repo *repository, opts Options) *renderer {
+	opts.Lookup = memoize(opts.Lookup)
 	return &renderer{
-		buildContext: buildContext{keys: opts.Keys}, repo: repo, url: opts.URL, lookup: memoize(opts.Lookup),
+		buildContext: buildContext{keys: opts.Keys}, repo: repo, options: opts, fetched: map[digest]fetched{},
 		archives: map[string]*artifact{}, generated: map[string]*generatedArtifact{}, builds: map[buildKey]*cachedBuild{},
 	}
 }
@@ -78,12 +94,11 @@ func memoize(lookup func(Ref) (map[string]string, bool)) func(Ref) (map[string]s
 // render repeats until the tree stays the same, as Flux does. Variables,
 // sources and the root's own definition may lie anywhere in the tree, so each
 // round uses what the one before found. Only what changed is built again.
-// Until an instance is found, the root's source is that of guess, if any.
-func (r *renderer) render(dir string, guess *syncSpec) *Tree {
+func (r *renderer) render(dir string, from outset) *Tree {
 	last := &round{tree: r.newTree(dir)}
 	for n := 1; ; n++ {
 		this := &round{
-			renderer: r, tree: r.newTree(dir), known: last.tree, guess: guess,
+			renderer: r, tree: r.newTree(dir), known: last.tree, outset: from,
 			outputs: map[outputKey]cachedOutput{}, knownOutputs: last.outputs,
 			expansions: map[expansionKey]*expansion{}, knownExpansions: last.expansions,
 		}
@@ -103,7 +118,7 @@ func (r *renderer) render(dir string, guess *syncSpec) *Tree {
 }
 
 func (r *renderer) newTree(dir string) *Tree {
-	return &Tree{Path: dir, Adoption: r.adoption, repo: r.repo, lookup: r.lookup, byID: map[objectID]*Object{}, controller: controllerFlags{strict: true}}
+	return &Tree{Path: dir, Adoption: r.adoption, repo: r.repo, url: r.options.URL, lookup: r.options.Lookup, byID: map[objectID]*Object{}, controller: controllerFlags{strict: true}}
 }
 
 // round is one pass over the tree, level by level.
@@ -112,7 +127,7 @@ type round struct {
 	tree *Tree
 	// known is the tree of the round before.
 	known *Tree
-	guess *syncSpec
+	outset
 	// rootFiles is the artifact of the root's source.
 	rootFiles *artifact
 
@@ -124,7 +139,7 @@ type round struct {
 
 func (r *round) run() {
 	t := r.tree
-	t.Root = r.root()
+	r.defineRoot()
 	if r.repo.tooLarge {
 		t.Root.report(faultf(TooLarge, "the repository has more than %d files and folders", maxEntries))
 		t.collect(t.Root)
@@ -143,6 +158,7 @@ func (r *round) run() {
 	t.collect(t.Root)
 	t.Instance = t.findInstance()
 	t.Classic = t.findClassic()
+	t.Installer = findInstaller(t)
 	t.controller = t.findControllerFlags()
 }
 
@@ -247,6 +263,13 @@ func (r *round) attach(k *Kustomization, out *output) {
 	k.report(out.faults...)
 	for _, o := range out.objects {
 		r.apply(k, o, 0)
+	}
+	if k == r.tree.Root {
+		for _, o := range r.byHand {
+			marked := *o
+			marked.ByHand = true
+			r.apply(k, marked, 0)
+		}
 	}
 	if !k.Remote {
 		r.tree.add(k)

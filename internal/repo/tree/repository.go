@@ -6,12 +6,14 @@ import (
 	"io"
 	"io/fs"
 	"path"
-	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/fluxcd/pkg/sourceignore"
 	"github.com/fluxcd/pkg/sourceignore/gitignore"
+
+	"github.com/pilotlight-sh/pilotlight/internal/client/git"
 )
 
 // repository is a listing of the files. Every path is looked up in it and not
@@ -24,10 +26,16 @@ type repository struct {
 	// unreadable are the folders that could not be listed.
 	unreadable []string
 	tooLarge   bool
+	submodules []git.Submodule
+
+	// mounts has the fs.FS of each other source, by its label. For one of those,
+	// prefix starts the names by which its files are read.
+	mounts *sync.Map
+	prefix string
 }
 
 func listRepository(fsys fs.FS) *repository {
-	r := &repository{fsys: fsys, files: map[string]bool{}}
+	r := &repository{fsys: fsys, files: map[string]bool{}, mounts: &sync.Map{}}
 	// The callback returns no error but the two that steer the walk.
 	_ = fs.WalkDir(fsys, ".", func(name string, entry fs.DirEntry, err error) error {
 		switch {
@@ -48,12 +56,23 @@ func listRepository(fsys fs.FS) *repository {
 		}
 		return nil
 	})
+	if r.files[".gitmodules"] {
+		r.submodules = git.Submodules(fsys)
+	}
 	return r
+}
+
+func (r *repository) open(name string) (fs.File, error) {
+	label, inside, _ := strings.Cut(name, foreignMark)
+	if other, mounted := r.mounts.Load(label); mounted && IsForeign(name) {
+		return other.(fs.FS).Open(inside)
+	}
+	return r.fsys.Open(name)
 }
 
 func (r *repository) read(name string) ([]byte, *fault) {
 	var data []byte
-	file, err := r.fsys.Open(name)
+	file, err := r.open(name)
 	if err == nil {
 		data, err = io.ReadAll(io.LimitReader(file, maxFileSize+1))
 		err = errors.Join(err, file.Close())
@@ -93,18 +112,19 @@ func (r *repository) matcher(ignore string) gitignore.Matcher {
 	return sourceignore.NewMatcher(append(sourceignore.VCSPatterns(nil), patterns...))
 }
 
-var submodulePath = regexp.MustCompile(`(?m)^\s*path\s*=\s*(.*\S)`)
+// submoduleAbove gives the submodule that name lies in, or "".
+func (r *repository) submoduleAbove(name string) string {
+	for _, submodule := range r.submodules {
+		if name != submodule.Path && Within(submodule.Path, name) {
+			return submodule.Path
+		}
+	}
+	return ""
+}
 
-func (r *repository) submodules() []string {
-	if !r.files[".gitmodules"] {
-		return nil
-	}
-	data, _ := r.read(".gitmodules") // Without it, their paths are reported as missing.
-	var dirs []string
-	for _, match := range submodulePath.FindAllSubmatch(data, -1) {
-		dirs = append(dirs, cleanPath(string(match[1])))
-	}
-	return dirs
+func (r *repository) hasFilesIn(dir string) bool {
+	entries, _ := fs.ReadDir(r.fsys, dir) // One that is missing has none.
+	return len(entries) > 0
 }
 
 // cleanPath resolves a path against the root of a source, which, as in Flux,

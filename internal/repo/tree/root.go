@@ -21,24 +21,38 @@ const (
 	componentsFile = "gotk-components.yaml"
 )
 
-// root defines the root Kustomization from what the round before found.
-func (r *round) root() *Kustomization {
+// defineRoot defines the root Kustomization from what the round before found.
+func (r *round) defineRoot() {
 	source, definition, faults := r.rootObjects()
 	k := newKustomization(definition)
 	k.Source, k.Remote = source, false
 	k.report(faults...)
 
-	r.rootFiles = r.archiveOf(source)
-	if base, found := strings.CutSuffix(r.tree.Path, "/"+k.Path); found && source.GetKind() != "GitRepository" {
-		// An OCI artifact or a bucket is often made from one folder.
+	r.tree.Root = k
+	r.rootFiles = r.archiveOf(r.repo, source, nil)
+	if base, found := ArtifactFolder(r.tree); found && base != "." {
 		contents := []copyOperation{{From: "@repository/" + base + "/**", To: "@artifact/"}}
 		if made := r.generate(artifactRequest{sources: map[string]*artifact{"@repository": r.rootFiles}, operations: contents}); made.files != nil {
 			r.rootFiles = made.files
-			return k
+			return
 		}
 	}
 	k.Path = r.tree.Path
-	return k
+}
+
+// ArtifactFolder gives the folder that the root's OCI artifact or bucket is made
+// from, going by the root's path. It finds none for a root that reads git.
+func ArtifactFolder(t *Tree) (string, bool) {
+	switch inArtifact := cleanPath(t.Root.Spec.Path); {
+	case t.FollowsGit():
+		return "", false
+	case inArtifact == t.Path:
+		return ".", true
+	case inArtifact == ".":
+		return t.Path, true
+	default:
+		return strings.CutSuffix(t.Path, "/"+inArtifact)
+	}
 }
 
 func (r *round) rootObjects() (source, definition *Object, faults []*fault) {
@@ -47,9 +61,9 @@ func (r *round) rootObjects() (source, definition *Object, faults []*fault) {
 	}
 	if definition = r.known.selfSync(); definition != nil {
 		ref := newKustomization(definition).SourceRef()
-		source, _ = newSyncObjects(ref.Namespace, syncSpec{Kind: ref.Kind, Name: ref.Name, URL: r.url})
+		source, _ = newSyncObjects(ref.Namespace, syncSpec{Kind: ref.Kind, Name: ref.Name, URL: r.options.URL})
 	} else {
-		source, definition = newSyncObjects(fluxNamespace, *cmp.Or(r.guess, &syncSpec{URL: r.url, Path: "./" + r.tree.Path}))
+		source, definition = newSyncObjects(fluxNamespace, *cmp.Or(r.guess, &syncSpec{URL: r.options.URL, Path: "./" + r.tree.Path}))
 		spec, _ := definition.Object["spec"].(map[string]any)
 		spec["decryption"] = map[string]any{"provider": "sops", "secretRef": map[string]any{"name": "sops-age"}}
 	}
@@ -64,16 +78,32 @@ func (t *Tree) selfSync() *Object {
 	}
 	var found *Object
 	for _, o := range t.OfKind(flux.KustomizeGroup, kustomizev1.KustomizationKind) {
-		samePath := cleanPath(o.text("spec", "path")) == t.Path
-		switch {
-		case isClassicSync(o) && (samePath || o.Owner == t.Root):
+		dir := cleanPath(o.text("spec", "path"))
+		if isClassicSync(o) && (dir == t.Path || o.Owner == t.Root) {
 			return o
-		case found == nil && samePath && o.Owner == t.Root && t.Path != ".":
-			// "." is also the path of most Kustomizations of other repositories.
+		}
+		if found == nil && (dir == t.Path || strings.HasSuffix(t.Path, "/"+dir)) && newKustomization(o).appliesFolderOf(t) {
 			found = o
 		}
 	}
 	return found
+}
+
+// appliesFolderOf reports whether k, whose path is the cluster's or the end of it,
+// reads the cluster's own folder and not another repository's.
+func (k *Kustomization) appliesFolderOf(t *Tree) bool {
+	source, inRoot := t.find(flux.SourceGroup, k.SourceRef()), k.Definition.Owner == t.Root
+	switch {
+	case k.Remote:
+		return false
+	case k.Path != t.Path:
+		return inRoot && source != nil && source.GetKind() != flux.GitRepository
+	case source != nil && sameRepository(source.text("spec", "url"), t.url):
+		return true
+	default:
+		// "." is also the path of most Kustomizations of other repositories.
+		return inRoot && t.Path != "."
+	}
 }
 
 func isClassicSync(o *Object) bool {

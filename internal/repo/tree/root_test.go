@@ -128,7 +128,22 @@ func TestClusters(t *testing.T) {
 		"a sync beside other Kustomizations": {
 			files{"flux/app/all.yaml": kustomization("self", "./flux") + "\n---\n" + kustomization("apps", "./apps")}, []string{"flux"},
 		},
-		"a path that is missing": {files{"flux.yaml": instance("clusters/gone")}, []string{"clusters/gone"}},
+		"an instance that nothing applies": {files{
+			"clusters/a/flux.yaml": instance("clusters/a"), "examples/flux.yaml": instance("clusters/b"), "clusters/b/one.yaml": configMap("one"),
+		}, []string{"clusters/a"}},
+		"such an instance beside Kustomizations": {files{
+			"examples/flux.yaml": instance("docs"), "docs/x": "", "pi/apps.yaml": kustomization("apps", "apps"),
+		}, []string{"pi"}},
+		"such an instance above Kustomizations": {files{
+			"setup/flux.yaml": instance("pi"), "pi/a/sync.yaml": kustomization("a", "apps/a"), "pi/b/sync.yaml": kustomization("b", "apps/b"),
+		}, []string{"pi"}},
+		"an instance behind a folder that does not build": {files{
+			"a/flux.yaml": instance("a"), "b/flux.yaml": instance("b"), "b/kustomization.yaml": "resources: [",
+		}, []string{"a", "b"}},
+		"an own root beside an instance's": {files{"a/flux.yaml": instance("a"), "cluster/root.yaml": ownRoot}, []string{"a", "cluster"}},
+		"an own root outside its folder":   {files{"setup/root.yaml": ownRoot, "cluster/flux.yaml": fluxInstance("components: []")}, []string{"cluster"}},
+		"an own source and no root":        {files{"setup/root.yaml": ownRoot, "cluster/one.yaml": configMap("one")}, []string{"setup"}},
+		"a path that is missing":           {files{"flux.yaml": instance("clusters/gone")}, []string{"clusters/gone"}},
 		"Kustomizations that nothing leads to": {files{
 			"kubernetes/pi/infra.yaml": kustomization("infra", "./infra"), "kubernetes/pi/more/podinfo.yaml": kustomizationFrom("GitRepository", "podinfo", "podinfo", "./"),
 			"kubernetes/lab/infra.yaml": kustomization("infra", "./infra"),

@@ -16,7 +16,7 @@ func (k *Kustomization) SourceRef() Ref {
 }
 
 // artifactOf finds the source of a Kustomization, and returns its files if they
-// come from this repository.
+// can be read.
 func (r *round) artifactOf(k *Kustomization) *artifact {
 	ref := k.SourceRef()
 	if k == r.tree.Root {
@@ -24,9 +24,11 @@ func (r *round) artifactOf(k *Kustomization) *artifact {
 	}
 	request, generated := r.artifactRequests()[ref]
 	if !generated {
-		var files *artifact
-		k.Source, files = r.resolveSource(ref)
-		k.External = files == nil
+		source, files, f := r.resolveSource(ref)
+		k.Source, k.External = source, files == nil || files.repo != r.repo
+		if f != nil {
+			k.report(f)
+		}
 		return files
 	}
 
@@ -40,56 +42,64 @@ func (r *round) artifactOf(k *Kustomization) *artifact {
 	return made.files
 }
 
-// resolveSource returns a source, and its files if it is this repository.
-func (r *round) resolveSource(ref Ref) (*Object, *artifact) {
-	root := r.tree.Root.Source
-	if ref == root.Ref() {
-		return root, r.rootFiles
+// resolveSource returns a source, and its files if they can be read.
+func (r *round) resolveSource(ref Ref) (*Object, *artifact, *fault) {
+	if root := r.tree.Root.Source; ref == root.Ref() {
+		return root, r.rootFiles, nil
 	}
 	source := r.find(flux.SourceGroup, ref)
-	if source == nil || ref.Kind != "GitRepository" || !r.isThisRepository(specOf[gitSpec](source)) {
-		return source, nil
+	if source == nil || !r.options.FetchAll && !r.hasThisAddress(source) && !isFluxRelease(source) {
+		return source, nil, nil
 	}
-	return source, r.archiveOf(source)
+	files, f := r.filesOf(source, nil)
+	return source, files, f
 }
 
-func (r *round) isThisRepository(spec gitSpec) bool {
-	root := specOf[gitSpec](r.tree.Root.Source)
-	if !slices.ContainsFunc([]string{r.url, root.URL}, func(url string) bool { return sameRepository(url, spec.URL) }) {
+// filesOf gives nil for a source that is not read. above are those that include it.
+func (r *round) filesOf(source *Object, above []Ref) (*artifact, *fault) {
+	repo := r.repo
+	if !r.hasThisAddress(source) || !r.hasThisRevision(source) {
+		var f *fault
+		if repo, f = r.fetch(source.Ref().Kind+"/"+source.GetName(), source); repo == nil {
+			return nil, f
+		}
+	}
+	return r.archiveOf(repo, source, above), nil
+}
+
+// hasThisAddress reports whether a source reads this repository, whatever its name.
+func (r *round) hasThisAddress(source *Object) bool {
+	if source.GetKind() != flux.GitRepository {
 		return false
 	}
-	if root.Ref == (gitSpec{}).Ref {
-		// Git does not say which branch the cluster follows.
-		return strings.HasPrefix(spec.revision(), branchPrefix)
+	url, rootURL := source.text("spec", "url"), r.tree.Root.Source.text("spec", "url")
+	if r.options.URL != "" || rootURL != "" {
+		return sameRepository(url, r.options.URL) || sameRepository(url, rootURL)
 	}
-	return spec.revision() == root.revision()
+	// Nothing tells this repository's address, so the folders that are read from the source do.
+	return slices.ContainsFunc(r.known.Kustomizations, func(k *Kustomization) bool {
+		return k.SourceRef() == source.Ref() && k.Path != "." && slices.Contains(r.repo.dirs, k.Path)
+	})
+}
+
+// hasThisRevision reports whether a source of this repository holds the files that are rendered.
+func (r *round) hasThisRevision(source *Object) bool {
+	wanted, root := revisionOf(source), r.tree.Root.Source
+	switch rootNamesOne := root.File != "" && root.GetKind() == flux.GitRepository; {
+	case rootNamesOne && wanted == revisionOf(root):
+		return true
+	case r.options.Branch != "":
+		return wanted == branchPrefix+r.options.Branch
+	default:
+		return !rootNamesOne && strings.HasPrefix(wanted, branchPrefix)
+	}
 }
 
 func sameRepository(a, b string) bool {
-	first, errFirst := git.ParseURL(a)
-	second, errSecond := git.ParseURL(b)
-	return errFirst == nil && errSecond == nil && first.Same(second)
+	first, err := git.ParseURL(a)
+	return err == nil && first.Is(b)
 }
 
 const branchPrefix = "refs/heads/"
 
-// revision follows source-controller's order of precedence.
-func (s gitSpec) revision() string {
-	switch {
-	case s.Ref.Commit != "" || s.Ref.Name != "" || s.Ref.SemVer != "":
-		return cmp.Or(s.Ref.Commit, s.Ref.Name, s.Ref.SemVer)
-	case s.Ref.Tag != "":
-		return "refs/tags/" + s.Ref.Tag
-	}
-	return branchPrefix + cmp.Or(s.Ref.Branch, "master")
-}
-
-func (r *renderer) archiveOf(source *Object) *artifact {
-	spec := specOf[gitSpec](source)
-	spec.URL, spec.Ref = "", gitSpec{}.Ref
-	key := keyOf(spec)
-	if r.archives[key] == nil {
-		r.archives[key] = r.repo.archive(spec)
-	}
-	return r.archives[key]
-}
+func revisionOf(source *Object) string { return flux.RevisionOf(source.Unstructured).String() }

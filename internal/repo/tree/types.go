@@ -24,6 +24,16 @@ type Options struct {
 	// URL is the repository's address. It is optional: the address that git
 	// gives the root source counts as this repository too.
 	URL string
+	// Branch is the one that the files are from, if that is known.
+	Branch string
+	// Fetch, if set, reads what this repository's sources take from elsewhere:
+	// other revisions, includes and submodules, and Flux's own manifests. With
+	// FetchAll, it reads every other source too. It is never called concurrently.
+	Fetch    Fetcher
+	FetchAll bool
+	// PinnedBy is set when the files are a tag, a commit or an artifact. It is
+	// the branch that names them, and defines Flux if they do not.
+	PinnedBy *Tree
 	// Keys may be nil. What they do not open stays sealed.
 	Keys Decrypter
 	// Lookup, if set, gives the data of a ConfigMap or Secret that exists
@@ -43,8 +53,11 @@ type Tree struct {
 	Instance *Instance
 	// Classic is nil unless the files of `flux bootstrap` are in the tree.
 	Classic *Classic
+	// Installer is nil unless the tree installs Flux in neither of those ways.
+	Installer *Installer
 	Adoption
 
+	url        string
 	repo       *repository
 	lookup     func(Ref) (map[string]string, bool)
 	objects    []*Object
@@ -98,10 +111,10 @@ type Kustomization struct {
 	Encrypted []EncryptedFile
 	Problems  []Problem
 	// External is set when the source is missing or is not this repository.
-	// Nothing is rendered then.
+	// Nothing is rendered then, unless Options.Fetch has read it.
 	External bool
-	// Incomplete is set when Flux may apply objects that Objects lacks: it is
-	// External, or a Problem left something out. The rest is rendered where that
+	// Incomplete is set when Flux may apply objects that Objects lacks: its source
+	// was not read, or a Problem left something out. The rest is rendered where that
 	// is possible, although Flux applies nothing of a build that fails.
 	Incomplete bool
 	// Remote is set when it applies to another cluster, through spec.kubeConfig.
@@ -125,6 +138,9 @@ type Object struct {
 	Owner *Kustomization
 	// Generator is the ResourceSet that creates the object, if one does.
 	Generator *Object
+	// ByHand says that no Kustomization applies the object. It starts Flux, so
+	// `up` applies it, as the cluster's owner would. Its Owner is the root.
+	ByHand bool
 	// Encrypted says that the object came, at least in part, from ciphertext.
 	Encrypted bool
 	// Sealed says that it is still ciphertext: no key opens it, or Owner has no

@@ -22,6 +22,9 @@ import (
 // filtered.
 type Copy struct {
 	fs.FS
+	// RemoteURL is the address of origin, or of the only remote. It may hold a token.
+	RemoteURL string
+
 	root *os.Root
 	// tracked holds the files in git's index, and the folders above them. It is
 	// nil for a folder that is not a repository's root.
@@ -53,20 +56,28 @@ func Open(dir string) (*Copy, error) {
 		return nil, err
 	}
 	c := &Copy{FS: root.FS(), root: root, patterns: map[string][]gitignore.Pattern{}}
-	c.tracked = readIndex(dir)
+	if repository, err := git.PlainOpenWithOptions(dir, &git.PlainOpenOptions{EnableDotGitCommonDir: true}); err == nil {
+		c.tracked, c.RemoteURL = readIndex(repository), remoteURL(repository)
+	}
 	return c, nil
 }
 
 // Close releases the folder.
 func (c *Copy) Close() error { return c.root.Close() }
 
+func remoteURL(repository *git.Repository) string {
+	remotes, _ := repository.Remotes() // A configuration that cannot be read names none.
+	for _, remote := range remotes {
+		if config := remote.Config(); len(config.URLs) > 0 && (len(remotes) == 1 || config.Name == git.DefaultRemoteName) {
+			return config.URLs[0]
+		}
+	}
+	return ""
+}
+
 // readIndex returns nil if it cannot tell what is tracked. Nothing is hidden
 // then, since an ignored file may have been added by force.
-func readIndex(dir string) map[string]bool {
-	repository, err := git.PlainOpenWithOptions(dir, &git.PlainOpenOptions{EnableDotGitCommonDir: true})
-	if err != nil {
-		return nil
-	}
+func readIndex(repository *git.Repository) map[string]bool {
 	index, err := repository.Storer.Index()
 	if err != nil {
 		return nil

@@ -29,7 +29,7 @@ func (w Wanted) StartFlux() pipeline.Step {
 
 func (w Wanted) planFlux(ctx context.Context, s *pipeline.Snapshot) (plan.Plan, error) {
 	switch t := s.Tree(); {
-	case t.SyncsItself():
+	case t.HasOwnRoot():
 		instance, err := w.planInstance(ctx, s)
 		root, rootErr := planObjects(ctx, s, "Apply the root Kustomization and its source", t.Root.Source, t.Root.Definition)
 		return plan.Sequence(instance, afterCRDs(s, root, "gitrepositories."+flux.SourceGroup, "kustomizations."+flux.KustomizeGroup)), errors.Join(err, rootErr)

@@ -19,7 +19,7 @@ func syncConflicts(ctx context.Context, s *pipeline.Snapshot, inGit Instance) ([
 	t, sync, url := s.Tree(), inGit.Sync, s.URL.String()
 	followed := t.Follows()
 	switch {
-	case sync.URL == "" && t.SyncsItself():
+	case sync.URL == "" && t.HasOwnRoot():
 		if !t.FollowsGit() || s.URL.Is(followed.URL) {
 			return nil, nil
 		}
