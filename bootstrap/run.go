@@ -107,6 +107,7 @@ func amend(ctx context.Context, opts AmendOptions, edit func(addon.Context) pipe
 			seed.AgeKey(key),
 			seed.EarlySecrets(),
 			r.publisher.Step(),
+			publish.AwaitsRelease(),
 			deliver.Step(goal, !opts.NoRestart, &r.outcome),
 		}
 	})

@@ -107,6 +107,7 @@ func Up(ctx context.Context, opts UpOptions) (Result, error) {
 	netBird, err := netbird.Parse(netbird.Options(opts.NetBird), opts.ClusterName, opts.Events)
 	r.note(err)
 	addons := builtin.All(netBird)
+	r.FetchesSources, r.FollowsPin = true, !opts.Update && !opts.Migrate
 	r.publisher.BeforeLast = flux.AwaitOperatorUpgrade
 
 	var needs *Recovery
@@ -130,6 +131,7 @@ func Up(ctx context.Context, opts UpOptions) (Result, error) {
 			preflight.ClusterIsFit(),
 			publish.CreateRepository(),
 			r.publisher.Step(),
+			publish.AwaitsRelease(),
 			prelude.Step(),
 			flux.StartOperator(prelude.Kinds),
 			flux.StartFlux(),

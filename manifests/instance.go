@@ -42,6 +42,14 @@ func (i Instance) Render() ([]byte, error) {
 	}{cmp.Or(i.Namespace, DefaultNamespace), i.Labels, annotations, &spec})
 }
 
+// RenderSource writes the GitRepository that the sync stands for.
+func (s Sync) RenderSource(namespace string) ([]byte, error) {
+	return render("flux-system/source.yaml", struct {
+		Sync
+		Namespace string
+	}{s, namespace})
+}
+
 // DefaultComponents are the controllers of a Flux that names none.
 func DefaultComponents() []string {
 	return []string{"source-controller", "kustomize-controller", "helm-controller", "notification-controller"}

@@ -17,7 +17,7 @@ import (
 // follows, with the credential that the cluster has at that moment.
 func BranchHead(ctx context.Context, cluster *kube.Client) (string, error) {
 	f, err := find(ctx, cluster)
-	if err != nil || f.Source == nil {
+	if err != nil || f.Source == nil || f.Source.GetKind() != flux.GitRepository {
 		return "", err
 	}
 	follows := flux.FollowedBy(f.Root, f.Source)

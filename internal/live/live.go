@@ -26,7 +26,7 @@ import (
 type Flux struct {
 	Namespace string
 	Instance  *unstructured.Unstructured
-	// Root and Source are the Kustomization and GitRepository that all else hangs from.
+	// Root and Source are the Kustomization and the source that all else hangs from.
 	Root, Source *unstructured.Unstructured
 	// Deployments are those of Flux's namespace, by name.
 	Deployments map[string]*unstructured.Unstructured
@@ -65,11 +65,7 @@ func find(ctx context.Context, cluster *kube.Client) (*Flux, error) {
 		return f, err
 	}
 	return f, parallel.All(
-		func() (err error) {
-			name := cmp.Or(nested.Text(f.Root, "spec", "sourceRef", "name"), f.syncName())
-			f.Source, err = cluster.Get(ctx, flux.SourceAPI, report.Ref{Kind: flux.GitRepository, Namespace: f.Namespace, Name: name})
-			return err
-		},
+		func() error { return f.findSource(ctx, cluster) },
 		func() error {
 			deployments, err := cluster.List(ctx, "apps/v1", flux.Deployment, f.Namespace)
 			for _, deployment := range deployments {
@@ -78,6 +74,20 @@ func find(ctx context.Context, cluster *kube.Client) (*Flux, error) {
 			return err
 		},
 	)
+}
+
+// findSource reads the root's source, of whatever kind.
+func (f *Flux) findSource(ctx context.Context, cluster *kube.Client) (err error) {
+	named := func(field string) string { return nested.Text(f.Root, "spec", "sourceRef", field) }
+	ref := report.Ref{
+		Kind:      cmp.Or(named("kind"), f.sync("kind"), flux.GitRepository),
+		Namespace: cmp.Or(named("namespace"), f.Namespace),
+		Name:      cmp.Or(named("name"), f.syncName()),
+	}
+	if f.Source, err = cluster.Get(ctx, flux.SourceAPI, ref); f.Source == nil && err == nil && ref.Kind != flux.GitRepository {
+		f.Source, err = cluster.Get(ctx, flux.SourceGroup+"/v1beta2", ref) // Flux before 2.6 has no other.
+	}
+	return err
 }
 
 func (f *Flux) sync(field string) string { return nested.Text(f.Instance, "spec", "sync", field) }

@@ -28,10 +28,16 @@ type Repository struct {
 	// Keys are the user's or, when the user has none, the cluster's.
 	Keys            secrets.Keyring
 	KeysFromCluster bool
+	// Pin is set when the files are not the branch's, but those of the tag, commit
+	// or artifact that Flux reads. No edit of those can be pushed.
+	Pin *remote.Content
 
 	events report.Sink
 	head   fs.FS
-	draft  *draft.Draft
+	// branch has the branch's files, and pinnedBy is their tree if there is a Pin.
+	branch   fs.FS
+	pinnedBy *tree.Tree
+	draft    *draft.Draft
 	// inCluster reads an object of the core group, or gives nil.
 	inCluster    func(report.Ref) (*unstructured.Unstructured, error)
 	looseSecrets func() []*tree.Object
@@ -53,7 +59,7 @@ type Placeholders interface {
 // NewRepository renders the cluster of a clone from head, which has its files.
 // inCluster reads the Secrets and ConfigMaps that the tree lacks.
 func NewRepository(clone *remote.Clone, head fs.FS, keys secrets.Keyring, inCluster func(report.Ref) (*unstructured.Unstructured, error), events report.Sink) (*Repository, *draft.Draft) {
-	r := &Repository{Clone: clone, Keys: keys, events: events, head: head, draft: &draft.Draft{}, inCluster: inCluster}
+	r := &Repository{Clone: clone, Keys: keys, events: events, head: head, branch: head, draft: &draft.Draft{}, inCluster: inCluster}
 	r.render()
 	return r, r.draft
 }
@@ -112,7 +118,10 @@ func (r *Repository) render() {
 	r.looseSecrets = sync.OnceValue(seen.findLooseSecrets)
 	seen.looseSecrets = r.looseSecrets
 
-	options := tree.Options{Path: r.Path, URL: r.URL.String(), Lookup: seen.lookUp}
+	options := tree.Options{Path: r.Path, URL: r.URL.String(), Lookup: seen.lookUp, Fetch: r.Fetch, PinnedBy: r.pinnedBy}
+	if r.Git != nil && r.Pin == nil {
+		options.Branch = r.Git.Branch()
+	}
 	if r.placeholders != nil {
 		options.Keys = r.placeholders
 	} else if !r.Keys.Empty() {
@@ -146,7 +155,7 @@ func (r *Repository) findLooseSecrets() (all []*tree.Object) {
 	if r.Keys.Empty() && r.placeholders == nil {
 		return nil
 	}
-	for file, data := range tree.YAMLFiles(r.Head(), ".") {
+	for file, data := range tree.YAMLFiles(r.branch, ".") {
 		for _, object := range r.decrypt(data) {
 			if utils.IsSecret(object) && !tree.IsOfAnotherCluster(file, r.Path, r.Clusters()) {
 				all = append(all, &tree.Object{Unstructured: object, File: file})

@@ -102,7 +102,7 @@ func (r *runner) openRepository(view View) (err error) {
 		return err
 	}
 	before, cloned := r.repository.Before(), r.repository.Git.Branch()
-	if followed := before.Follows(); r.Target.Branch == "" && before.DefinesFlux() && r.Target.URL.Is(followed.URL) && cmp.Or(followed.Branch, cloned) != cloned {
+	if followed := before.Follows(); r.Target.Branch == "" && before.Root.Source.File != "" && r.Target.URL.Is(followed.URL) && cmp.Or(followed.Branch, cloned) != cloned {
 		r.Target.Branch = followed.Branch
 		return fmt.Errorf("%w %s", errOtherBranch, followed.Branch)
 	}

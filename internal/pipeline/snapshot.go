@@ -29,7 +29,9 @@ func Open(view View) (*Snapshot, error) {
 		return nil, err
 	}
 	cluster, err := view.OpenCluster()
-	return &Snapshot{Run: view.Run(), Repository: repository, Cluster: cluster, Live: present}, err
+	run := view.Run()
+	run.NoCommit = run.NoCommit || repository.Pin != nil
+	return &Snapshot{Run: run, Repository: repository, Cluster: cluster, Live: present}, err
 }
 
 // ClusterID is the UID of kube-system, which is new with each installation of Kubernetes.

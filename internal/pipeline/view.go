@@ -49,6 +49,10 @@ type Options struct {
 	// NoCommit leaves git as it is, whatever the draft says.
 	NoCommit bool
 	Wait     Wait
+	// FetchesSources also reads the submodules, includes and other revisions that the tree takes in.
+	FetchesSources bool
+	// FollowsPin plans from the tag, commit or artifact that git tells Flux to read, in place of the branch.
+	FollowsPin bool
 }
 
 // Run is a command under way: what was asked, and what has come of it so far.
@@ -161,6 +165,9 @@ func (v *lazyView) readRepository(ctx context.Context, command Command) (*Reposi
 			keys = present().Keys
 		}
 	}
+	if command.FetchesSources {
+		clone.Fetch = clone.Fetcher(ctx)
+	}
 	r, _ := NewRepository(clone, clone.Git.FS(), keys, func(ref report.Ref) (*unstructured.Unstructured, error) {
 		cluster, err := v.cluster()
 		if err != nil {
@@ -169,5 +176,8 @@ func (v *lazyView) readRepository(ctx context.Context, command Command) (*Reposi
 		return cluster.Get(ctx, "v1", ref)
 	}, v.run.Sink)
 	r.KeysFromCluster = fromCluster
+	if command.FollowsPin {
+		return r, r.followPin(ctx)
+	}
 	return r, nil
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/client/git"
 	"github.com/pilotlight-sh/pilotlight/internal/client/githost"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/manifests"
 )
 
@@ -28,6 +29,8 @@ type Clone struct {
 	Clusters func() []string
 	// Tip is a branch or tag that ends at the Target's Revision, if one does.
 	Tip string
+	// Fetch, if set, reads what the cluster's sources take from elsewhere.
+	Fetch tree.Fetcher
 
 	reader Reader
 	// public remembers, by address, whether the repository is served to anyone.

@@ -35,6 +35,10 @@ func Migrate(asked bool) pipeline.Step {
 
 func replaceFiles(_ context.Context, e pipeline.Editor) error {
 	before := e.Before()
+	if installer := before.Installer; installer != nil {
+		return report.Errorf(report.Refused, "--migrate replaces the files of `flux bootstrap`, but %s installs Flux from %s", installer.File, installer.Name).
+			WithHint("leave out --migrate, and pilotlight runs Flux as git defines it")
+	}
 	if before.Classic == nil {
 		return nil
 	}

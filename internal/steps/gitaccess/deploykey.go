@@ -33,11 +33,7 @@ func readBySSH(e pipeline.Editor, secretInGit *tree.Object) error {
 	return conflict.Settle(e.Draft, e.Update, func() (conflicts []conflict.Conflict, _ error) {
 		inGit := install.InstanceInGit(e.Snapshot)
 		differ := func(what, given, present, field string) {
-			found := inGit.Conflict(what, given, present, given, "sync", field)
-			if e.Tree().Instance == nil {
-				found.Update = nil
-			}
-			conflicts = append(conflicts, found)
+			conflicts = append(conflicts, inGit.SyncConflict(what, given, present, field, given))
 		}
 		if present := e.SourceURL(); !present.IsSSH() {
 			differ("the address that a deploy key needs", e.FluxURL.String(), present.String(), "url")
@@ -45,7 +41,7 @@ func readBySSH(e pipeline.Editor, secretInGit *tree.Object) error {
 		if _, named := e.Tree().GitSecret(); !named {
 			differ("the Secret that a deploy key needs", manifests.DefaultNamespace, "", "pullSecret")
 		}
-		if inGit.Sync.Provider == flux.ProviderGitHub {
+		if e.Tree().Access().Provider == flux.ProviderGitHub {
 			differ("the provider that a deploy key needs", flux.ProviderGeneric, flux.ProviderGitHub, "provider")
 		}
 		return conflicts, nil

@@ -98,7 +98,7 @@ func (a *access) plan(ctx context.Context, s *pipeline.Snapshot) (secret plan.Pl
 		return nil, err
 	}
 	changes := plan.Sequence(secret, planSwitch(s))
-	if before := s.Before(); s.Live.Running() && before.Instance != nil && before.Access() != s.Tree().Access() {
+	if before := s.Before(); s.Live.Running() && before.DefinesFlux() && before.Access() != s.Tree().Access() {
 		// The credential suits only the new commit. A push that fails, or waits for review, leaves Flux working.
 		return changes.In(plan.AfterPush), err
 	}
@@ -135,11 +135,20 @@ func (a *access) planSecret(ctx context.Context, s *pipeline.Snapshot, ref repor
 // could not fetch the commit that says so.
 func planSwitch(s *pipeline.Snapshot) plan.Plan {
 	wanted := s.Tree().Access()
-	if !s.Live.Running() || s.Live.Instance == nil || s.Tree().Instance == nil || wanted == flux.AccessOf(s.Live.Source) {
+	if !s.Live.Running() || wanted == flux.AccessOf(s.Live.Source) {
+		return nil
+	}
+	title := "Have Flux read " + git.Printable(wanted.URL) + " with it"
+	if s.Tree().HasOwnRoot() {
+		provider := nested.Value[any](s.Tree().Root.Source.Unstructured, "spec", "provider") // An old Flux has no such field.
+		spec := map[string]any{"url": wanted.URL, "provider": provider, "secretRef": map[string]any{"name": wanted.PullSecret}}
+		return change.Patch(s.Cluster, title, s.Live.Source, map[string]any{"spec": spec})
+	}
+	if s.Live.Instance == nil || s.Tree().Instance == nil {
 		return nil
 	}
 	instance := kube.RefOf(s.Live.Instance)
-	return change.One("Have Flux read "+git.Printable(wanted.URL)+" with it", report.Update, instance, func(ctx plan.WriteContext) error {
+	return change.One(title, report.Update, instance, func(ctx plan.WriteContext) error {
 		if err := s.Cluster.MergePatch(ctx, flux.OperatorAPI, instance, map[string]any{"spec": map[string]any{"sync": wanted}}); err != nil {
 			return err
 		}

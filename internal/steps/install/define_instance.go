@@ -13,6 +13,7 @@ import (
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
 	"github.com/pilotlight-sh/pilotlight/internal/flux"
@@ -31,19 +32,44 @@ var instanceMention = regexp.MustCompile(`(?m)^kind: FluxInstance|chart: ["']?fl
 func (w Wanted) DefineInstance() pipeline.Step { return pipeline.Funcs{Edits: w.defineInstance} }
 
 func (w Wanted) defineInstance(ctx context.Context, e pipeline.Editor) error {
+	if !e.Tree().DefinesFlux() {
+		if err := e.Draft.RefuseHidden(instanceMention); err != nil {
+			return err
+		}
+	}
+	// A sync that the cluster has must stay: without it, the operator deletes its root.
+	liveSync := nested.Text(e.Live.Instance, "spec", "sync", "url") != ""
+	if !liveSync {
+		if err := addMissingSource(ctx, e); err != nil {
+			return err
+		}
+	}
 	if e.Tree().DefinesFlux() {
 		return nil
 	}
-	if err := e.Draft.RefuseHidden(instanceMention); err != nil {
+	if err := refuseRootlessInstaller(e.Snapshot); err != nil {
 		return err
 	}
+	return w.addInstance(ctx, e, liveSync || !e.Tree().HasOwnRoot())
+}
+
+// addInstance leaves the sync out where git has a root of its own.
+func (w Wanted) addInstance(ctx context.Context, e pipeline.Editor, withSync bool) error {
 	instance := w.instance
 	instance.Namespace = e.Live.Namespace
+	if !withSync && e.Live.Instance == nil {
+		instance.Namespace = e.Tree().Root.Namespace
+	}
 	base, err := w.presentSpec(e.Snapshot)
 	if err != nil {
 		return err
 	}
-	if err := keepRootMadeByHand(e.Snapshot, &base); err != nil {
+	if withSync && base.Sync.URL == "" {
+		if err := describeRoot(e.Snapshot, &base); err != nil {
+			return err
+		}
+	}
+	if err := refusePlaintextPatches(e.Snapshot, base); err != nil {
 		return err
 	}
 	if instance.Spec, err = overlay(base, w.instance.Spec); err != nil {
@@ -52,7 +78,9 @@ func (w Wanted) defineInstance(ctx context.Context, e pipeline.Editor) error {
 	spec := &instance.Spec
 	spec.Components = sets.Union(spec.Components, essentialComponents, w.componentsExtra, componentsFor(e.Tree()))
 	setMirrorVariant(spec)
-	if err := pointAtRepository(ctx, e.Snapshot, &spec.Sync); err != nil {
+	if !withSync {
+		spec.Sync = manifests.Sync{}
+	} else if err := pointAtRepository(ctx, e.Snapshot, &spec.Sync); err != nil {
 		return err
 	}
 	prepared, err := gotk.Prepared(e.Files(), e.FluxFolder())
@@ -60,7 +88,7 @@ func (w Wanted) defineInstance(ctx context.Context, e pipeline.Editor) error {
 		return err
 	}
 	spec.Kustomize.Patches = slices.Concat(prepared, base.Kustomize.Patches, missingPatches(base, w.instance.Spec))
-	if !patchesRoot(*spec, "decryption") {
+	if withSync && !patchesRoot(*spec, "decryption") {
 		spec.Kustomize.Patches = append(spec.Kustomize.Patches, manifests.DecryptionPatch(manifests.DefaultKeySecret))
 	}
 	e.Draft.Because("Bring " + e.Path + " under the Flux Operator")
@@ -92,20 +120,22 @@ func (w Wanted) presentSpec(s *pipeline.Snapshot) (manifests.InstanceSpec, error
 	}, nil
 }
 
-// keepRootMadeByHand copies every setting of such a root to spec, since the
-// operator will replace what it is not told. It also looks over all the patches
-// that the cluster brings to the commit.
-func keepRootMadeByHand(s *pipeline.Snapshot, spec *manifests.InstanceSpec) error {
-	if spec.Sync.URL == "" && s.Live.Root != nil && s.Live.Source != nil {
-		settings := func(present *unstructured.Unstructured) *unstructured.Unstructured {
-			object := kube.Stub(present.GetAPIVersion(), kube.RefOf(present))
-			object.Object["spec"] = present.Object["spec"]
-			return object
-		}
-		if err := gotk.DescribeSync(spec, settings(s.Live.Source), settings(s.Live.Root)); err != nil {
-			return err
-		}
+// describeRoot copies every setting of a root that was made by hand to spec,
+// since the operator will replace what it is not told.
+func describeRoot(s *pipeline.Snapshot, spec *manifests.InstanceSpec) error {
+	if s.Live.Root == nil || s.Live.Source == nil {
+		return followOwnSource(s.Tree(), spec)
 	}
+	settings := func(present *unstructured.Unstructured) *unstructured.Unstructured {
+		object := kube.Stub(present.GetAPIVersion(), kube.RefOf(present))
+		object.Object["spec"] = present.Object["spec"]
+		return object
+	}
+	return gotk.DescribeSync(spec, settings(s.Live.Source), settings(s.Live.Root))
+}
+
+// refusePlaintextPatches looks over all the patches that the cluster brings to the commit.
+func refusePlaintextPatches(s *pipeline.Snapshot, spec manifests.InstanceSpec) error {
 	var patches []any
 	for _, patch := range spec.Kustomize.Patches {
 		patches = append(patches, contentOf(patch))
@@ -189,13 +219,14 @@ func CommitInstance(e pipeline.Editor, instance manifests.Instance) error {
 }
 
 func writeInstance(e pipeline.Editor, instance manifests.Instance) error {
-	spec := &instance.Spec
-	if !patchesRoot(*spec, "deletionPolicy") && !versions.FluxBefore(spec.Distribution.Version, "2.5.0") {
-		spec.Kustomize.Patches = append(spec.Kustomize.Patches, manifests.OrphanPatch())
-	}
-	var err error
-	if spec.Kustomize.Patches, err = manifests.KeepingData(spec.Kustomize.Patches); err != nil {
-		return err
+	if spec := &instance.Spec; spec.Sync.URL != "" {
+		if !patchesRoot(*spec, "deletionPolicy") && !versions.FluxBefore(spec.Distribution.Version, "2.5.0") {
+			spec.Kustomize.Patches = append(spec.Kustomize.Patches, manifests.OrphanPatch())
+		}
+		var err error
+		if spec.Kustomize.Patches, err = manifests.KeepingData(spec.Kustomize.Patches); err != nil {
+			return err
+		}
 	}
 	content, err := instance.Render()
 	if err != nil {

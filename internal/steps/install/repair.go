@@ -24,7 +24,7 @@ func planInstanceRepair(s *pipeline.Snapshot) (plan.Plan, error) {
 	if !kube.IsReady(instance) || instance.GetAnnotations()[flux.OperatorGroup+"/reconcile"] == "disabled" {
 		return nil, nil
 	}
-	whole := s.Tree().HasOwnRoot() || s.Live.Root != nil && (s.Live.Source != nil || !s.Tree().FollowsGit())
+	whole := s.Tree().HasOwnRoot() || s.Live.Root != nil && s.Live.Source != nil
 	for _, component := range nested.Maps(instance, "status", "components") {
 		whole = whole && s.Live.Has(nested.Text(component, "name"))
 	}

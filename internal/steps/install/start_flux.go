@@ -27,18 +27,19 @@ func (w Wanted) StartFlux() pipeline.Step {
 	}}
 }
 
-func (w Wanted) planFlux(ctx context.Context, s *pipeline.Snapshot) (plan.Plan, error) {
+func (w Wanted) planFlux(ctx context.Context, s *pipeline.Snapshot) (installation plan.Plan, err error) {
 	switch t := s.Tree(); {
-	case t.HasOwnRoot():
-		instance, err := w.planInstance(ctx, s)
-		root, rootErr := planObjects(ctx, s, "Apply the root Kustomization and its source", t.Root.Source, t.Root.Definition)
-		return plan.Sequence(instance, afterCRDs(s, root, "gitrepositories."+flux.SourceGroup, "kustomizations."+flux.KustomizeGroup)), errors.Join(err, rootErr)
+	case !t.DefinesFlux():
+		return nil, nil
 	case t.Instance != nil:
-		return w.planInstance(ctx, s)
+		installation, err = w.planInstance(ctx, s)
 	case t.Classic != nil:
-		return planClassic(ctx, s)
+		installation, err = planClassic(ctx, s)
+	default:
+		installation, err = planInstaller(ctx, s)
 	}
-	return nil, nil
+	root, rootErr := planRoot(ctx, s, installation)
+	return plan.Sequence(installation, root), errors.Join(err, rootErr)
 }
 
 // planInstance does not wait for the operator's readiness probe: the instance

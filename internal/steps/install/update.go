@@ -95,20 +95,29 @@ type Instance struct {
 	object *tree.Object
 	// prefix leads from the object to the spec.
 	prefix []string
+	// ownRoot is set where git has a root that the instance does not generate.
+	ownRoot *tree.Kustomization
 }
 
 // InstanceInGit describes a Flux of `flux bootstrap` as an instance too. What
 // cannot be described is nothing that an option sets.
 func InstanceInGit(s *pipeline.Snapshot) Instance {
 	t := s.Tree()
-	if t.Instance == nil {
+	switch {
+	case t.Installer != nil:
+		spec := manifests.InstanceSpec{Distribution: manifests.Distribution{Version: t.FluxVersion()}}
+		return Instance{InstanceSpec: spec, object: &tree.Object{File: t.Installer.File}, ownRoot: t.Root}
+	case t.Instance == nil:
 		spec, _ := gotk.Spec(s.Files(), t)
-		return Instance{InstanceSpec: spec, object: t.Root.Definition}
+		return Instance{InstanceSpec: spec, object: t.Root.Definition, ownRoot: t.Root}
 	}
 	spec, _ := specOf(t.Instance.Unstructured)
 	found := Instance{InstanceSpec: spec, object: t.Instance.Source, prefix: []string{"spec"}}
 	if found.object.GetKind() == flux.HelmRelease {
 		found.prefix = []string{"spec", "values", "instance"}
+	}
+	if t.HasOwnRoot() {
+		found.ownRoot = t.Root
 	}
 	if len(found.Components) == 0 {
 		found.Components = manifests.DefaultComponents()
@@ -123,15 +132,14 @@ func (i Instance) Conflict(what, given, inGit string, value any, field ...string
 
 func (w Wanted) instanceConflicts(ctx context.Context, s *pipeline.Snapshot) ([]conflict.Conflict, error) {
 	inGit := InstanceInGit(s)
-	conflicts, err := syncConflicts(ctx, s, inGit)
+	ofSync, err := syncConflicts(ctx, s, inGit)
 	if err != nil {
 		return nil, err
 	}
-	fields, err := fieldConflicts(w.instance.Spec, inGit)
+	conflicts, err := fieldConflicts(w.instance.Spec, inGit)
 	if err != nil {
 		return nil, err
 	}
-	conflicts = append(conflicts, fields...)
 
 	components := w.instance.Spec.Components
 	if len(components) == 0 {
@@ -153,11 +161,15 @@ func (w Wanted) instanceConflicts(ctx context.Context, s *pipeline.Snapshot) ([]
 	}
 
 	if s.Tree().Instance == nil && len(conflicts) > 0 {
+		hint := "leave the option out; or move from `flux bootstrap` to the operator, with --migrate --update"
+		if s.Tree().Classic == nil {
+			hint = "leave the option out, or edit the file by hand"
+		}
 		var errs []error
 		for _, each := range conflicts {
-			errs = append(errs, each.Refusal().WithHint("leave the option out; or move from `flux bootstrap` to the operator, with --migrate --update"))
+			errs = append(errs, each.Refusal().WithHint("%s", hint))
 		}
 		return nil, errors.Join(errs...)
 	}
-	return conflicts, nil
+	return append(ofSync, conflicts...), nil
 }

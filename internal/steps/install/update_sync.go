@@ -9,32 +9,26 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/pipeline"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/conflict"
-	"github.com/pilotlight-sh/pilotlight/internal/report"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/manifests"
 )
 
 // syncConflicts checks that the Flux in git reads this very repository, branch
 // and path, and is able to.
 func syncConflicts(ctx context.Context, s *pipeline.Snapshot, inGit Instance) ([]conflict.Conflict, error) {
-	t, sync, url := s.Tree(), inGit.Sync, s.URL.String()
+	t, url := s.Tree(), s.URL.String()
 	followed := t.Follows()
-	switch {
-	case sync.URL == "" && t.HasOwnRoot():
-		if !t.FollowsGit() || s.URL.Is(followed.URL) {
-			return nil, nil
-		}
-		return []conflict.Conflict{conflict.InField("the repository that Flux follows", url, git.Printable(followed.URL), t.Root.Source, []string{"spec", "url"}, url)}, nil
-	case sync.URL == "":
+	switch sync := inGit.Sync; {
+	case sync.URL == "" && !t.HasOwnRoot():
 		err := pointAtRepository(ctx, s, &sync)
 		return []conflict.Conflict{inGit.Conflict("what Flux follows", url, "", sync, "sync")}, err
 	case !t.FollowsGit():
-		s.Say(report.Info, "git tells Flux to read an %s, so what it applies is not compared with the branch's head", sync.Kind)
 		return nil, nil
 	}
 
 	var conflicts []conflict.Conflict
 	differ := func(what, given, present, field, value string) {
-		conflicts = append(conflicts, inGit.Conflict(what, given, present, value, "sync", field))
+		conflicts = append(conflicts, inGit.SyncConflict(what, given, present, field, value))
 	}
 	if !s.URL.Is(followed.URL) {
 		differ("the repository that Flux follows", url, git.Printable(followed.URL), "url", url)
@@ -42,8 +36,8 @@ func syncConflicts(ctx context.Context, s *pipeline.Snapshot, inGit Instance) ([
 	if branch := s.Git.Branch(); cmp.Or(followed.Branch, branch) != branch {
 		differ("the branch that Flux follows", branch, followed.Branch, "ref", "refs/heads/"+branch)
 	}
-	if folder := flux.CleanPath(sync.Path); folder != s.Path {
-		differ("the path that Flux follows", s.Path, folder, "path", flux.SyncPath(s.Path))
+	if followed.Path != s.Path {
+		differ("the path that Flux follows", s.Path, followed.Path, "path", flux.SyncPath(s.Path))
 	}
 
 	access := t.Access()
@@ -60,4 +54,24 @@ func syncConflicts(ctx context.Context, s *pipeline.Snapshot, inGit Instance) ([
 		differ("the provider that a GitHub App needs", flux.ProviderGitHub, nested.Text(t.Root.Source.Unstructured, "spec", "provider"), "provider", flux.ProviderGitHub)
 	}
 	return conflicts, nil
+}
+
+// SyncConflict is one that is settled by setting a field of the instance's sync
+// to value, or its counterpart in a root of git's own.
+func (i Instance) SyncConflict(what, given, inGit, field, value string) conflict.Conflict {
+	if i.ownRoot == nil {
+		return i.Conflict(what, given, inGit, value, "sync", field)
+	}
+	in := func(object *tree.Object, field string, value any) conflict.Conflict {
+		return conflict.InField(what, given, inGit, object, []string{"spec", field}, value)
+	}
+	switch field {
+	case "path":
+		return in(i.ownRoot.Definition, field, value)
+	case "ref":
+		return in(i.ownRoot.Source, field, map[string]string{"branch": flux.BranchOf(value)})
+	case "pullSecret":
+		return in(i.ownRoot.Source, "secretRef", map[string]string{"name": value})
+	}
+	return in(i.ownRoot.Source, field, value)
 }

@@ -36,6 +36,11 @@ func (p *Publisher) plan(ctx context.Context, s *pipeline.Snapshot) (plan.Plan, 
 	if len(commits) == 0 {
 		return nil, nil
 	}
+	if s.Pin != nil {
+		s.Warn(s.Pin.Name+" lacks a part of this cluster's definition, and takes no commit",
+			"`pilotlight up --update` commits it to "+s.Git.Branch()+", for the next release")
+		return nil, nil
+	}
 	if s.NoCommit {
 		s.Warn("git lacks a part of this cluster's definition, and --no-commit leaves it so", "--dry-run without --no-commit shows the files")
 		return nil, nil

@@ -71,6 +71,7 @@ func (d *Drill) planSecrets(ctx context.Context, s *pipeline.Snapshot) (plan.Pla
 			add(planPlaceholder(ctx, s, need.Ref, nested.Bytes(WithPlaceholders(s.SecretInGit(need.Ref).Unstructured))))
 		}
 	}
+	add(seed.PlanRootVariables(ctx, s))
 	netBirdKey, entry, inGit := netbird.APIKeySecret(t)
 	if netBirdKey.Name != "" && !inGit {
 		d.tally.notProven(netBirdKey, "it is not in git, so a recovery needs the NetBird API key")

@@ -4,7 +4,10 @@ package seed
 
 import (
 	"context"
+	"errors"
 	"slices"
+
+	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 
 	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
@@ -16,10 +19,12 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
-// EarlySecrets seeds the EarlyNeeds.
+// EarlySecrets seeds the EarlyNeeds, and the variables of the root.
 func EarlySecrets() pipeline.Step {
 	return pipeline.Funcs{Plans: func(ctx context.Context, s *pipeline.Snapshot) (plan.Plan, error) {
-		return plan.Each(EarlyNeeds(s), func(need Need) (plan.Plan, error) { return planEarlySecret(ctx, s, need) })
+		secrets, err := plan.Each(EarlyNeeds(s), func(need Need) (plan.Plan, error) { return planEarlySecret(ctx, s, need) })
+		variables, variablesErr := PlanRootVariables(ctx, s)
+		return append(secrets, variables...), errors.Join(err, variablesErr)
 	}}
 }
 
@@ -35,6 +40,26 @@ func planEarlySecret(ctx context.Context, s *pipeline.Snapshot, need Need) (plan
 		err = change.MissingSecret(need.Ref, need.Purpose)
 	}
 	return nil, err
+}
+
+// PlanRootVariables seeds the ConfigMaps that the root substitutes from, since it
+// applies nothing without them. Once Flux syncs, they are Flux's to change.
+func PlanRootVariables(ctx context.Context, s *pipeline.Snapshot) (plan.Plan, error) {
+	t := s.Tree()
+	if t.Root.Spec.PostBuild == nil {
+		return nil, nil
+	}
+	return plan.Each(t.Root.Spec.PostBuild.SubstituteFrom, func(from kustomizev1.SubstituteReference) (plan.Plan, error) {
+		inGit := t.Find("", from.Kind, t.Root.Namespace, from.Name)
+		if from.Kind == flux.Secret || inGit == nil || inGit.Sealed {
+			return nil, nil
+		}
+		present, err := s.Cluster.Get(ctx, "v1", inGit.Ref())
+		if err != nil || present != nil && s.Live.Syncing() {
+			return nil, err
+		}
+		return change.Apply(ctx, s, "Write "+inGit.Ref().String(), inGit.Unstructured)
+	})
 }
 
 // Need is a Secret without which Flux cannot get as far as applying it.

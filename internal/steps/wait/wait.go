@@ -100,7 +100,9 @@ func Options(s *pipeline.Snapshot, scope ready.Scope) ready.Options {
 		Predicted: func(ref report.Ref) (string, bool) { return predicted(s.Findings(), ref) },
 		Events:    s.Sink,
 	}
-	if t.Follows().Branch == s.Git.Branch() {
+	if s.Pin != nil {
+		options.Revision = s.Pin.Commit
+	} else if t.Follows().Branch == s.Git.Branch() {
 		options.Revision, options.Head = s.Git.Head(), s.Git.RemoteHead
 	}
 	for _, write := range s.Written() {
