@@ -52,7 +52,7 @@ func Check(ctx context.Context, opts Options, against Against) ([]report.Checked
 	atHand := newKeys(ctx, opts.Keys, opts.Events)
 	var trees []*tree.Tree
 	for _, path := range r.paths {
-		t, err := renderUntil(ctx, r.files, tree.Options{Path: path, URL: r.url, Keys: atHand.of(path)})
+		t, err := renderUntil(ctx, r.files, tree.Options{Path: path, URL: r.url, Keys: atHand.of(path), OmitSchemas: true})
 		if err != nil {
 			return nil, err
 		}

@@ -46,20 +46,24 @@ func (c *buildContext) build(source *artifact, r recipe, decrypts bool) *build {
 // assemble gives the objects of the loaded layers. A plain list of objects needs
 // no kustomize, whose time grows with the square of their number.
 func (c *buildContext) assemble(l *loader, top *layer) []item {
-	documents, encode := top.documents, encodeListed
+	var products []product
 	if top.transforms {
-		documents, encode = c.transform(l, top), (*yaml.RNode).MarshalJSON
+		products = c.transform(l, top)
+	} else {
+		for _, doc := range top.documents {
+			data, err := safely(encodeListed, doc.parsed())
+			products = append(products, product{item: item{data, doc.origin}, err: err})
+		}
 	}
 	var items []item
-	for _, doc := range documents {
-		data, err := safely(encode, doc.node)
-		switch {
-		case err != nil && strings.Contains(err.Error(), "json: unsupported type"):
-			l.leaveOut(faultf(BuildFailed, "the object has a key that is not text; quote numbers, booleans and braces").at(doc.file, doc.line))
-		case err != nil:
-			l.leaveOut(faultf(BuildFailed, "not valid YAML: %s", cause(err)).at(doc.file, doc.line))
-		case data != nil:
-			items = append(items, item{data, doc.origin})
+	for _, made := range products {
+		switch at := made.origin; {
+		case made.err != nil && strings.Contains(made.err.Error(), "json: unsupported type"):
+			l.leaveOut(faultf(BuildFailed, "the object has a key that is not text; quote numbers, booleans and braces").at(at.file, at.line))
+		case made.err != nil:
+			l.leaveOut(faultf(BuildFailed, "not valid YAML: %s", cause(made.err)).at(at.file, at.line))
+		case made.json != nil:
+			items = append(items, made.item)
 		}
 	}
 	return items
@@ -95,10 +99,13 @@ func encodeListed(node *yaml.RNode) ([]byte, error) {
 
 // transform runs kustomize. Once something is left out, a failure may be due
 // to that alone, so it tries again without the steps that need their target.
-func (c *buildContext) transform(l *loader, top *layer) []document {
-	documents, err := l.kustomize(top, c)
+func (c *buildContext) transform(l *loader, top *layer) []product {
+	if products, ok := l.inShards(top, c, usualShard); ok {
+		return products
+	}
+	products, err := l.kustomize(top, c, nil)
 	if err == nil {
-		return documents
+		return products
 	}
 	f := l.explain(err, top)
 	if len(l.faults) == 0 || f.Kind == DuplicateObject {
@@ -113,8 +120,8 @@ func (c *buildContext) transform(l *loader, top *layer) []document {
 		y.config.Patches = slices.DeleteFunc(y.config.Patches, func(patch types.Patch) bool { return patch.Target == nil })
 		y.config.PatchesStrategicMerge, y.config.Replacements = nil, nil //nolint:staticcheck // Repositories still use it.
 	}
-	documents, _ = l.kustomize(top, c) // The first failure is reported.
-	return documents
+	products, _ = l.kustomize(top, c, nil) // The first failure is reported.
+	return products
 }
 
 var (
@@ -145,9 +152,9 @@ func (l *loader) explain(err error, top *layer) *fault {
 func (y *layer) duplicate(message string) *fault {
 	seen := map[Ref]document{}
 	for _, doc := range y.documents {
-		id := Ref{Kind: doc.node.GetKind(), Name: doc.node.GetName()}
+		id := Ref{Kind: doc.kind, Name: doc.name}
 		if first, found := seen[id]; found && strings.Contains(message, id.Kind) && strings.Contains(message, id.Name) {
-			id.Namespace = doc.node.GetNamespace()
+			id.Namespace = doc.parsed().GetNamespace()
 			return duplicated(id, first.origin, doc.origin)
 		}
 		seen[id] = doc

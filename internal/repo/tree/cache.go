@@ -48,7 +48,7 @@ type cachedOutput func() *output
 func (r *round) plan(k *Kustomization) cachedOutput {
 	source := r.artifactOf(k)
 	steps := finishing{
-		Decrypts: k.decrypts(), Metadata: k.Spec.CommonMetadata,
+		Decrypts: k.decrypts(), Metadata: k.Spec.CommonMetadata, OmitSchemas: r.options.OmitSchemas,
 		Variables: variablesOf(k, r.known.controller.strict, func(ref Ref) (content, bool) { return r.tree.content(ref, r.find) }),
 	}
 	if source == nil {

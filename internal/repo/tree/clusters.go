@@ -17,7 +17,7 @@ import (
 // root that follows them. Failing those, it returns the folders of the Flux
 // Kustomizations that no other one leads to.
 func Clusters(fsys fs.FS) []string {
-	s := newRenderer(listRepository(fsys), Options{}).survey()
+	s := newRenderer(listRepository(fsys), Options{OmitSchemas: true}).survey()
 	claimed := sets.Where(s.repo.dirs, func(dir string) bool { return len(s.claimsOf(dir)) > 0 })
 	clusters := sets.Where(claimed, s.appliesItsClaim)
 	if clusters = append(clusters, s.ownRoots(clusters)...); len(clusters) == 0 {

@@ -45,6 +45,7 @@
 //	tree           5,000 Kustomizations, 32 levels deep, 100,000 objects
 //
 // Variables and sources are resolved in at most 16 rounds. Time is linear in
-// the number of Kustomizations. Within one that transforms its objects it is
-// kustomize's, which grows with the square of their number.
+// the number of Kustomizations. Within one, it is linear in the objects too,
+// unless the build needs them all at once, as replacements and plugins do. It
+// is then kustomize's, which grows with the square of their number.
 package tree

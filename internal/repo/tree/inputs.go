@@ -245,8 +245,8 @@ func (l *loader) loadPluginInputs(y *layer, documents []document) bool {
 			Patches                                  string
 			Replacements                             []struct{ Path string }
 		}
-		if decodeNode(doc.node, &config) != nil {
-			l.leaveOut(faultf(BuildFailed, "not a valid configuration of a %s", doc.node.GetKind()).at(doc.file, doc.line))
+		if decodeNode(doc.parsed(), &config) != nil {
+			l.leaveOut(faultf(BuildFailed, "not a valid configuration of a %s", doc.kind).at(doc.file, doc.line))
 			return false
 		}
 		inline := []string{config.Patch, config.JSONOp, config.Patches}

@@ -3,6 +3,7 @@ package tree
 import (
 	"encoding/json"
 	"io/fs"
+	"maps"
 	"path"
 	"path/filepath"
 	"slices"
@@ -45,8 +46,9 @@ func (l *loader) mark(place *origin) string {
 }
 
 // trace sums up the places that an object's annotations name: the first that
-// defines it, encrypted if any is. It removes those annotations.
-func (l *loader) trace(annotations map[string]string, fallback *origin) *origin {
+// defines it, encrypted if any is. It removes those annotations, and also returns
+// that first place as it was marked.
+func (l *loader) trace(annotations map[string]string, fallback *origin) (_, first *origin) {
 	var places []int
 	for key := range annotations {
 		if number, found := strings.CutPrefix(key, originMark); found {
@@ -57,15 +59,16 @@ func (l *loader) trace(annotations map[string]string, fallback *origin) *origin 
 		}
 	}
 	slices.Sort(places)
-	sum := *fallback
+	first = fallback
 	if i := slices.IndexFunc(places, func(i int) bool { return !l.marked[i].patch }); i >= 0 {
-		sum = *l.marked[places[i]]
+		first = l.marked[places[i]]
 	}
+	sum := *first
 	for _, i := range places {
 		sum.encrypted = sum.encrypted || l.marked[i].encrypted
 		sum.sealed = sum.sealed || l.marked[i].sealed
 	}
-	return &sum
+	return &sum, first
 }
 
 // stage is the file system that kustomize sees: just what the loader gathered.
@@ -90,12 +93,38 @@ func (s *stage) CleanedAbs(name string) (filesys.ConfirmedDir, string, error) {
 	return "", "", fs.ErrNotExist
 }
 
-func (l *loader) stage() (*stage, error) {
-	s := &stage{FileSystem: filesys.MakeFsInMemory(), files: map[string][]byte{}, dirs: map[string]bool{}}
-	for name, documents := range l.manifests {
+// stage gives kustomize the selected objects, and the layers that lead to them.
+func (l *loader) stage(top *layer, selected selection) (*stage, error) {
+	s := &stage{FileSystem: filesys.MakeFsInMemory(), files: maps.Clone(l.files), dirs: map[string]bool{}}
+	leftOut := map[string]bool{}
+	for _, y := range l.layers {
+		for _, entry := range y.config.Resources {
+			name := path.Join(y.dir, entry)
+			leftOut[name] = selected != nil && l.leavesOut(name, selected)
+		}
+	}
+	for dir, y := range l.layers {
+		if leftOut[dir] && y != top {
+			continue
+		}
+		config := y.config
+		config.Resources = slices.DeleteFunc(slices.Clone(config.Resources), func(entry string) bool { return leftOut[path.Join(dir, entry)] })
+		if err := s.addModernized(dir, config); err != nil {
+			return nil, err
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(l.manifests)) {
+		documents := l.manifests[name]
+		// A manifest that is also a generator's input must keep its bytes.
+		if _, isInput := l.files[name]; leftOut[name] || isInput && (len(documents) == 0 || !documents[0].patch) {
+			continue
+		}
 		var text []byte
 		for _, doc := range documents {
-			node := doc.node.Copy()
+			if !doc.patch && !selected.has(doc) {
+				continue
+			}
+			node := doc.parsed().Copy()
 			if err := node.PipeE(yaml.SetAnnotation(l.mark(doc.origin), "")); err != nil {
 				return nil, err
 			}
@@ -107,12 +136,6 @@ func (l *loader) stage() (*stage, error) {
 			text = append(append(text, "---\n"...), marked...)
 		}
 		s.files[name] = text
-	}
-	for name, data := range l.files {
-		// A manifest that is also a generator's input must keep its bytes.
-		if documents := l.manifests[name]; len(documents) == 0 || !documents[0].patch {
-			s.files[name] = data
-		}
 	}
 	return s, nil
 }
@@ -140,17 +163,20 @@ func (s *stage) addLayer(dir string, config types.Kustomization) error {
 	return err
 }
 
-// kustomize builds the layers with kustomize itself.
-func (l *loader) kustomize(top *layer, shared *buildContext) (documents []document, err error) {
+// product is an object that kustomize gives, or why it is not JSON.
+type product struct {
+	item
+	err error
+	// from is the origin of the document or the generator that it started as.
+	from *origin
+}
+
+// kustomize builds the selected objects of the layers with kustomize itself.
+func (l *loader) kustomize(top *layer, shared *buildContext, selected selection) (products []product, err error) {
 	defer recoverAsError(&err)
-	s, err := l.stage()
+	s, err := l.stage(top, selected)
 	if err != nil {
 		return nil, err
-	}
-	for dir, y := range l.layers {
-		if err := s.addModernized(dir, y.config); err != nil {
-			return nil, err
-		}
 	}
 
 	if l.merges {
@@ -177,10 +203,13 @@ func (l *loader) kustomize(top *layer, shared *buildContext) (documents []docume
 	}
 	for _, resource := range resources.Resources() {
 		annotations := resource.GetAnnotations()
-		documents = append(documents, document{&resource.RNode, l.trace(annotations, top.origin)})
+		var made product
+		made.origin, made.from = l.trace(annotations, top.origin)
 		if err := resource.SetAnnotations(annotations); err != nil {
 			return nil, err
 		}
+		made.json, made.err = safely((*yaml.RNode).MarshalJSON, &resource.RNode)
+		products = append(products, made)
 	}
-	return documents, nil
+	return products, nil
 }

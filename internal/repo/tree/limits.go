@@ -19,3 +19,6 @@ const (
 	maxExpansion      = 4 << 20
 	maxTemplateSteps  = 1_000_000
 )
+
+// maxParsedBytes is how much a build reads before it shelves its documents.
+const maxParsedBytes = 1 << 20

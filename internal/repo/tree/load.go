@@ -226,7 +226,7 @@ func (l *loader) loadManifests(name string) ([]document, *fault) {
 	if f != nil {
 		return nil, f
 	}
-	documents, f := parseManifests(l.source.files[name], data)
+	documents, f := readManifests(l.source.files[name], data, l.bytesRead > maxParsedBytes)
 	if f == nil {
 		l.manifests[name] = documents
 		if rest := overlooked(l.source.files[name], data); rest != nil {

@@ -1,6 +1,7 @@
 package tree
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -28,8 +29,21 @@ type origin struct {
 
 // document is one YAML document, or one item of a List.
 type document struct {
+	// node is nil for a document that is shelved.
 	node *yaml.RNode
 	*origin
+	// kind and name are set for a Kubernetes object.
+	kind, name string
+}
+
+// parsed gives the node, which for a shelved document is made anew.
+func (d document) parsed() *yaml.RNode {
+	if d.node != nil {
+		return d.node
+	}
+	growth := maxAliasGrowth
+	node, _ := parseNode(d.text, &growth) // It has been parsed before.
+	return node
 }
 
 // separator is what kustomize splits a file at, before any parsing.
@@ -56,6 +70,14 @@ func overlooked(file string, data []byte) *fault {
 // looks at the aliases before it expands them.
 func parseDocuments(file string, data []byte) ([]document, *fault) {
 	var documents []document
+	if f := eachDocument(file, data, func(doc document, _ string) { documents = append(documents, doc) }); f != nil {
+		return nil, f
+	}
+	return documents, nil
+}
+
+// eachDocument hands over each document, with the text that it was parsed from.
+func eachDocument(file string, data []byte, visit func(doc document, text string)) *fault {
 	rest := strings.ReplaceAll(string(data), "\r\n", "\n")
 	growth := maxAliasGrowth
 	for line := 1; rest != ""; {
@@ -65,20 +87,20 @@ func parseDocuments(file string, data []byte) ([]document, *fault) {
 		} else {
 			text, lines = rest[:at[0]+1], strings.Count(rest[:at[1]], "\n")
 			if trailer := strings.TrimSpace(rest[at[2]:at[3]]); trailer != "" && trailer[0] != '#' {
-				return nil, faultf(BuildFailed, "only a comment may follow --- on its line").at(file, line+lines-1)
+				return faultf(BuildFailed, "only a comment may follow --- on its line").at(file, line+lines-1)
 			}
 			rest = rest[at[1]:]
 		}
 		node, f := parseNode(text, &growth)
 		if f != nil {
-			return nil, f.at(file, line+max(f.Line, 1)-1)
+			return f.at(file, line+max(f.Line, 1)-1)
 		}
 		if !node.IsNilOrEmpty() {
-			documents = append(documents, document{node, &origin{file: file, line: line + node.YNode().Line - 1, text: asText([]byte(text)), textLine: line}})
+			visit(document{node: node, origin: &origin{file: file, line: line + node.YNode().Line - 1, text: asText([]byte(text)), textLine: line}}, text)
 		}
 		line += lines
 	}
-	return documents, nil
+	return nil
 }
 
 var (
@@ -154,31 +176,45 @@ func exceedsLimits(file string, data []byte) *fault {
 // parseManifests reads a file of Kubernetes objects. The items of a List come
 // after the other objects, as in kustomize.
 func parseManifests(file string, data []byte) ([]document, *fault) {
-	queue, f := parseDocuments(file, data)
-	var objects []document
-	for ; len(queue) > 0; queue = queue[1:] {
-		doc := queue[0]
-		if doc.node.IsNilOrEmpty() {
-			continue
-		}
+	return readManifests(file, data, false)
+}
+
+// readManifests can shelve the objects: it then keeps only their text, which takes a tenth of the memory.
+func readManifests(file string, data []byte, shelve bool) ([]document, *fault) {
+	var objects, items []document
+	var invalid *fault
+	add := func(doc document, shelve bool) {
 		if err := validate(doc.node); err != nil {
-			return nil, faultf(BuildFailed, "not a Kubernetes object: %v", err).at(file, doc.line)
+			invalid = cmp.Or(invalid, faultf(BuildFailed, "not a Kubernetes object: %v", err).at(file, doc.line))
+			return
 		}
-		items := doc.node.Field("items")
-		if items == nil || !strings.HasSuffix(doc.node.GetKind(), "List") {
+		doc.kind, doc.name = doc.node.GetKind(), doc.node.GetName()
+		switch list := doc.node.Field("items"); {
+		case list == nil || !strings.HasSuffix(doc.kind, "List"):
+			if shelve {
+				doc.node = nil
+			}
 			objects = append(objects, doc)
-			continue
-		}
-		if items.Value.YNode().Kind != yaml.SequenceNode && !items.Value.IsTaggedNull() {
-			return nil, faultf(BuildFailed, "the items of a List are not a list").at(file, doc.line)
-		}
-		for _, item := range items.Value.Content() {
-			place := *doc.origin
-			place.line = doc.textLine + item.Line - 1
-			queue = append(queue, document{yaml.NewRNode(item), &place})
+		case list.Value.YNode().Kind != yaml.SequenceNode && !list.Value.IsTaggedNull():
+			invalid = cmp.Or(invalid, faultf(BuildFailed, "the items of a List are not a list").at(file, doc.line))
+		default:
+			for _, item := range list.Value.Content() {
+				place := *doc.origin
+				place.line = doc.textLine + item.Line - 1
+				items = append(items, document{node: yaml.NewRNode(item), origin: &place})
+			}
 		}
 	}
-	return objects, f
+	f := eachDocument(file, data, func(doc document, text string) { add(doc, shelve && text == doc.text) })
+	for ; len(items) > 0; items = items[1:] {
+		if !items[0].node.IsNilOrEmpty() {
+			add(items[0], false)
+		}
+	}
+	if f = cmp.Or(f, invalid); f != nil {
+		return nil, f
+	}
+	return objects, nil
 }
 
 func validate(node *yaml.RNode) (err error) {

@@ -52,11 +52,10 @@ func (r *renderer) survey() *survey {
 		if !maySync(asText(data)) {
 			continue
 		}
-		documents, _ := parseDocuments(name, data)
-		for _, doc := range documents {
+		_ = eachDocument(name, data, func(doc document, _ string) {
 			s.findClaims(name, doc.node.YNode())
 			s.findPointer(doc)
-		}
+		})
 	}
 	r.surveyed = s
 	return s

@@ -40,6 +40,9 @@ type Options struct {
 	// outside git, for substituteFrom and valuesFrom. Git wins over it, unless
 	// git's copy is sealed. It is never called concurrently.
 	Lookup func(Ref) (map[string]string, bool)
+	// OmitSchemas leaves the schemas out of CRDs, for a tree of which nothing is
+	// applied. They can take most of its memory.
+	OmitSchemas bool
 }
 
 // Tree is all that Flux applies to one cluster. Treat it as read-only.
