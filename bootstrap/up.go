@@ -12,6 +12,7 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/steps/addon"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/addon/builtin"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/addon/netbird"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/adopt"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/agekey"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/beforeflux"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/classic"
@@ -124,6 +125,7 @@ func Up(ctx context.Context, opts UpOptions) (Result, error) {
 			gitaccess.Step(),
 			seed.AgeKey(key),
 			seed.EarlySecrets(),
+			adopt.Restore(),
 			addon.Context{Dir: r.addonsDir, Key: key}.Restore(addons),
 			install.NameAccounts(),
 			key.Settle(),

@@ -17,7 +17,8 @@ func statusCommand(a *app) *cobra.Command {
 Flux, after the root causes of whatever is not ready. It writes nothing.
 
 Every workload that Flux applied has to be up. If the git host can be reached, the
-branch's head has to be applied, and the cluster's credential has to work.
+branch's head has to be applied, and the cluster's credential has to work. It then
+also mentions what the cluster has and a rebuild would lack.
 
 The exit status is 4 if the cluster is not ready.`,
 		Example: `  pilotlight status

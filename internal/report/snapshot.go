@@ -30,6 +30,9 @@ type Snapshot struct {
 	// OrphanedClaims are the PersistentVolumeClaims that Flux applied and that git
 	// no longer has. A wait does not look for them.
 	OrphanedClaims []Ref `json:"orphanedClaims"`
+	// NotInGit is what a rebuild would lack. Only `status` looks for it, and only
+	// if it can read the branch.
+	NotInGit []Gap `json:"notInGit,omitempty"`
 	// CaughtUp says that a wait found Flux with work still to do.
 	CaughtUp bool `json:"-"`
 }

@@ -57,6 +57,7 @@ func (l layout) noticeLines(s report.Snapshot) (lines []string) {
 		}
 		lines = append(lines, "")
 	}
+	lines = append(lines, l.notInGitLines(s.NotInGit)...)
 	applied := l.filter.line(fmt.Sprintf("Flux has applied commit %.8s", s.AppliedCommit))
 	switch {
 	case s.AppliedCommit == "":

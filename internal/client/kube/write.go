@@ -144,6 +144,15 @@ func normalized(obj *unstructured.Unstructured) (*unstructured.Unstructured, err
 	return desired, nil
 }
 
+// Create makes an object, and leaves one that exists as it is. Unlike Apply it
+// keeps any text exact, since the server does not read its JSON as YAML.
+func (c *Client) Create(ctx plan.WriteContext, obj *unstructured.Unstructured) error {
+	if err := c.api.Create(ctx, obj.DeepCopy(), client.FieldOwner(FieldManager)); err != nil && !apierrors.IsAlreadyExists(err) {
+		return writeFailure("create", RefOf(obj), err)
+	}
+	return nil
+}
+
 // MergePatch changes an object that exists, by a JSON merge patch. If it does
 // not exist, the error satisfies apierrors.IsNotFound.
 func (c *Client) MergePatch(ctx plan.WriteContext, apiVersion string, ref report.Ref, patch any) error {

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/managedfields"
 	"k8s.io/apimachinery/pkg/util/managedfields/managedfieldstest"
 	utilyaml "k8s.io/apimachinery/pkg/util/yaml"
@@ -219,7 +220,11 @@ func (r request) empty() *unstructured.Unstructured {
 // decode reads an object, and turns a Secret's stringData into data.
 func (r request) decode(document []byte) (*unstructured.Unstructured, error) {
 	object := &unstructured.Unstructured{}
-	if err := utilyaml.Unmarshal(document, &object.Object); err != nil {
+	unmarshal := utilyaml.Unmarshal
+	if json.Valid(document) { // It may have control characters, which YAML forbids.
+		unmarshal = utiljson.Unmarshal
+	}
+	if err := unmarshal(document, &object.Object); err != nil {
 		return nil, err
 	}
 	object.SetGroupVersionKind(r.kind.GroupVersionKind)

@@ -68,19 +68,23 @@ func mayHoldSecret(t *tree.Tree, object *unstructured.Unstructured) bool {
 	})
 }
 
-// Namespaces creates those that are missing. One that exists is not touched, so
-// it keeps its labels and annotations.
-func Namespaces(ctx context.Context, cluster *kube.Client, names []string) (plan.Plan, error) {
+// Namespaces creates those that are missing, as they were adopted or else bare.
+// One that exists is not touched, so it keeps its labels and annotations.
+func Namespaces(ctx context.Context, s *pipeline.Snapshot, names []string) (plan.Plan, error) {
 	var changes plan.Plan
 	for _, name := range names {
 		ref := report.Ref{Kind: flux.Namespace, Name: name}
-		present, err := cluster.Get(ctx, "v1", ref)
+		present, err := s.Cluster.Get(ctx, "v1", ref)
 		if err != nil {
 			return nil, err
 		}
+		namespace := kube.Stub("v1", ref)
+		if adopted := s.Tree().AdoptedCopy(ref); adopted != nil && !adopted.Sealed {
+			namespace = adopted.Unstructured
+		}
 		if present == nil {
 			changes = append(changes, One("Create Namespace "+name, report.Create, ref, func(ctx plan.WriteContext) error {
-				return cluster.Apply(ctx, kube.Stub("v1", ref))
+				return s.Cluster.Apply(ctx, namespace)
 			})...)
 		}
 	}

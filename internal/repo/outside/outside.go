@@ -13,6 +13,7 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/flux"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/sealed"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
@@ -53,28 +54,18 @@ func (k Key) String() string {
 // Keys lists those that a tree needs. It works without the age key.
 func Keys(t *tree.Tree) []Key { return slices.Concat(sopsKeys(t), sealingKeys(t), logins(t)) }
 
-const (
-	sealingKeyLabel = "sealedsecrets.bitnami.com/sealed-secrets-key"
-	// firstSealingKey is loaded by its name, from the time before that label.
-	firstSealingKey = "sealed-secrets-key"
-)
-
-// IsSealingKey reports whether the Sealed Secrets controller loads a key from a
-// Secret. A label whose value is still ciphertext counts as active.
-func IsSealingKey(secret *unstructured.Unstructured) bool {
-	state := nested.Text(secret, "metadata", "labels", sealingKeyLabel)
-	return secret.GetKind() == flux.Secret && (state == "active" || strings.HasPrefix(state, "ENC[") || secret.GetName() == firstSealingKey)
-}
-
 func sealingKeys(t *tree.Tree) []Key {
 	var users []string
-	for _, sealed := range t.OfKind("bitnami.com", "SealedSecret") {
-		users = append(users, sealed.Ref().String())
+	for _, user := range t.OfKind("bitnami.com", "SealedSecret") {
+		users = append(users, user.Ref().String())
 	}
 	if len(users) == 0 {
 		return nil
 	}
-	held := slices.ContainsFunc(slices.Concat(t.Adopted, t.Objects()), func(o *tree.Object) bool { return IsSealingKey(o.Unstructured) })
+	held := sealed.KeyIsFetched(t) || slices.ContainsFunc(slices.Concat(t.Adopted, t.Objects()), func(o *tree.Object) bool {
+		// An adopted key's label is ciphertext too.
+		return sealed.IsKey(o.Unstructured) || strings.HasPrefix(o.GetLabels()[sealed.KeyLabel], "ENC[")
+	})
 	return []Key{{Kind: SealedSecrets, For: firstOf(users), Held: held}}
 }
 

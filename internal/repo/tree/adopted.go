@@ -55,11 +55,12 @@ func (o *Object) isAdoptable() bool {
 }
 
 // withoutSuperseded drops the adopted objects that Flux applies itself. It
-// cannot do that with a key which it needs in order to decrypt.
+// cannot do that with a key which it needs in order to decrypt, and a Namespace
+// has to be there before the rest.
 func withoutSuperseded(t *Tree) *Tree {
 	keys := t.KeySecrets()
 	t.Adopted = slices.DeleteFunc(slices.Clone(t.Adopted), func(o *Object) bool {
-		return t.find("", o.Ref()) != nil && !slices.Contains(keys, o.Ref())
+		return t.find("", o.Ref()) != nil && o.GetKind() != "Namespace" && !slices.Contains(keys, o.Ref())
 	})
 	return t
 }

@@ -33,7 +33,7 @@ func (p *planner) planNamespaces(ctx context.Context, parts []precede.Part) (pla
 			inGit = append(inGit, precede.Part{Object: namespace})
 		}
 	}
-	bare, bareErr := change.Namespaces(ctx, p.Cluster, sets.Without(others, seed.NamespacesOf(p.Snapshot)))
+	bare, bareErr := change.Namespaces(ctx, p.Snapshot, sets.Without(others, seed.NamespacesOf(p.Snapshot)))
 	defined, err := p.planApply(ctx, "Create the namespaces of what precedes Flux", inGit)
 	return slices.Concat(bare, defined), errors.Join(bareErr, err)
 }

@@ -1,6 +1,7 @@
 package rehearsal
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -102,6 +103,9 @@ func (d *Drill) planFence(ctx context.Context, s *pipeline.Snapshot) (plan.Plan,
 		return nil, err
 	}
 	seeded := seed.NamespacesOf(s)
+	for _, adopted := range t.Adopted {
+		seeded = sets.Add(seeded, cmp.Or(adopted.GetNamespace(), adopted.GetName()))
+	}
 	for _, write := range seeds.Writes() {
 		seeded = sets.Add(seeded, write.Namespace)
 	}
@@ -116,7 +120,7 @@ func (d *Drill) planFence(ctx context.Context, s *pipeline.Snapshot) (plan.Plan,
 		func() (err error) { catchUp, err = d.rules.PlanCatchUp(ctx, s.Cluster); return err },
 		func() (err error) { networkProbe, err = d.network.PlanProbe(ctx, s.Cluster); return err },
 		func() (err error) { standIns, err = d.planStandIns(ctx, s); return err },
-		func() (err error) { namespaces, err = change.Namespaces(ctx, s.Cluster, seeded); return err },
+		func() (err error) { namespaces, err = change.Namespaces(ctx, s, seeded); return err },
 	)
 	for _, each := range policy {
 		for i := range each.Writes {

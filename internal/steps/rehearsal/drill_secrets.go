@@ -78,6 +78,7 @@ func (d *Drill) planSecrets(ctx context.Context, s *pipeline.Snapshot) (plan.Pla
 		d.rules.Placeholders = append(d.rules.Placeholders, netBirdKey)
 		add(planPlaceholder(ctx, s, netBirdKey, map[string][]byte{entry: []byte(Placeholder)}))
 	}
+	add(d.planAdopted(ctx, s))
 
 	for _, ref := range d.rules.Included {
 		switch {

@@ -40,7 +40,7 @@ func planNamespaces(ctx context.Context, s *pipeline.Snapshot, names []string, m
 	var missing, marks plan.Plan
 	err := parallel.All(
 		func() (err error) { present, err = s.Cluster.GetAll(ctx, more); return err },
-		func() (err error) { missing, err = change.Namespaces(ctx, s.Cluster, names); return err },
+		func() (err error) { missing, err = change.Namespaces(ctx, s, names); return err },
 		func() (err error) { marks, err = planSharedMarks(ctx, s, names); return err },
 	)
 	return slices.Concat(planEndOfDeletions(s, present...), missing, marks.In(plan.Namespaces)), err

@@ -61,6 +61,13 @@ func (e editor) add(ctx context.Context, secret Secret) error {
 	if err != nil {
 		return err
 	}
+	if adopted := e.Tree().AdoptedCopy(secret.Ref); adopted != nil {
+		if present == nil {
+			return report.Errorf(report.Refused, "%s was adopted, and the cluster does not have it", secret.Ref).
+				WithHint("run `pilotlight up` to create it, or delete %s to start anew", adopted.File)
+		}
+		e.Draft.Delete(adopted.File) // Flux applies the Secret from now on.
+	}
 	if secret, err = secret.adopt(present, e.Sink); err != nil {
 		return err
 	}

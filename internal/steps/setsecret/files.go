@@ -1,44 +1,20 @@
 package setsecret
 
 import (
-	"crypto/sha256"
-	"fmt"
 	"path"
-	"regexp"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/yaml"
 
 	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
 	"github.com/pilotlight-sh/pilotlight/internal/commitguard"
 	"github.com/pilotlight-sh/pilotlight/internal/flux"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/draft"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/manifests"
 	"github.com/pilotlight-sh/pilotlight/secrets"
 )
-
-// reservedName matches what Windows takes for a device, whatever follows a dot.
-var reservedName = regexp.MustCompile(`^(con|prn|aux|nul|com\d|lpt\d)(\.|$)`)
-
-// fileNameFor gives a name that git can check out on any system.
-func fileNameFor(name string) string {
-	if reservedName.MatchString(name) {
-		name = "_" + name
-	}
-	return shortened(name)
-}
-
-// shortened fits a name into a label's value, and keeps it apart from others.
-func shortened(name string) string {
-	if len(name) <= validation.LabelValueMaxLength {
-		return name
-	}
-	sum := sha256.Sum256([]byte(name))
-	suffix := fmt.Sprintf("-%x", sum[:4])
-	return name[:validation.LabelValueMaxLength-len(suffix)] + suffix
-}
 
 func (e editor) createSecretFile(name string, secret Secret) error {
 	rule, err := e.key.RuleFor(e.Editor, name)
@@ -94,7 +70,7 @@ func (e editor) createNamespaceFiles(at place, dir, name string) error {
 	} else if parent.Parent == nil && commitguard.IsMultitenant(e.Before()) {
 		spec["serviceAccountName"] = "kustomize-controller"
 	}
-	sync := kube.Stub(parent.Definition.GetAPIVersion(), report.Ref{Kind: flux.Kustomization, Namespace: parent.Namespace, Name: shortened("secrets-" + name)})
+	sync := kube.Stub(parent.Definition.GetAPIVersion(), report.Ref{Kind: flux.Kustomization, Namespace: parent.Namespace, Name: draft.Shortened("secrets-" + name)})
 	sync.SetLabels(map[string]string{manifests.SecretsLabel: name})
 	sync.Object["spec"] = spec
 

@@ -78,8 +78,8 @@ func faultsOf(t *tree.Tree) []fault {
 func (e editor) placesFor(namespace string) []place {
 	t := e.Tree()
 	defined := t.Find("", flux.Namespace, "", namespace)
-	given := namespace == t.Root.Namespace || kube.IsBuiltInNamespace(namespace)
-	folderIn := func(k *tree.Kustomization) string { return path.Join(k.Path, "secrets", fileNameFor(namespace)) }
+	given := namespace == t.Root.Namespace || kube.IsBuiltInNamespace(namespace) || t.AdoptedCopy(report.Ref{Kind: flux.Namespace, Name: namespace}) != nil
+	folderIn := func(k *tree.Kustomization) string { return path.Join(k.Path, "secrets", draft.FileName(namespace)) }
 
 	var places []place
 	if defined != nil && !given && e.canApplySecret(defined.Owner, namespace) {
@@ -114,7 +114,7 @@ func (e editor) try(at place, secret Secret) error {
 	if at.parent != nil {
 		dir = path.Join(at.dir, "app")
 	}
-	name := path.Join(dir, fileNameFor(secret.Name)+".sops.yaml")
+	name := path.Join(dir, draft.FileName(secret.Name)+".sops.yaml")
 	if err := e.createSecretFile(name, secret); err != nil {
 		return err
 	}
