@@ -13,6 +13,7 @@ import (
 	"github.com/pilotlight-sh/pilotlight/bootstrap"
 	"github.com/pilotlight-sh/pilotlight/internal/client/git"
 	"github.com/pilotlight-sh/pilotlight/internal/client/githost"
+	"github.com/pilotlight-sh/pilotlight/internal/client/ssh"
 	"github.com/pilotlight-sh/pilotlight/internal/lab/console"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/credential"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
@@ -44,7 +45,7 @@ func TestGuideAsksOnlyForWhatIsMissing(t *testing.T) {
 	isolate(t)
 	t.Setenv("KUBECONFIG", writeFile(t, "kubeconfig", "{current-context: pi, contexts: [{name: pi, context: {}}]}"))
 	key, _ := secrets.Generate()
-	sshKey, _ := git.NewKey()
+	sshKey, _ := ssh.NewKey()
 	writeFile(t, "my key.txt", string(key.Marshal()))
 	writeFile(t, "id", string(sshKey))
 	const https, ssh = "https://git.example.com/home/fleet", "git@git.example.com:home/fleet"

@@ -13,6 +13,7 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/client/git"
 	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
 	"github.com/pilotlight-sh/pilotlight/internal/client/netbird"
+	"github.com/pilotlight-sh/pilotlight/internal/client/ssh"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/credential"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/secrets"
@@ -179,7 +180,7 @@ func (g *guide) takeSSHKey(answer string) error {
 	if err != nil {
 		return err
 	}
-	if err := (git.Auth{PrivateKey: key}).Validate(git.URL{}); err != nil && !errors.Is(err, git.ErrPassphrase) {
+	if err := (git.Auth{PrivateKey: key}).Validate(git.URL{}); err != nil && !errors.Is(err, ssh.ErrPassphrase) {
 		return err
 	}
 	g.opts.Repository.Auth.PrivateKey = key

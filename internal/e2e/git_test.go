@@ -11,9 +11,10 @@ import (
 	"testing"
 	"time"
 
-	"golang.org/x/crypto/ssh"
+	cryptossh "golang.org/x/crypto/ssh"
 
 	"github.com/pilotlight-sh/pilotlight/internal/client/git"
+	"github.com/pilotlight-sh/pilotlight/internal/client/ssh"
 	"github.com/pilotlight-sh/pilotlight/internal/lab"
 	"github.com/pilotlight-sh/pilotlight/internal/lab/gitea"
 	"github.com/pilotlight-sh/pilotlight/internal/lab/githubapp"
@@ -38,14 +39,14 @@ func (w world) succeeds(err error) {
 // lockedSSHKey puts the lab's key under a passphrase, and also returns its public half.
 func (w world) lockedSSHKey(passphrase string) (locked, public string) {
 	plain := []byte(w.read(w.Getenv("LAB_GIT_SSH_KEY_FILE")))
-	key, err := ssh.ParseRawPrivateKey(plain)
+	key, err := cryptossh.ParseRawPrivateKey(plain)
 	w.succeeds(err)
-	block, err := ssh.MarshalPrivateKeyWithPassphrase(key, "", []byte(passphrase))
+	block, err := cryptossh.MarshalPrivateKeyWithPassphrase(key, "", []byte(passphrase))
 	w.succeeds(err)
-	return string(pem.EncodeToMemory(block)), string(ssh.MarshalAuthorizedKey(git.Auth{PrivateKey: plain}.PublicKey()))
+	return string(pem.EncodeToMemory(block)), string(cryptossh.MarshalAuthorizedKey(git.Auth{PrivateKey: plain}.PublicKey()))
 }
 
-func (w world) hostFingerprints() []string { return git.HostKeyFingerprints(w.Git.KnownHosts()) }
+func (w world) hostFingerprints() []string { return ssh.Fingerprints(w.Git.KnownHosts()) }
 
 func TestGitCredentials(t *testing.T) {
 	w := start(t)
@@ -263,7 +264,7 @@ func TestGitea(t *testing.T) {
 		w.t.Helper()
 		var keys []giteaKey
 		w.succeeds(host.Call(http.MethodGet, repository+"/keys", "", &keys))
-		held := ssh.MarshalAuthorizedKey(git.Auth{PrivateKey: []byte(w.gitSecret()["identity"])}.PublicKey())
+		held := cryptossh.MarshalAuthorizedKey(git.Auth{PrivateKey: []byte(w.gitSecret()["identity"])}.PublicKey())
 		if len(keys) != 1 || !keys[0].ReadOnly || !strings.HasPrefix(keys[0].Key, strings.TrimSpace(string(held))) {
 			w.t.Fatalf("the cluster has %s and the host has %v", held, keys)
 		}

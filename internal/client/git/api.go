@@ -3,25 +3,17 @@ package git
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"io"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
-// maxAnswer is far above a page of any list.
-const maxAnswer = 16 << 20
-
 // API carries the requests of a client for a git host's REST API, with the
 // credential, the trust, the proxy and the retries that its repositories get.
-type API struct {
-	remote    *remote
-	transport *httpTransport
-}
+type API struct{ remote *remote }
 
 // APIError is an API's refusal, for the caller to put in the user's terms.
 type APIError struct {
@@ -34,9 +26,8 @@ func (e *APIError) Error() string { return (&statusError{code: e.Status}).Error(
 
 // NewAPI prepares calls to the host of the repository at the HTTP address u.
 func NewAPI(u URL, auth Auth) (*API, error) {
-	auth = auth.completedBy(u)
-	transport, err := newHTTPTransport(u, auth)
-	return &API{remote: &remote{url: u, auth: auth}, transport: transport}, err
+	remote, err := newRemote(u, auth)
+	return &API{remote}, err
 }
 
 // Do returns a successful response, read whole. A refusal is an *APIError, and
@@ -49,13 +40,13 @@ func (a *API) Do(ctx context.Context, req *http.Request) (resp *http.Response, e
 			return nil, err
 		}
 	}
-	err = retry(ctx, func() (err error) {
+	err = withRetries(ctx, func() (err error) {
 		resp, err = a.exchange(ctx, req, payload) //nolint:bodyclose // The body is in memory.
 		return err
 	})
 	status, answered := errors.AsType[*statusError](err)
 	switch {
-	case answered && status.retryAfter > maxPause:
+	case answered && status.retryAfter > retries.LongestPause:
 		return nil, report.Errorf(report.Failed, "the rate limit of %s is used up", req.URL.Host).
 			WithHint("run the command again after %s", formatTime(time.Now().Add(status.retryAfter)))
 	case answered && !status.transient():
@@ -69,7 +60,7 @@ func (a *API) exchange(ctx context.Context, original *http.Request, payload []by
 	if err != nil {
 		return nil, err
 	}
-	token, err := a.transport.token(ctx)
+	token, err := a.remote.token(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -77,28 +68,5 @@ func (a *API) exchange(ctx context.Context, original *http.Request, payload []by
 	req.Header.Del("Private-Token") // GitLab takes every kind of token as a bearer's.
 	req.Header.Set("Authorization", "Bearer "+token)
 	req.Header.Set("User-Agent", "pilotlight")
-	resp, err := send(a.transport.client, req)
-	if err != nil {
-		return nil, err
-	}
-	defer closeQuietly(resp.Body)
-	answer, err := io.ReadAll(io.LimitReader(resp.Body, maxAnswer))
-	if err != nil {
-		return nil, err
-	}
-	resp.Body = io.NopCloser(bytes.NewReader(answer))
-	return resp, nil
-}
-
-// messageIn gives an API's one sentence, or else its whole answer: hosts list
-// the faults of a request in many shapes.
-func messageIn(answer []byte) string {
-	var parsed struct {
-		Message string `json:"message"`
-		Errors  []any  `json:"errors"`
-	}
-	if json.Unmarshal(answer, &parsed) == nil && parsed.Message != "" && len(parsed.Errors) == 0 {
-		return parsed.Message
-	}
-	return strings.Join(strings.Fields(string(answer)), " ")
+	return a.remote.client.Do(req)
 }

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rsa"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -13,11 +12,14 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/golang-jwt/jwt/v5"
+	"github.com/google/go-github/v82/github"
 
 	"github.com/pilotlight-sh/pilotlight/internal/base/textfile"
+	"github.com/pilotlight-sh/pilotlight/internal/client/ssh"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -77,7 +79,7 @@ func (a *App) signingKey() (*rsa.PrivateKey, error) {
 		fault = "is missing"
 	case bytes.Contains(a.PrivateKey, []byte("OPENSSH PRIVATE KEY")):
 		fault = "is an OpenSSH key, not the App's PEM key"
-	case isPublicKey(a.PrivateKey):
+	case ssh.IsPublicKey(a.PrivateKey):
 		fault = "is a public key, not a private one"
 	}
 	return nil, report.Errorf(report.Usage, "--github-app-private-key-file %s", fault).
@@ -95,25 +97,18 @@ func (a *App) enterpriseAPI(u URL) string {
 	return u.scheme + "://" + u.Host() + "/api/v3"
 }
 
-// installationToken is the password that an App gives to git. It lasts an hour.
-type installationToken struct {
-	Token     string    `json:"token"`
-	ExpiresAt time.Time `json:"expires_at"`
+// appToken is the password that an App gives to git. It lasts an hour.
+type appToken struct {
+	sync.Mutex
+	token *github.InstallationToken
 }
 
-// appClient calls GitHub's API as the App itself.
-type appClient struct {
-	*App
-	http *http.Client
-	api  string
-	jwt  string
-}
-
-func (a *App) newToken(ctx context.Context, client *http.Client, u URL) (installationToken, error) {
-	var token installationToken
+// newToken does not use Flux's client for Apps, which brings a transport of its
+// own: that has no time limit, and signs a request that was redirected to any host.
+func (a *App) newToken(ctx context.Context, client *http.Client, u URL) (*github.InstallationToken, error) {
 	key, err := a.signingKey()
 	if err != nil {
-		return token, err
+		return nil, err
 	}
 	// GitHub accepts at most ten minutes; the margins allow for clock drift.
 	signed, err := jwt.NewWithClaims(jwt.SigningMethodRS256, jwt.RegisteredClaims{
@@ -122,67 +117,53 @@ func (a *App) newToken(ctx context.Context, client *http.Client, u URL) (install
 		ExpiresAt: jwt.NewNumericDate(time.Now().Add(5 * time.Minute)),
 	}).SignedString(key)
 	if err != nil {
-		return token, fmt.Errorf("sign as the GitHub App: %w", err)
+		return nil, fmt.Errorf("sign as the GitHub App: %w", err)
 	}
-	api := strings.TrimSuffix(cmp.Or(a.enterpriseAPI(u), "https://api.github.com"), "/")
-	c := appClient{App: a, http: client, api: api, jwt: signed}
-	id, err := c.findInstallation(ctx)
-	if err == nil {
-		err = c.call(ctx, http.MethodPost, "/app/installations/"+url.PathEscape(id)+"/access_tokens", &token)
+	address := strings.TrimSuffix(cmp.Or(a.enterpriseAPI(u), "https://api.github.com"), "/")
+	api := github.NewClient(client).WithAuthToken(signed)
+	if api.BaseURL, err = url.Parse(address + "/"); err != nil {
+		return nil, err
 	}
-	return token, c.explain(err)
+	id, err := a.installation(ctx, api.Apps)
+	if err != nil {
+		return nil, a.explain(address, err)
+	}
+	token, _, err := api.Apps.CreateInstallationToken(ctx, id, nil)
+	return token, a.explain(address, err)
 }
 
-func (c appClient) findInstallation(ctx context.Context) (string, error) {
-	if c.InstallationID != "" {
-		return c.InstallationID, nil
+func (a *App) installation(ctx context.Context, apps *github.AppsService) (int64, error) {
+	if a.InstallationID != "" {
+		id, _ := strconv.ParseInt(a.InstallationID, 10, 64) // The API knows no installation 0.
+		return id, nil
 	}
-	var installation struct {
-		ID int64 `json:"id"`
+	owner := url.PathEscape(a.InstallationOwner)
+	found, _, err := apps.FindOrganizationInstallation(ctx, owner)
+	if status, ok := errors.AsType[*statusError](err); ok && status.code == http.StatusNotFound {
+		found, _, err = apps.FindUserInstallation(ctx, owner)
 	}
-	path := url.PathEscape(c.InstallationOwner) + "/installation"
-	err := c.call(ctx, http.MethodGet, "/orgs/"+path, &installation)
-	if statusOf(err) == http.StatusNotFound {
-		err = c.call(ctx, http.MethodGet, "/users/"+path, &installation)
-	}
-	return strconv.FormatInt(installation.ID, 10), err
-}
-
-func (c appClient) call(ctx context.Context, method, path string, result any) error {
-	req, err := http.NewRequestWithContext(ctx, method, c.api+path, nil)
-	if err != nil {
-		return err
-	}
-	req.Header.Set("Authorization", "Bearer "+c.jwt)
-	req.Header.Set("Accept", "application/vnd.github+json")
-	resp, err := send(c.http, req)
-	if err != nil {
-		return err
-	}
-	defer closeQuietly(resp.Body)
-	if err := json.NewDecoder(resp.Body).Decode(result); err != nil {
-		return fmt.Errorf("%s does not answer as GitHub's API does: %w", c.api, err)
-	}
-	return nil
+	return found.GetID(), err
 }
 
 // explain words the API's refusals, and leaves other failures to remote.explain.
-func (c appClient) explain(err error) error {
-	status, ok := errors.AsType[*statusError](err)
-	if !ok || status.transient() {
+func (a *App) explain(api string, err error) error {
+	_, fromTransport := errors.AsType[*url.Error](err)
+	status, answered := errors.AsType[*statusError](err)
+	switch {
+	case err != nil && !fromTransport:
+		return fmt.Errorf("%s does not answer as GitHub's API does: %w", api, err)
+	case !answered || status.transient():
 		return err
-	}
-	if status.code == http.StatusNotFound {
+	case status.code == http.StatusNotFound:
 		return errorOf(ErrAuth, report.Refused, "%s knows no installation of GitHub App %s for %s",
-			c.api, c.ID, cmp.Or(c.InstallationOwner, "ID "+c.InstallationID)).
+			api, a.ID, cmp.Or(a.InstallationOwner, "ID "+a.InstallationID)).
 			WithHint("install the App on the repository, and check --github-app-id and --github-app-installation-owner")
-	}
-	if !status.date.IsZero() && time.Since(status.date).Abs() > time.Minute {
-		return report.Errorf(report.Refused, "%s rejected GitHub App %s, and its clock differs from this machine's", c.api, c.ID).
+	case !status.date.IsZero() && time.Since(status.date).Abs() > time.Minute:
+		return report.Errorf(report.Refused, "%s rejected GitHub App %s, and its clock differs from this machine's", api, a.ID).
 			WithDetails("time here:  "+formatTime(time.Now()), "time there: "+formatTime(status.date)).
 			WithHint(timeSyncHint)
 	}
-	return errorOf(ErrAuth, report.Refused, "%s rejected GitHub App %s", c.api, c.ID).
+	return errorOf(ErrAuth, report.Refused, "%s rejected GitHub App %s", api, a.ID).
 		WithDetails(quoteRemote(status.message)...).
 		WithHint("check that --github-app-private-key-file is a current key of this App, and that the installation is not suspended")
 }

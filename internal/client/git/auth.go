@@ -1,11 +1,17 @@
 package git
 
 import (
+	"bytes"
 	"cmp"
+	"crypto/x509"
 	"errors"
 	"strings"
 	"unicode"
 
+	cryptossh "golang.org/x/crypto/ssh"
+
+	"github.com/pilotlight-sh/pilotlight/internal/base/textfile"
+	"github.com/pilotlight-sh/pilotlight/internal/client/ssh"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -51,10 +57,10 @@ func (a Auth) Validate(u URL) error {
 		faults = append(faults, a.App.validate(u))
 	}
 	if len(a.PrivateKey) > 0 {
-		_, err := parseSSHKey("--private-key-file", a.PrivateKey, a.Passphrase)
+		_, err := a.sshKey()
 		faults = append(faults, err)
 	}
-	if len(a.KnownHosts) > 0 && len(parseKnownHosts(a.KnownHosts)) == 0 {
+	if len(a.KnownHosts) > 0 && !ssh.HasHostKeys(a.KnownHosts) {
 		faults = append(faults, report.Errorf(report.Usage, "--known-hosts-file holds no host key").
 			WithHint("give a file in the format of ~/.ssh/known_hosts, as ssh-keyscan prints it"))
 	}
@@ -106,4 +112,30 @@ func (a Auth) checkEncrypted(u URL) error {
 	}
 	return report.Errorf(report.Usage, "the git credential would be sent unencrypted to %s", target).
 		WithHint("use an https:// address, or pass --allow-insecure-http if you trust the whole network")
+}
+
+func (a Auth) sshKey() (cryptossh.Signer, error) {
+	return ssh.ParseKey("--private-key-file", a.PrivateKey, a.Passphrase)
+}
+
+// PublicKey returns the public half of a's SSH key, or nil if it has none that opens.
+func (a Auth) PublicKey() cryptossh.PublicKey {
+	signer, err := a.sshKey()
+	if err != nil {
+		return nil
+	}
+	return signer.PublicKey()
+}
+
+func checkCA(ca []byte) error {
+	switch {
+	case bytes.Contains(ca, []byte("PRIVATE KEY-----")):
+		// The file is copied into the cluster whole.
+		return report.Errorf(report.Usage, "--ca-file holds a private key").
+			WithHint("give a file with only the authority's certificate")
+	case len(ca) > 0 && !x509.NewCertPool().AppendCertsFromPEM(textfile.Clean(ca)):
+		return report.Errorf(report.Usage, "--ca-file holds no PEM certificate").
+			WithHint("give the authority's certificate as text, starting with -----BEGIN CERTIFICATE-----")
+	}
+	return nil
 }

@@ -9,8 +9,9 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-	"golang.org/x/crypto/ssh"
+	cryptossh "golang.org/x/crypto/ssh"
 
+	"github.com/pilotlight-sh/pilotlight/internal/client/ssh"
 	"github.com/pilotlight-sh/pilotlight/internal/lab/githubapp"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
@@ -71,9 +72,9 @@ func TestValidateRefuses(t *testing.T) {
 		"two kinds":          {Auth{Token: "hunter2", App: someApp()}, overHTTPS, nil, []string{"given together"}},
 		"plain HTTP":         {Auth{BearerToken: "hunter2"}, overHTTP, nil, []string{"--allow-insecure-http"}},
 		"plain HTTP, in URL": {Auth{}, must(ParseURL("http://me:hunter2@nas/fleet")), nil, []string{"--allow-insecure-http"}},
-		"public key":         {Auth{PrivateKey: ssh.MarshalAuthorizedKey(key.public)}, overSSH, nil, []string{"is a public key"}},
-		"no passphrase":      {Auth{PrivateKey: locked}, overSSH, ErrPassphrase, []string{"protected by a passphrase"}},
-		"wrong passphrase":   {Auth{PrivateKey: locked, Passphrase: "hunter2"}, overSSH, ErrPassphrase, []string{"does not open"}},
+		"public key":         {Auth{PrivateKey: cryptossh.MarshalAuthorizedKey(key.public)}, overSSH, nil, []string{"is a public key"}},
+		"no passphrase":      {Auth{PrivateKey: locked}, overSSH, ssh.ErrPassphrase, []string{"protected by a passphrase"}},
+		"wrong passphrase":   {Auth{PrivateKey: locked, Passphrase: "hunter2"}, overSSH, ssh.ErrPassphrase, []string{"does not open"}},
 		"a key beside a CA":  {Auth{CA: slices.Concat(someCA(), key.pem)}, overHTTPS, nil, []string{"holds a private key"}},
 		"all malformed": {
 			Auth{Token: "title\nhunter2", PrivateKey: []byte("hunter2"), KnownHosts: []byte("hunter2"), CA: []byte("hunter2")}, overHTTPS, nil,
@@ -133,7 +134,7 @@ func TestSecretDataNeedsWhatSuitsTheURL(t *testing.T) {
 	_, err := Auth{Token: "t"}.SecretData(overSSH)
 	wantError(t, err, report.Refused, ErrAuth, "--private-key-file")
 	_, err = Auth{PrivateKey: key.pem, KnownHosts: []byte(key.line("gitlab.com"))}.SecretData(overSSH)
-	wantError(t, err, report.Refused, ErrUnknownHost, "--known-hosts-file")
+	wantError(t, err, report.Refused, nil, "--known-hosts-file")
 	_, err = Auth{PrivateKey: key.pem}.SecretData(overHTTPS)
 	wantError(t, err, report.Refused, ErrAuth, "--token-file")
 	_, err = Auth{Token: "t"}.SecretData(overHTTP)

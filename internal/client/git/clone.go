@@ -12,9 +12,10 @@ import (
 
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/format/packfile"
-	"github.com/go-git/go-git/v5/plumbing/format/pktline"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp/capability"
+	"github.com/go-git/go-git/v5/plumbing/protocol/packp/sideband"
+	"github.com/go-git/go-git/v5/plumbing/transport"
 	"github.com/go-git/go-git/v5/storage/memory"
 
 	"github.com/pilotlight-sh/pilotlight/internal/report"
@@ -58,7 +59,7 @@ func Clone(ctx context.Context, u URL, branch string, auth Auth) (*Repository, e
 		return err
 	})
 	if err != nil {
-		remote.transport.closeIdle()
+		remote.client.CloseIdleConnections()
 		return nil, err
 	}
 	return r, nil
@@ -68,7 +69,7 @@ func Clone(ctx context.Context, u URL, branch string, auth Auth) (*Repository, e
 func Unborn(u URL, branch string, auth Auth) (*Repository, error) {
 	remote, err := newRemote(u, auth)
 	r := &Repository{remote: remote, branch: cmp.Or(branch, defaultBranch)}
-	r.head.Store(&snapshot{})
+	r.head.Store(emptySnapshot())
 	return r, err
 }
 
@@ -85,7 +86,7 @@ func (r *Repository) Sibling(ctx context.Context, branch string) (*Repository, e
 func (r *Repository) Branch() string { return r.branch }
 
 // Head returns the hash of the branch's last commit, or "" if it has none.
-func (r *Repository) Head() string { return r.head.Load().id() }
+func (r *Repository) Head() string { return hashText(r.head.Load().commit) }
 
 // RemoteHead asks the host where the branch is now.
 func (r *Repository) RemoteHead(ctx context.Context) (string, error) {
@@ -100,7 +101,7 @@ func (r *Repository) RemoteHead(ctx context.Context) (string, error) {
 // It implements fs.ReadDirFS, fs.ReadFileFS, fs.StatFS and fs.ReadLinkFS, and is
 // safe for concurrent use. A submodule is an empty folder, and a symbolic link
 // that leaves the repository leads nowhere.
-func (r *Repository) FS() fs.FS { return linkFS{r.head.Load()} }
+func (r *Repository) FS() fs.FS { return treeFS{r.head.Load().root} }
 
 func checkBranchName(name string) error {
 	if name == "HEAD" || plumbing.NewBranchReferenceName(name).Validate() != nil {
@@ -150,37 +151,32 @@ func remoteDefault(refs *packp.AdvRefs, branches []string) string {
 // fetch downloads one commit and its tree. The zero hash is the empty snapshot.
 func (s session) fetch(ctx context.Context, commit plumbing.Hash) (*snapshot, error) {
 	if commit.IsZero() {
-		return &snapshot{}, nil
+		return emptySnapshot(), nil
 	}
 	all, err := s.download(ctx, packp.DepthCommits(1), commit)
 	if err != nil {
 		return nil, err
 	}
-	return newSnapshot(all, commit)
+	return all.snapshot(commit)
 }
 
 // download gets commits, with their history if depth is zero.
 func (s session) download(ctx context.Context, depth packp.DepthCommits, commits ...plumbing.Hash) (objects, error) {
 	req := packp.NewUploadPackRequest()
 	req.Wants = commits
-	// Azure DevOps insists on multi_ack, which changes nothing for a client
-	// that has no objects yet.
-	req.Capabilities = s.agree(capability.Shallow, capability.Sideband64k, capability.OFSDelta,
+	req.Capabilities = s.supported(capability.Shallow, capability.Sideband64k, capability.OFSDelta,
 		capability.NoProgress, capability.MultiACKDetailed)
 	if req.Capabilities.Supports(capability.Shallow) {
 		req.Depth = depth
 	}
-	done := func(w io.Writer) error { return pktline.NewEncoder(w).EncodeString("done\n") }
-	if err := s.request(ctx, req.UploadRequest.Encode, done); err != nil {
+	answer, err := s.Session.(transport.UploadPackSession).UploadPack(ctx, req)
+	if err != nil {
 		return nil, err
 	}
-	answer := packp.NewUploadPackResponse(req)
-	if err := answer.Decode(io.NopCloser(s)); err != nil {
-		return nil, err
+	var pack io.Reader = answer
+	if req.Capabilities.Supports(capability.Sideband64k) {
+		pack = sideband.NewDemuxer(sideband.Sideband64k, answer)
 	}
 	storage := memory.NewStorage()
-	if err := packfile.UpdateObjectStorage(storage, demultiplex(answer, req.Capabilities, io.Discard)); err != nil {
-		return nil, err
-	}
-	return storage.Objects, nil
+	return storage.Objects, packfile.UpdateObjectStorage(storage, pack)
 }

@@ -106,7 +106,7 @@ func (s session) search(ctx context.Context, ref string, commit plumbing.Hash) (
 		return nil, report.Errorf(report.Refused, "%s is on no branch of the repository, so Flux cannot fetch it", ref).
 			WithHint("push the commit to a branch; a pull request from a fork, and a refs/pull/N/merge, are on none")
 	case 1:
-		return newSnapshot(all, found[0])
+		return all.snapshot(found[0])
 	}
 	return nil, report.Errorf(report.Usage, "several commits start with %s", ref).WithHint("give the whole hash")
 }

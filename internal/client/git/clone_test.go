@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -23,7 +24,10 @@ func TestCloneShowsTheHead(t *testing.T) {
 	overBoth(t, func(t *testing.T, h host) {
 		want := h.seed(t)
 		h.Commit(t, "Add", gitserver.Files{"history": "only in the past"})
+		// Only a shallow clone can do without that file.
+		past := h.git(t, "rev-parse", "HEAD:history")
 		h.Remove(t, "Remove", "history")
+		check(os.Remove(filepath.Join(h.Dir, "objects", past[:2], past[2:])))
 		r := h.clone(t)
 		if r.Head() != h.Head(t) || r.Branch() != "main" {
 			t.Errorf("got %s at %s", r.Branch(), r.Head())
@@ -42,10 +46,6 @@ func TestCloneShowsTheHead(t *testing.T) {
 		}
 		if got := string(must(fs.ReadFile(r.FS(), "shortcut/current"))); got != "web" {
 			t.Errorf("two links lead to %q", got)
-		}
-		// One commit, two trees and five blobs.
-		if got := len(r.head.Load().objects); got != 8 {
-			t.Errorf("%d objects were fetched, so the clone is not shallow", got)
 		}
 	})
 }

@@ -14,45 +14,18 @@ import (
 var (
 	// ErrAuth is a credential that is missing, rejected or may not write.
 	ErrAuth = errors.New("git credential missing or rejected")
-	// ErrPassphrase is a key whose passphrase is missing or wrong.
-	ErrPassphrase = errors.New("passphrase missing or wrong")
-	// ErrUnknownHost is an SSH host for which no key is known. A host whose key
-	// has changed does not match it.
-	ErrUnknownHost = errors.New("host key not known")
 	// ErrNotFound is a repository that does not exist, or that the host hides.
 	ErrNotFound = errors.New("repository not found")
 	// ErrMoved is a push that lost a race: clone and plan again.
 	ErrMoved = errors.New("branch has moved")
-	// ErrRejected is a push that a hook or a protected branch refused.
-	ErrRejected = errors.New("push rejected")
-	// ErrBranchExists is a Commit.Branch that the remote already has.
-	ErrBranchExists = errors.New("branch exists")
 
 	errNotGit = errors.New("not a git repository")
 )
 
 // errorOf is report.Errorf for an error that also matches kind.
 func errorOf(kind error, code report.Code, format string, args ...any) *report.Error {
-	return report.Errorf(code, "%w", kindError{kind: kind, message: fmt.Sprintf(format, args...)})
+	return report.Errorf(code, "%s%.0w", fmt.Sprintf(format, args...), kind) // %.0w wraps and prints nothing.
 }
-
-type kindError struct {
-	kind    error
-	message string
-}
-
-func (e kindError) Error() string { return e.message }
-func (e kindError) Unwrap() error { return e.kind }
-
-func isWorded(err error) bool {
-	_, ok := errors.AsType[*report.Error](err)
-	return ok
-}
-
-// hostError is a service that gave up, with what it said.
-type hostError struct{ message string }
-
-func (e *hostError) Error() string { return "the host gave up" }
 
 const maxQuotedLines = 20
 

@@ -16,6 +16,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/format/pktline"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
 
+	"github.com/pilotlight-sh/pilotlight/internal/client/ssh"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -44,10 +45,10 @@ func (r *remote) explain(ctx context.Context, err error, svc service) error {
 		return r.explainStatus(status, svc).WithDetails(r.quote(status.message)...)
 	}
 	if line, ok := errors.AsType[*pktline.ErrorLine](err); ok {
-		err = &hostError{message: line.Text}
+		err = &ssh.ExitError{Stderr: line.Text}
 	}
-	if said, ok := errors.AsType[*hostError](err); ok {
-		return r.explainWords(said.message, svc).WithDetails(r.quote(said.message)...)
+	if said, ok := errors.AsType[*ssh.ExitError](err); ok {
+		return r.explainWords(said.Stderr, svc).WithDetails(r.quote(said.Stderr)...)
 	}
 	if failure, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return explainCertificate(host, failure)

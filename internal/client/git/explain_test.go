@@ -83,10 +83,12 @@ func TestHTTPFaults(t *testing.T) {
 		"not found":    {answer(404), 1, report.Refused, ErrNotFound, "was not found"},
 		"a web page":   {answer(200), 1, report.Refused, nil, "does not answer as a git repository"},
 		"moved away":   {answer(301, "Location", "https://127.0.0.1:1/new/info/refs?key=hunter2"), 1, report.Refused, nil, "redirects to https://127.0.0.1:1/new\n"},
+		"downgraded":   {answer(301, "Location", "http://127.0.0.1:1/new/info/refs?key=hunter2"), 1, report.Refused, nil, "redirects to http://127.0.0.1:1/new\n"},
+		"in circles":   {answer(302, "Location", "/login"), maxRedirects, report.Refused, nil, "/login\n"},
 		"bad request":  {answer(400), 1, report.Failed, nil, "HTTP 400"},
-		"down":         {answer(503), maxAttempts, report.Failed, nil, "keeps answering HTTP 503"},
+		"down":         {answer(503), int32(retries.Attempts), report.Failed, nil, "keeps answering HTTP 503"},
 		"limited long": {answer(429, "Retry-After", "3600"), 1, report.Failed, nil, "limits requests"},
-		"hangs up":     {func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }, maxAttempts, report.Failed, nil, "keeps closing"},
+		"hangs up":     {func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }, int32(retries.Attempts), report.Failed, nil, "keeps closing"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -2,20 +2,20 @@ package git
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"io"
 	"io/fs"
+	"maps"
 	"path"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/go-git/go-git/v5/plumbing/filemode"
 )
 
-const (
-	fileMode   fs.FileMode = 0o644
-	folderMode             = fs.ModeDir | 0o755
-	maxLinks               = 40 // as on Linux
-)
+const maxLinks = 40 // as on Linux
 
 var (
 	errIsFolder  = errors.New("is a directory")
@@ -23,161 +23,146 @@ var (
 	errLinkLoop  = errors.New("too many levels of symbolic links")
 )
 
-// files is a tree that is only asked for paths with no link along the way, and
-// only for what suits the kind that lstat reported.
-type files interface {
-	lstat(name string) (fs.FileInfo, error)
-	list(folder string) ([]fs.FileInfo, error)
-	read(file string) ([]byte, error)
-	target(link string) (string, error)
-}
-
-// linkFS makes files a complete fs.FS, which follows symbolic links.
-type linkFS struct{ files files }
-
-var _ interface {
-	fs.ReadDirFS
-	fs.ReadFileFS
-	fs.StatFS
-	fs.ReadLinkFS
-} = linkFS{}
+// treeFS is a tree of nodes as an fs.FS, which follows symbolic links.
+type treeFS struct{ root *node }
 
 // validPath is fs.ValidPath for git, whose names need not be UTF-8.
 func validPath(name string) bool { return fs.ValidPath(strings.ToValidUTF8(name, "?")) }
 
-// resolve returns the path without links that name stands for, and what is there.
-func (l linkFS) resolve(name string, followLast bool) (string, fs.FileInfo, error) {
+func (t treeFS) find(name string, followLast bool) (*node, error) {
 	if !validPath(name) {
-		return "", nil, fs.ErrInvalid
+		return nil, fs.ErrInvalid
 	}
-	var info fs.FileInfo
-	at, rest := ".", strings.Split(name, "/")
+	trail, rest := []*node{t.root}, strings.Split(name, "/")
 	for links := 0; len(rest) > 0; {
-		next := path.Join(at, rest[0])
-		if rest = rest[1:]; next == ".." {
-			return "", nil, fs.ErrNotExist
+		at, element := trail[len(trail)-1], rest[0]
+		if rest = rest[1:]; !at.isFolder() {
+			return nil, fs.ErrNotExist
 		}
-		var err error
-		if info, err = l.files.lstat(next); err != nil {
-			return "", nil, err
-		}
-		if info.Mode().Type() != fs.ModeSymlink || len(rest) == 0 && !followLast {
-			if at = next; len(rest) > 0 && !info.IsDir() {
-				return "", nil, fs.ErrNotExist
-			}
-			continue
-		}
-		target, err := l.files.target(next)
-		switch links++; {
+		entries, err := at.entries()
+		switch next := entries[element]; {
 		case err != nil:
-			return "", nil, err
-		case links > maxLinks:
-			return "", nil, errLinkLoop
-		case target == "" || path.IsAbs(target):
-			return "", nil, fs.ErrNotExist
-		}
-		rest = append(strings.Split(target, "/"), rest...)
-	}
-	return at, fileInfo{name: path.Base(name), mode: info.Mode(), size: info.Size()}, nil
-}
-
-func pathError(op, name string, err error) error {
-	if err == nil {
-		return nil
-	}
-	if inner, ok := errors.AsType[*fs.PathError](err); ok {
-		err = inner.Err
-	}
-	return &fs.PathError{Op: op, Path: name, Err: err}
-}
-
-func (l linkFS) Stat(name string) (fs.FileInfo, error) {
-	_, info, err := l.resolve(name, true)
-	return info, pathError("stat", name, err)
-}
-
-func (l linkFS) Lstat(name string) (fs.FileInfo, error) {
-	_, info, err := l.resolve(name, false)
-	return info, pathError("lstat", name, err)
-}
-
-func (l linkFS) ReadLink(name string) (string, error) {
-	at, info, err := l.resolve(name, false)
-	if err == nil && info.Mode().Type() != fs.ModeSymlink {
-		err = fs.ErrInvalid
-	}
-	if err != nil {
-		return "", pathError("readlink", name, err)
-	}
-	target, err := l.files.target(at)
-	return target, pathError("readlink", name, err)
-}
-
-func (l linkFS) ReadFile(name string) ([]byte, error) {
-	at, info, err := l.resolve(name, true)
-	if err == nil && info.IsDir() {
-		err = errIsFolder
-	}
-	if err != nil {
-		return nil, pathError("open", name, err)
-	}
-	content, err := l.files.read(at)
-	return content, pathError("read", name, err)
-}
-
-func (l linkFS) ReadDir(name string) ([]fs.DirEntry, error) {
-	at, info, err := l.resolve(name, true)
-	if err == nil && !info.IsDir() {
-		err = errNotFolder
-	}
-	if err != nil {
-		return nil, pathError("open", name, err)
-	}
-	infos, err := l.files.list(at)
-	entries := make([]fs.DirEntry, len(infos))
-	for i, info := range infos {
-		entries[i] = fs.FileInfoToDirEntry(info)
-	}
-	slices.SortFunc(entries, func(a, b fs.DirEntry) int { return strings.Compare(a.Name(), b.Name()) })
-	return entries, pathError("readdir", name, err)
-}
-
-func (l linkFS) Open(name string) (fs.File, error) {
-	info, err := l.Stat(name)
-	if err != nil {
-		return nil, pathError("open", name, err)
-	}
-	if info.IsDir() {
-		entries, err := l.ReadDir(name)
-		if err != nil {
 			return nil, err
+		case element == "" || element == ".":
+		case element == ".." && len(trail) > 1:
+			trail = trail[:len(trail)-1]
+		case next == nil:
+			return nil, fs.ErrNotExist
+		case next.kind != filemode.Symlink || len(rest) == 0 && !followLast:
+			trail = append(trail, next)
+		case links == maxLinks:
+			return nil, errLinkLoop
+		default:
+			target, err := next.content()
+			if len(target) == 0 || target[0] == '/' {
+				return nil, cmp.Or(err, fs.ErrNotExist)
+			}
+			links, rest = links+1, append(strings.Split(string(target), "/"), rest...)
 		}
-		return &openFolder{opened: opened{info}, unread: entries}, nil
 	}
-	content, err := l.ReadFile(name)
-	if err != nil {
-		return nil, err
-	}
-	return &openFile{opened: opened{info}, Reader: bytes.NewReader(content)}, nil
+	return trail[len(trail)-1], nil
 }
 
-type opened struct{ info fs.FileInfo }
+// withNode passes the node at name to use, and names the path in any error.
+func withNode[T any](t treeFS, op, name string, followLast bool, use func(fileInfo) (T, error)) (result T, err error) {
+	found, err := t.find(name, followLast)
+	if err == nil {
+		result, err = use(fileInfo{found, path.Base(name)})
+	}
+	if err != nil {
+		return result, &fs.PathError{Op: op, Path: name, Err: err}
+	}
+	return result, nil
+}
 
-func (o opened) Stat() (fs.FileInfo, error) { return o.info, nil }
-func (opened) Close() error                 { return nil }
+func (t treeFS) Stat(name string) (fs.FileInfo, error) {
+	return withNode(t, "stat", name, true, fileInfo.Stat)
+}
+
+func (t treeFS) Lstat(name string) (fs.FileInfo, error) {
+	return withNode(t, "lstat", name, false, fileInfo.Stat)
+}
+
+func (t treeFS) ReadLink(name string) (string, error) {
+	return withNode(t, "readlink", name, false, func(link fileInfo) (string, error) {
+		if link.kind != filemode.Symlink {
+			return "", fs.ErrInvalid
+		}
+		target, err := link.content()
+		return string(target), err
+	})
+}
+
+func (t treeFS) ReadFile(name string) ([]byte, error) {
+	return withNode(t, "open", name, true, func(file fileInfo) ([]byte, error) {
+		if file.isFolder() {
+			return nil, errIsFolder
+		}
+		return file.content()
+	})
+}
+
+func (t treeFS) ReadDir(name string) ([]fs.DirEntry, error) {
+	return withNode(t, "open", name, true, fileInfo.list)
+}
+
+func (t treeFS) Open(name string) (fs.File, error) {
+	return withNode(t, "open", name, true, func(info fileInfo) (fs.File, error) {
+		if info.isFolder() {
+			entries, err := info.list()
+			return &openFolder{info, entries}, err
+		}
+		content, err := info.content()
+		return &openFile{info, bytes.NewReader(content)}, err
+	})
+}
+
+// fileInfo is a node under its name.
+type fileInfo struct {
+	*node
+	name string
+}
+
+func (i fileInfo) Name() string               { return i.name }
+func (i fileInfo) Size() int64                { return i.size }
+func (i fileInfo) IsDir() bool                { return i.isFolder() }
+func (i fileInfo) Stat() (fs.FileInfo, error) { return i, nil }
+func (fileInfo) ModTime() time.Time           { return time.Time{} }
+func (fileInfo) Sys() any                     { return nil }
+func (fileInfo) Close() error                 { return nil }
+
+func (i fileInfo) Mode() fs.FileMode {
+	if i.isFolder() {
+		return fs.ModeDir | 0o755
+	}
+	mode, _ := i.kind.ToOSFileMode() // An unknown kind is a file with no rights.
+	return mode
+}
+
+func (i fileInfo) list() ([]fs.DirEntry, error) {
+	if !i.isFolder() {
+		return nil, errNotFolder
+	}
+	entries, err := i.entries()
+	listed := make([]fs.DirEntry, 0, len(entries))
+	for _, name := range slices.Sorted(maps.Keys(entries)) {
+		listed = append(listed, fs.FileInfoToDirEntry(fileInfo{entries[name], name}))
+	}
+	return listed, err
+}
 
 type openFile struct {
-	opened
+	fileInfo
 	*bytes.Reader
 }
 
 type openFolder struct {
-	opened
+	fileInfo
 	unread []fs.DirEntry
 }
 
 func (f *openFolder) Read([]byte) (int, error) {
-	return 0, pathError("read", f.info.Name(), errIsFolder)
+	return 0, &fs.PathError{Op: "read", Path: f.name, Err: errIsFolder}
 }
 
 func (f *openFolder) ReadDir(n int) ([]fs.DirEntry, error) {
@@ -191,16 +176,3 @@ func (f *openFolder) ReadDir(n int) ([]fs.DirEntry, error) {
 	f.unread = f.unread[n:]
 	return batch, nil
 }
-
-type fileInfo struct {
-	name string
-	mode fs.FileMode
-	size int64
-}
-
-func (i fileInfo) Name() string      { return i.name }
-func (i fileInfo) Size() int64       { return i.size }
-func (i fileInfo) Mode() fs.FileMode { return i.mode }
-func (i fileInfo) IsDir() bool       { return i.mode.IsDir() }
-func (fileInfo) ModTime() time.Time  { return time.Time{} }
-func (fileInfo) Sys() any            { return nil }

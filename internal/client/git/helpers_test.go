@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/crypto/ssh"
 
@@ -26,6 +27,7 @@ func TestMain(m *testing.M) {
 	} {
 		check(os.Setenv(name, value))
 	}
+	retries.FirstPause = time.Millisecond
 	m.Run()
 }
 

@@ -1,6 +1,7 @@
 package git
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -8,12 +9,12 @@ import (
 	"maps"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/format/packfile"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp/capability"
+	"github.com/go-git/go-git/v5/plumbing/transport"
 	"github.com/go-git/go-git/v5/storage/memory"
 
 	"github.com/pilotlight-sh/pilotlight/internal/plan"
@@ -49,14 +50,21 @@ func (r *Repository) Push(ctx plan.WriteContext, c Commit) (sha string, err erro
 	if err := r.CheckReview(); p.review && err != nil {
 		return "", err
 	}
-	tree, made, err := buildTree(base, c.Edits)
+	root, err := applyEdits(base.root, c.Edits)
 	if err != nil {
 		return "", err
 	}
-	if tree == base.tree {
-		return base.id(), nil
+	if root == base.root { // An empty repository's root must get no hash.
+		return hashText(base.commit), nil
 	}
-	commit, err := c.encode(tree, base.commit)
+	made := objects{}
+	if err := made.add(root); err != nil {
+		return "", err
+	}
+	if root.hash == base.root.hash {
+		return hashText(base.commit), nil
+	}
+	commit, err := c.encode(root.hash, base.commit)
 	if err != nil {
 		return "", err
 	}
@@ -69,9 +77,7 @@ func (r *Repository) Push(ctx plan.WriteContext, c Commit) (sha string, err erro
 		return "", err
 	}
 	if !p.review {
-		all := maps.Clone(made)
-		maps.Copy(all, base.objects)
-		r.head.Store(&snapshot{commit: p.to, tree: tree, objects: all})
+		r.head.Store(&snapshot{commit: p.to, root: root})
 	}
 	return p.to.String(), nil
 }
@@ -113,7 +119,7 @@ func (p *push) outcome(refs *packp.AdvRefs) (settled bool, err error) {
 	case current == p.to:
 		return true, nil
 	case p.review && current != p.from:
-		return true, errorOf(ErrBranchExists, report.Refused, "%s already has a branch %s", p.remote.url, p.branch).
+		return true, report.Errorf(report.Refused, "%s already has a branch %s", p.remote.url, p.branch).
 			WithHint("merge or delete that branch, then run the command again")
 	case current != p.from, !p.review && p.from.IsZero() && len(branchNames(refs)) > 0:
 		// On an empty remote, another's first branch wins whatever its name.
@@ -126,17 +132,22 @@ func (p *push) outcome(refs *packp.AdvRefs) (settled bool, err error) {
 var saysLocked = regexp.MustCompile(`\.lock': File exists`)
 
 func (p *push) send(ctx context.Context, s session) error {
-	req := packp.NewReferenceUpdateRequest()
-	req.Capabilities = s.agree(capability.ReportStatus, capability.Sideband64k, capability.Quiet)
-	req.Commands = []*packp.Command{{Name: plumbing.NewBranchReferenceName(p.branch), Old: p.from, New: p.to}}
-	p.sent = true
-	if err := s.request(ctx, req.Encode, p.pack); err != nil {
+	var pack, remarks bytes.Buffer
+	storage := memory.NewStorage()
+	storage.Objects = p.objects
+	// The objects go whole: they are too few and small for deltas.
+	if _, err := packfile.NewEncoder(&pack, storage, false).Encode(slices.Collect(maps.Keys(p.objects)), 0); err != nil {
 		return err
 	}
-	var remarks strings.Builder
-	status := packp.NewReportStatus()
-	if err := status.Decode(demultiplex(s, req.Capabilities, &remarks)); err != nil {
-		return err
+	p.sent = true
+	status, err := s.Session.(transport.ReceivePackSession).ReceivePack(ctx, &packp.ReferenceUpdateRequest{
+		Capabilities: s.supported(capability.ReportStatus, capability.Sideband64k, capability.Quiet),
+		Commands:     []*packp.Command{{Name: plumbing.NewBranchReferenceName(p.branch), Old: p.from, New: p.to}},
+		Packfile:     io.NopCloser(&pack),
+		Progress:     &remarks,
+	})
+	if status == nil {
+		return cmp.Or(err, io.EOF)
 	}
 	verdict := status.UnpackStatus
 	if verdict == "ok" {
@@ -155,19 +166,7 @@ func (p *push) send(ctx context.Context, s session) error {
 	if p.review {
 		next = "lift the rule that the host names, or commit the changes by hand: --dry-run shows them"
 	}
-	return errorOf(ErrRejected, report.Refused, "%s refused the push to %s: %s",
+	return report.Errorf(report.Refused, "%s refused the push to %s: %s",
 		p.remote.url.Host(), p.branch, printable(p.remote.redact(verdict))).
 		WithDetails(p.remote.quote(remarks.String())...).WithHint("%s", next)
-}
-
-// pack writes the new objects, whole: they are too few and small for deltas.
-func (p *push) pack(w io.Writer) error {
-	storage := memory.NewStorage()
-	for _, each := range p.objects {
-		if _, err := storage.SetEncodedObject(each); err != nil {
-			return err
-		}
-	}
-	_, err := packfile.NewEncoder(w, storage, false).Encode(slices.Collect(maps.Keys(p.objects)), 0)
-	return err
 }

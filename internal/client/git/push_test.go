@@ -140,7 +140,7 @@ func TestPushIsRejected(t *testing.T) {
 		h.SetHook(t, "pre-receive", `grep -q refs/heads/main || exit 0; printf 'main is protected\n\033[2Jask first\n'; exit 1`)
 		r, c := h.clone(t), change(write("b", "b"))
 		_, err := r.Push(plan.AllowWrites(t.Context()), c)
-		wantError(t, err, report.Refused, ErrRejected, "pre-receive hook declined\nremote: main is protected\nremote: [2Jask first\n", "--pull-request")
+		wantError(t, err, report.Refused, nil, "pre-receive hook declined\nremote: main is protected\nremote: [2Jask first\n", "--pull-request")
 
 		c.Branch = "review/b"
 		sha := mustPush(t, r, c)
@@ -149,7 +149,7 @@ func TestPushIsRejected(t *testing.T) {
 		}
 		c.Message = "Another"
 		_, err = r.Push(plan.AllowWrites(t.Context()), c)
-		wantError(t, err, report.Refused, ErrBranchExists, "review/b")
+		wantError(t, err, report.Refused, nil, "review/b")
 	})
 }
 

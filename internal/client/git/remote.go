@@ -1,79 +1,76 @@
 package git
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
-	"net"
+	"net/http"
 	"slices"
-	"time"
+	"strings"
 
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp/capability"
-	"github.com/go-git/go-git/v5/plumbing/protocol/packp/sideband"
+	"github.com/go-git/go-git/v5/plumbing/transport"
+	githttp "github.com/go-git/go-git/v5/plumbing/transport/http"
 
+	"github.com/pilotlight-sh/pilotlight/internal/client/ssh"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
-const (
-	connectTimeout = 20 * time.Second
-	// Git sends a keep-alive every five seconds while it packs or runs a hook.
-	silenceTimeout = time.Minute
-	// maxMessage bounds how much is kept of what a host says when it refuses.
-	maxMessage = 8 << 10
-)
+// Azure DevOps insists on multi_ack, which go-git hides by default. It changes
+// nothing for a client that has no objects yet.
+func init() { transport.UnsupportedCapabilities = []capability.Capability{capability.ThinPack} }
 
 // service is one of the two programs that a git host runs for a client.
 type service string
 
 const (
-	uploadPack  service = "git-upload-pack"
-	receivePack service = "git-receive-pack"
+	uploadPack  service = transport.UploadPackServiceName
+	receivePack service = transport.ReceivePackServiceName
 )
-
-// transport starts a service on the host, by HTTP or by SSH.
-type transport interface {
-	open(ctx context.Context, svc service) (stream, error)
-	closeIdle()
-}
-
-// stream is a conversation with a service: read its refs, send at most one
-// request, read the answer.
-type stream interface {
-	io.Reader
-	send(ctx context.Context, request []byte) error
-	close()
-}
 
 // remote is a repository on a host, and the way to it.
 type remote struct {
-	url       URL
-	auth      Auth
-	transport transport
+	url      URL
+	auth     Auth
+	login    ssh.Login
+	client   *http.Client
+	appToken *appToken
 	// readOnly bars the one service that takes a push.
 	readOnly bool
 }
 
 func newRemote(u URL, auth Auth) (_ *remote, err error) {
-	r := &remote{url: u, auth: auth.completedBy(u)}
-	if u.IsSSH() {
-		r.transport, err = newSSHTransport(u, r.auth)
-	} else {
-		r.transport, err = newHTTPTransport(u, r.auth)
+	r := &remote{url: u, auth: auth.completedBy(u), client: &http.Client{}, appToken: &appToken{}}
+	r.login = ssh.Login{Host: u.SSHHost(), User: cmp.Or(u.sshUser, defaultUser), KnownHosts: auth.KnownHosts}
+	if !u.IsSSH() {
+		r.client.Transport, err = newHTTPTransport(u, r.auth)
+	} else if len(auth.PrivateKey) > 0 {
+		r.login.Key, err = auth.sshKey()
 	}
 	return r, err
 }
 
-// Readable tests a credential, at the cost of listing the repository's refs.
-func Readable(ctx context.Context, u URL, auth Auth) error {
+// BranchHead asks the host for the commit that a branch is at, without a clone.
+// It gives "" if the repository can be read and has no such branch.
+func BranchHead(ctx context.Context, u URL, auth Auth, branch string) (string, error) {
 	r, err := newRemote(u, auth)
 	if err != nil {
-		return err
+		return "", err
 	}
-	defer r.transport.closeIdle()
-	_, err = r.list(ctx, uploadPack)
+	defer r.client.CloseIdleConnections()
+	refs, err := r.list(ctx, uploadPack)
+	if err != nil {
+		return "", err
+	}
+	return hashText(refs.References[branchPrefix+branch]), nil
+}
+
+// Readable tests a credential, at the cost of listing the repository's refs.
+func Readable(ctx context.Context, u URL, auth Auth) error {
+	_, err := BranchHead(ctx, u, auth, defaultBranch)
 	return err
 }
 
@@ -85,7 +82,7 @@ func Public(ctx context.Context, u URL, auth Auth) (bool, error) {
 	}
 	u.credential = nil
 	err := Readable(ctx, u, Auth{CA: auth.CA})
-	if errors.Is(err, ErrAuth) || errors.Is(err, ErrNotFound) || errors.Is(err, errNotGit) {
+	if TurnedDown(err) || errors.Is(err, errNotGit) {
 		return false, nil
 	}
 	return err == nil, err
@@ -93,7 +90,7 @@ func Public(ctx context.Context, u URL, auth Auth) (bool, error) {
 
 // session is a service that has listed its refs and waits for a request.
 type session struct {
-	stream
+	transport.Session
 	refs *packp.AdvRefs
 }
 
@@ -103,20 +100,48 @@ func (r *remote) converse(ctx context.Context, svc service, talk func(session) e
 	if r.readOnly && svc == receivePack {
 		return report.Errorf(report.Refused, "%s is open for reading only", r.url).WithHint("run the command without --rehearse")
 	}
-	err := retry(ctx, func() error {
-		opened, err := r.transport.open(ctx, svc)
-		if err != nil {
-			return err
+	err := withRetries(ctx, func() error {
+		ctx, hangUp := context.WithCancel(ctx)
+		defer hangUp()
+		client := r.client
+		if r.url.IsSSH() {
+			overSSH := &sshTransport{remote: r, service: svc}
+			defer overSSH.sayGoodbye()
+			client = &http.Client{Transport: overSSH}
 		}
-		defer opened.close()
-		watched := &watchedStream{stream: opened}
-		refs := packp.NewAdvRefs()
-		if err = refs.Decode(watched); err == nil || errors.Is(err, packp.ErrEmptyAdvRefs) {
-			err = talk(session{stream: watched, refs: refs})
+		s, err := r.open(ctx, githttp.NewClient(client), svc)
+		if err == nil {
+			err = talk(s)
 		}
-		return watched.causeOf(err)
+		if opaque, ok := errors.AsType[*plumbing.UnexpectedError](err); ok {
+			return opaque.Err // It has no Unwrap.
+		}
+		return err
 	})
 	return r.explain(ctx, err, svc)
+}
+
+func (r *remote) open(ctx context.Context, client transport.Transport, svc service) (s session, err error) {
+	auth, err := r.httpAuth(ctx)
+	if err != nil {
+		return s, err
+	}
+	endpoint, err := transport.NewEndpoint(r.url.String())
+	if err != nil {
+		return s, err
+	}
+	if endpoint.Path = "/" + r.url.path; svc == uploadPack { // NewEndpoint undoes the escapes.
+		s.Session, err = client.NewUploadPackSession(endpoint, auth)
+	} else {
+		s.Session, err = client.NewReceivePackSession(endpoint, auth)
+	}
+	if err != nil {
+		return s, err
+	}
+	if s.refs, err = s.AdvertisedReferencesContext(ctx); errors.Is(err, transport.ErrEmptyRemoteRepository) {
+		s.refs, err = packp.NewAdvRefs(), nil
+	}
+	return s, err
 }
 
 func (r *remote) list(ctx context.Context, svc service) (refs *packp.AdvRefs, err error) {
@@ -127,85 +152,34 @@ func (r *remote) list(ctx context.Context, svc service) (refs *packp.AdvRefs, er
 	return refs, err
 }
 
-// request sends the parts of one message.
-func (s session) request(ctx context.Context, parts ...func(io.Writer) error) error {
-	var message bytes.Buffer
-	for _, encode := range parts {
-		if err := encode(&message); err != nil {
-			return err
-		}
-	}
-	return s.send(ctx, message.Bytes())
-}
-
-// agree returns those of the wanted capabilities that the host has.
-func (s session) agree(wanted ...capability.Capability) *capability.List {
+// supported returns those of the wanted capabilities that the host has.
+func (s session) supported(wanted ...capability.Capability) *capability.List {
 	agreed := capability.NewList()
 	for _, each := range wanted {
 		if s.refs.Capabilities.Supports(each) {
-			_ = agreed.Set(each) // fails only for one that takes an argument
+			_ = agreed.Set(each) // It fails only for one that takes an argument.
 		}
 	}
 	return agreed
 }
 
-// demultiplex splits an answer into its data and the host's remarks.
-func demultiplex(answer io.Reader, agreed *capability.List, remarks io.Writer) io.Reader {
-	if !agreed.Supports(capability.Sideband64k) {
-		return answer
-	}
-	data := sideband.NewDemuxer(sideband.Sideband64k, answer)
-	data.Progress = remarks
-	return data
-}
-
 // branchNames lists the branches among refs, in order.
-func branchNames(refs *packp.AdvRefs) []string {
-	var names []string
+func branchNames(refs *packp.AdvRefs) (names []string) {
 	for ref := range refs.References {
-		if name := plumbing.ReferenceName(ref); name.IsBranch() {
-			names = append(names, ref[len(branchPrefix):])
+		if name, isBranch := strings.CutPrefix(ref, branchPrefix); isBranch {
+			names = append(names, name)
 		}
 	}
 	slices.Sort(names)
 	return names
 }
 
-// watchedStream remembers how reading ended, because go-git's decoders reduce
-// that to text or to a complaint about the data.
-type watchedStream struct {
-	stream
-	ended error
-}
-
-func (s *watchedStream) Read(p []byte) (int, error) {
-	n, err := s.stream.Read(p)
-	if n == 0 && s.ended == nil {
-		s.ended = err
+// hashText gives "" for the zero hash.
+func hashText(hash plumbing.Hash) string {
+	if hash.IsZero() {
+		return ""
 	}
-	return n, err
-}
-
-// causeOf returns the broken read behind err, if there was one.
-func (s *watchedStream) causeOf(err error) error {
-	if err == nil || s.ended == nil || isWorded(err) {
-		return err
-	}
-	return s.ended
-}
-
-// watchedConn fails once the peer has been silent for too long. A limit on the
-// whole transfer would not do: a large repository on a slow line is fine.
-type watchedConn struct{ net.Conn }
-
-func (c watchedConn) Read(p []byte) (int, error) {
-	_ = c.SetDeadline(time.Now().Add(silenceTimeout)) // if it fails, so does Read
-	return c.Conn.Read(p)
-}
-
-func (c watchedConn) Write(p []byte) (int, error) {
-	_ = c.SetDeadline(time.Now().Add(silenceTimeout))
-	return c.Conn.Write(p)
+	return hash.String()
 }
 
 // closeQuietly closes what can no longer lose anything by failing to.

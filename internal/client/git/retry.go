@@ -7,34 +7,28 @@ import (
 	"net"
 	"syscall"
 	"time"
+
+	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
+	"github.com/go-git/go-git/v5/plumbing/transport"
+
+	"github.com/pilotlight-sh/pilotlight/internal/base/retry"
 )
 
-const (
-	maxAttempts = 4
-	firstPause  = 200 * time.Millisecond
-	maxPause    = 10 * time.Second
-)
+var retries = retry.Policy{FirstPause: 200 * time.Millisecond, LongestPause: 10 * time.Second, Attempts: 4}
 
 // errBusy says that another writer holds the branch's lock on the host.
 var errBusy = errors.New("the branch is locked by another push")
 
-// retry repeats attempt, a few times, while it fails in a way that may pass.
-func retry(ctx context.Context, attempt func() error) error {
-	for n := 1; ; n++ {
-		err := attempt()
-		pause := firstPause << (n - 1)
+// withRetries repeats attempt while it fails in a way that may pass.
+func withRetries(ctx context.Context, attempt func() error) (err error) {
+	_ = retries.Do(ctx, func() (again bool, pause time.Duration) { // The attempt's error says more than ctx's.
+		err = attempt()
 		if status, ok := errors.AsType[*statusError](err); ok {
-			pause = max(pause, status.retryAfter)
+			pause = status.retryAfter
 		}
-		if n == maxAttempts || pause > maxPause || !isTransient(err) {
-			return err
-		}
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return err
-		}
-	}
+		return isTransient(err) && pause <= retries.LongestPause, pause
+	})
+	return err
 }
 
 // isTransient leaves out timeouts and refused connections: the user has waited
@@ -51,5 +45,6 @@ func isTransient(err error) bool {
 
 func isHangUp(err error) bool {
 	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
-		errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
+		errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE) ||
+		errors.Is(err, packp.ErrEmptyInput) || errors.Is(err, transport.ErrEmptyUploadPackRequest)
 }

@@ -1,12 +1,14 @@
 package git
 
 import (
+	"errors"
 	"maps"
 
 	"github.com/fluxcd/flux2/v2/pkg/manifestgen/sourcesecret"
 	"github.com/fluxcd/pkg/runtime/secrets"
 
 	"github.com/pilotlight-sh/pilotlight/internal/base/textfile"
+	"github.com/pilotlight-sh/pilotlight/internal/client/ssh"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -29,7 +31,7 @@ var CredentialKeys = []string{
 
 // SecretData returns the data of the Secret with which Flux reads syncURL. It
 // leaves out whatever that URL has no use for. KnownHosts goes in whole, so
-// narrow a user's own file with KnownHostsFor first.
+// narrow a user's own file with [ssh.Host.KnownLines] first.
 func (a Auth) SecretData(syncURL URL) (map[string][]byte, error) {
 	build := a.completedBy(syncURL).httpSecretData
 	if syncURL.IsSSH() {
@@ -45,9 +47,9 @@ func (a Auth) sshSecretData(u URL) (map[string][]byte, error) {
 		return nil, errorOf(ErrAuth, report.Refused, "Flux reads %s by SSH and has no key for it", u).
 			WithHint("pass a key with --private-key-file, or have one made with --deploy-key: the cluster can use neither a token for SSH nor your ssh-agent")
 	}
-	if len(KnownHostsFor(u, a.KnownHosts)) == 0 {
-		return nil, errorOf(ErrUnknownHost, report.Refused, "Flux reads %s by SSH and has no host key to trust", u).
-			WithHint("%s", trustHostHint(u))
+	if len(u.SSHHost().KnownLines(a.KnownHosts)) == 0 {
+		return nil, report.Errorf(report.Refused, "Flux reads %s by SSH and has no host key to trust", u).
+			WithHint("%s", u.SSHHost().HowToTrust())
 	}
 	data := map[string][]byte{
 		sourcesecret.PrivateKeySecretKey: textfile.Clean(a.PrivateKey),
@@ -55,7 +57,7 @@ func (a Auth) sshSecretData(u URL) (map[string][]byte, error) {
 	}
 	if needsPassphrase(a.PrivateKey) {
 		if a.Passphrase == "" {
-			return nil, passphraseError("--private-key-file", "")
+			return nil, ssh.PassphraseError("--private-key-file", "")
 		}
 		data[sourcesecret.PasswordSecretKey] = []byte(a.Passphrase)
 	}
@@ -119,4 +121,9 @@ func AuthFromSecret(data map[string][]byte) Auth {
 		a.Username, a.Token = string(data[sourcesecret.UsernameSecretKey]), password
 	}
 	return a
+}
+
+func needsPassphrase(key []byte) bool {
+	_, err := ssh.ParseKey("", key, "")
+	return errors.Is(err, ssh.ErrPassphrase)
 }

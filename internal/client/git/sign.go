@@ -10,9 +10,10 @@ import (
 	"github.com/ProtonMail/go-crypto/openpgp"
 	"github.com/ProtonMail/go-crypto/openpgp/packet"
 	"github.com/hiddeco/sshsig"
-	"golang.org/x/crypto/ssh"
+	cryptossh "golang.org/x/crypto/ssh"
 
 	"github.com/pilotlight-sh/pilotlight/internal/base/textfile"
+	"github.com/pilotlight-sh/pilotlight/internal/client/ssh"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -33,14 +34,14 @@ func NewSigner(key []byte, id, passphrase string) (Signer, error) {
 	if ring, err := openpgp.ReadArmoredKeyRing(bytes.NewReader(textfile.Clean(key))); err == nil && len(ring) > 0 {
 		return newOpenPGPSigner(ring, id, passphrase)
 	}
-	signer, err := parseSSHKey(signingKeyName, key, passphrase)
+	signer, err := ssh.ParseKey(signingKeyName, key, passphrase)
 	if err != nil {
 		return nil, err
 	}
 	return sshSigner{signer}, nil
 }
 
-type sshSigner struct{ key ssh.Signer }
+type sshSigner struct{ key cryptossh.Signer }
 
 func (s sshSigner) Sign(message io.Reader) ([]byte, error) {
 	signature, err := sshsig.Sign(message, s.key, sshsig.HashSHA512, "git")
@@ -93,7 +94,7 @@ func newOpenPGPSigner(ring openpgp.EntityList, id, passphrase string) (Signer, e
 	case key.PrivateKey == nil || key.PrivateKey.Dummy():
 		return nil, report.Errorf(report.Usage, "the signing key is a public key, not a private one").WithHint(exportHint)
 	case key.PrivateKey.Encrypted && key.PrivateKey.Decrypt([]byte(passphrase)) != nil:
-		return nil, passphraseError(signingKeyName, passphrase)
+		return nil, ssh.PassphraseError(signingKeyName, passphrase)
 	}
 	return openPGPSigner{entity, &packet.Config{SigningKeyId: subkey}}, nil
 }

@@ -10,8 +10,9 @@ import (
 	"github.com/ProtonMail/go-crypto/openpgp"
 	"github.com/ProtonMail/go-crypto/openpgp/armor"
 	"github.com/ProtonMail/go-crypto/openpgp/packet"
-	"golang.org/x/crypto/ssh"
+	cryptossh "golang.org/x/crypto/ssh"
 
+	"github.com/pilotlight-sh/pilotlight/internal/client/ssh"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -55,11 +56,11 @@ func TestNewSignerRefuses(t *testing.T) {
 		kind       error
 		words      string
 	}{
-		{private, "", ErrPassphrase, "protected by a passphrase"},
-		{private, "wrong", ErrPassphrase, "does not open"},
+		{private, "", ssh.ErrPassphrase, "protected by a passphrase"},
+		{private, "wrong", ssh.ErrPassphrase, "does not open"},
 		{public, "", nil, "is a public key"},
 		{append(other, private...), passphrase, nil, "holds 2 keys"},
-		{ssh.MarshalAuthorizedKey(newSSHKey().public), "", nil, "is a public key"},
+		{cryptossh.MarshalAuthorizedKey(newSSHKey().public), "", nil, "is a public key"},
 		{[]byte("not a key"), "", nil, "not a private key"},
 		{nil, "", nil, "not a private key"},
 	} {

@@ -7,180 +7,98 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
+	"net/http"
 	"net/url"
-	"os"
 	"strings"
 
 	"github.com/go-git/go-git/v5/plumbing/format/pktline"
-	"golang.org/x/crypto/ssh"
-	"golang.org/x/crypto/ssh/agent"
-	"golang.org/x/net/proxy"
 
+	"github.com/pilotlight-sh/pilotlight/internal/client/ssh"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
-// sshTransport runs git's services over SSH. go-git's own takes no context for
-// the handshake, reads ~/.ssh/config, which Flux cannot, and keeps only one
-// line of the host's explanation.
-type sshTransport struct {
-	url   URL
-	key   ssh.Signer // nil for the agent
-	trust hostTrust
-}
-
-func newSSHTransport(u URL, auth Auth) (_ *sshTransport, err error) {
-	t := &sshTransport{url: u, trust: hostTrust{url: u, known: knownHostsOf(u, auth.KnownHosts)}}
-	if len(auth.PrivateKey) > 0 {
-		t.key, err = parseSSHKey("--private-key-file", auth.PrivateKey, auth.Passphrase)
+// ScanHostKeys is [ssh.Host.Scan] for u's host, with git's retries and errors.
+func ScanHostKeys(ctx context.Context, u URL) (knownHosts []byte, err error) {
+	err = withRetries(ctx, func() (err error) {
+		knownHosts, err = u.SSHHost().Scan(ctx)
+		return err
+	})
+	if err != nil {
+		return nil, (&remote{url: u}).explain(ctx, err, uploadPack)
 	}
-	return t, err
+	if len(knownHosts) == 0 {
+		return nil, report.Errorf(report.Refused, "%s has no RSA, ECDSA or Ed25519 host key", u.Host()).
+			WithHint("generate them on the host with ssh-keygen -A, or use an https:// address")
+	}
+	return knownHosts, nil
 }
 
-func (t *sshTransport) open(ctx context.Context, svc service) (stream, error) {
-	client, err := t.login(ctx)
+// sshTransport carries the two messages of go-git's HTTP client over SSH, where
+// git sends the same ones. go-git's own SSH transport cannot be interrupted
+// during the handshake, waits for ever on a silent host, and keeps only the
+// first line of a refusal, which may not be the one that names the cause.
+type sshTransport struct {
+	*remote
+	service service
+	process *ssh.Process
+}
+
+func (t *sshTransport) RoundTrip(req *http.Request) (_ *http.Response, err error) {
+	var answer []byte
+	if req.Method == http.MethodGet {
+		answer, err = t.start(req.Context())
+	} else {
+		_, _ = io.Copy(t.process.Stdin, req.Body) // If the host has hung up, reading says why.
+		closeQuietly(t.process.Stdin)
+		if answer, err = io.ReadAll(t.process); bytes.HasSuffix(answer, pktline.FlushPkt) {
+			err = nil // The answer is whole, however the command ended.
+		}
+	}
 	if err != nil {
 		return nil, err
 	}
-	s := &sshStream{client: client, stop: context.AfterFunc(ctx, func() { closeQuietly(client) })}
-	if err := s.start(t.command(svc)); err != nil {
-		s.close()
+	return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(bytes.NewReader(answer))}, nil
+}
+
+// start runs the service and returns its list of refs.
+func (t *sshTransport) start(ctx context.Context) (_ []byte, err error) {
+	path, _ := url.PathUnescape(t.url.path) // ParseURL has checked the escapes.
+	t.process, err = t.login.Start(ctx, fmt.Sprintf("%s '/%s'", t.service, strings.ReplaceAll(path, `'`, `'\''`)))
+	if rejected, ok := errors.AsType[*ssh.RejectedError](err); ok {
+		return nil, t.rejectedKeyError(rejected.Tried)
+	} else if err != nil {
 		return nil, err
 	}
-	return s, nil
-}
-
-func (t *sshTransport) closeIdle() {}
-
-func (t *sshTransport) command(svc service) string {
-	path, _ := url.PathUnescape(t.url.path) // ParseURL has checked the escapes
-	return fmt.Sprintf("%s '/%s'", svc, strings.ReplaceAll(path, `'`, `'\''`))
-}
-
-func (t *sshTransport) login(ctx context.Context) (*ssh.Client, error) {
-	keys := []ssh.Signer{t.key}
-	if t.key == nil {
-		var release func()
-		keys, release = agentKeys(ctx)
-		defer release()
+	var refs bytes.Buffer
+	lines := pktline.NewScanner(io.TeeReader(t.process, &refs))
+	for lines.Scan() {
+		if len(lines.Bytes()) == 0 {
+			return refs.Bytes(), nil
+		}
 	}
-	client, err := dialSSH(ctx, t.url, &ssh.ClientConfig{
-		User:              cmp.Or(t.url.sshUser, defaultUser),
-		Auth:              []ssh.AuthMethod{ssh.PublicKeys(keys...)},
-		HostKeyCallback:   t.trust.check,
-		HostKeyAlgorithms: t.trust.algorithms(),
-	})
-	// The ssh package has no type for either failure.
-	if err != nil && (strings.Contains(err.Error(), "unable to authenticate") || strings.Contains(err.Error(), "authentication failures")) {
-		return nil, t.rejected(keys)
-	}
-	return client, err
+	return nil, cmp.Or(lines.Err(), io.EOF)
 }
 
-func (t *sshTransport) rejected(keys []ssh.Signer) error {
-	if len(keys) == 0 {
+// sayGoodbye tells a service that still waits that nothing is wanted.
+func (t *sshTransport) sayGoodbye() {
+	if t.process != nil {
+		_, _ = t.process.Stdin.Write(pktline.FlushPkt)
+	}
+}
+
+func (t *sshTransport) rejectedKeyError(tried []string) error {
+	if len(tried) == 0 {
 		return errorOf(ErrAuth, report.Refused, "%s needs an SSH key, and neither --private-key-file nor ssh-agent has one", t.url).
 			WithHint("pass --private-key-file, or load a key with ssh-add")
 	}
 	what := "the SSH key"
-	if t.key == nil {
+	if t.login.Key == nil {
 		what = "every key of ssh-agent"
 	}
 	err := errorOf(ErrAuth, report.Refused, "%s rejected %s", t.url.Host(), what).
 		WithHint("add the public key to the repository's deploy keys, or pass another with --private-key-file")
-	for _, key := range keys {
-		err = err.WithDetails("tried: " + fingerprint(key.PublicKey()))
+	for _, key := range tried {
+		err = err.WithDetails("tried: " + key)
 	}
 	return err
-}
-
-// agentKeys returns the keys of the user's agent, which can sign until release
-// is called. An agent that does not answer has no keys.
-func agentKeys(ctx context.Context) (keys []ssh.Signer, release func()) {
-	conn, err := new(net.Dialer).DialContext(ctx, "unix", os.Getenv("SSH_AUTH_SOCK"))
-	if err != nil {
-		return nil, func() {}
-	}
-	ctx, release = context.WithCancel(ctx)
-	context.AfterFunc(ctx, func() { closeQuietly(conn) })
-	keys, _ = agent.NewClient(watchedConn{conn}).Signers()
-	return keys, release
-}
-
-func dialSSH(ctx context.Context, u URL, config *ssh.ClientConfig) (*ssh.Client, error) {
-	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
-	defer cancel()
-	conn, err := proxy.Dial(ctx, "tcp", u.address())
-	if err != nil {
-		return nil, err
-	}
-	stop := context.AfterFunc(ctx, func() { closeQuietly(conn) })
-	secured, channels, requests, err := ssh.NewClientConn(watchedConn{conn}, u.address(), config)
-	if !stop() {
-		return nil, ctx.Err()
-	}
-	if err != nil {
-		return nil, err
-	}
-	return ssh.NewClient(secured, channels, requests), nil
-}
-
-// sshStream is one service's process on the host.
-type sshStream struct {
-	client  *ssh.Client
-	stop    func() bool
-	session *ssh.Session
-	stdin   io.WriteCloser
-	stdout  io.Reader
-	stderr  io.Reader
-}
-
-func (s *sshStream) start(command string) (err error) {
-	if s.session, err = s.client.NewSession(); err != nil {
-		return err
-	}
-	if s.stdin, err = s.session.StdinPipe(); err != nil {
-		return err
-	}
-	if s.stdout, err = s.session.StdoutPipe(); err != nil {
-		return err
-	}
-	if s.stderr, err = s.session.StderrPipe(); err != nil {
-		return err
-	}
-	return s.session.Start(command)
-}
-
-// Read turns the end of the output into the host's last words, if it had any.
-func (s *sshStream) Read(p []byte) (int, error) {
-	n, err := s.stdout.Read(p)
-	if n == 0 && err != nil {
-		if message, _ := io.ReadAll(io.LimitReader(s.stderr, maxMessage)); len(bytes.TrimSpace(message)) > 0 && s.failed() {
-			return 0, &hostError{message: string(message)}
-		}
-	}
-	return n, err
-}
-
-// failed tells a process that gave up from one that only warned, and from a
-// broken connection.
-func (s *sshStream) failed() bool {
-	_, exited := errors.AsType[*ssh.ExitError](s.session.Wait())
-	return exited
-}
-
-func (s *sshStream) send(_ context.Context, request []byte) error {
-	// If the host has hung up, reading says why.
-	_, _ = s.stdin.Write(request)
-	closeQuietly(s.stdin)
-	return nil
-}
-
-func (s *sshStream) close() {
-	if s.stdin != nil {
-		// A flush tells a service that still waits that nothing is wanted.
-		_, _ = s.stdin.Write(pktline.FlushPkt)
-	}
-	s.stop()
-	closeQuietly(s.client)
 }

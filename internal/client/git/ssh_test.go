@@ -1,7 +1,6 @@
 package git
 
 import (
-	"errors"
 	"net"
 	"os"
 	"path/filepath"
@@ -9,9 +8,11 @@ import (
 	"strings"
 	"testing"
 
-	"golang.org/x/crypto/ssh"
+	cryptossh "golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/agent"
+	"golang.org/x/crypto/ssh/knownhosts"
 
+	"github.com/pilotlight-sh/pilotlight/internal/client/ssh"
 	"github.com/pilotlight-sh/pilotlight/internal/lab/gitserver"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
@@ -31,25 +32,22 @@ func TestHostKeys(t *testing.T) {
 	}
 
 	h.auth.KnownHosts = []byte(newSSHKey().line("elsewhere"))
-	wantError(t, Readable(t.Context(), h.url, h.auth), report.Refused, ErrUnknownHost, HostKeyFingerprints(scanned)[2], "--known-hosts-file")
+	wantError(t, Readable(t.Context(), h.url, h.auth), report.Refused, nil, "is not known", ssh.Fingerprints(scanned)[2], "--known-hosts-file")
 
 	check(h.server.ReplaceHostKeys())
 	h.auth.KnownHosts = scanned
 	err := Readable(t.Context(), h.url, h.auth)
-	offered := "offered: " + HostKeyFingerprints(h.server.KnownHosts())[0]
-	wantError(t, err, report.Refused, nil, slices.Concat(HostKeyFingerprints(scanned), []string{"has changed", offered, "--known-hosts-file"})...)
-	if errors.Is(err, ErrUnknownHost) {
-		t.Error("a changed key passes for an unknown one, which a caller may offer to trust")
-	}
+	offered := "offered: " + ssh.Fingerprints(h.server.KnownHosts())[0]
+	wantError(t, err, report.Refused, nil, slices.Concat(ssh.Fingerprints(scanned), []string{"has changed", offered, "--known-hosts-file"})...)
 }
 
 func TestScanOfAHostWithOneKey(t *testing.T) {
 	t.Parallel()
-	key, config := newSSHKey(), &ssh.ServerConfig{NoClientAuth: true}
-	config.AddHostKey(must(ssh.NewSignerFromKey(key.raw)))
-	listener := serve(t, "tcp", "127.0.0.1:0", func(conn net.Conn) { _, _, _, _ = ssh.NewServerConn(conn, config) })
+	key, config := newSSHKey(), &cryptossh.ServerConfig{NoClientAuth: true}
+	config.AddHostKey(must(cryptossh.NewSignerFromKey(key.raw)))
+	listener := serve(t, "tcp", "127.0.0.1:0", func(conn net.Conn) { _, _, _, _ = cryptossh.NewServerConn(conn, config) })
 	u := must(ParseURL("ssh://" + listener.Addr().String() + "/fleet"))
-	if got := string(must(ScanHostKeys(t.Context(), u))); got != key.line(u.knownHostName()) {
+	if got := string(must(ScanHostKeys(t.Context(), u))); got != key.line(knownhosts.Normalize(u.Host())) {
 		t.Errorf("got %q", got)
 	}
 }
@@ -59,7 +57,7 @@ func TestKeyWithAPassphrase(t *testing.T) {
 	h, key := sshHost(t), newSSHKey()
 	h.server.SetKey(key.public, gitserver.ReadOnly)
 	h.auth.PrivateKey = fromWindows(key.locked(t))
-	wantError(t, Readable(t.Context(), h.url, h.auth), report.Usage, ErrPassphrase)
+	wantError(t, Readable(t.Context(), h.url, h.auth), report.Usage, ssh.ErrPassphrase)
 	h.auth.Passphrase = passphrase
 	check(Readable(t.Context(), h.url, h.auth))
 }
@@ -74,7 +72,7 @@ func TestAgent(t *testing.T) {
 	check(ring.Add(agent.AddedKey{PrivateKey: key.raw}))
 
 	h.auth.PrivateKey = nil
-	wantError(t, Readable(t.Context(), h.url, h.auth), report.Refused, ErrAuth, "every key of ssh-agent", fingerprint(key.public))
+	wantError(t, Readable(t.Context(), h.url, h.auth), report.Refused, ErrAuth, "every key of ssh-agent", cryptossh.FingerprintSHA256(key.public))
 	h.server.SetKey(key.public, gitserver.ReadWrite)
 	if sha := mustPush(t, h.clone(t), change(write("a", "a"))); sha != h.Head(t) {
 		t.Error("the commit is not on the remote")

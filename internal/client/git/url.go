@@ -10,6 +10,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/pilotlight-sh/pilotlight/internal/client/ssh"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -195,5 +196,5 @@ func (u URL) Path() string {
 
 func (u URL) portOrDefault() string { return cmp.Or(u.port, defaultPorts[u.scheme]) }
 
-// address returns what to dial.
-func (u URL) address() string { return net.JoinHostPort(u.hostname, u.portOrDefault()) }
+// SSHHost returns the machine behind an SSH address.
+func (u URL) SSHHost() ssh.Host { return ssh.Host{Name: u.hostname, Port: u.port} }

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/pilotlight-sh/pilotlight/internal/client/git"
+	"github.com/pilotlight-sh/pilotlight/internal/client/ssh"
 	"github.com/pilotlight-sh/pilotlight/internal/lab/gitea"
 	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
@@ -42,7 +43,7 @@ func TestGiteaOrganisation(t *testing.T) {
 
 	const keys = 31 // One more than a page.
 	for range keys {
-		must(0, c.AddDeployKey(plan.AllowWrites(t.Context()), NewDeployKey("cluster", git.Auth{PrivateKey: must(git.NewKey())}.PublicKey())))
+		must(0, c.AddDeployKey(plan.AllowWrites(t.Context()), NewDeployKey("cluster", git.Auth{PrivateKey: must(ssh.NewKey())}.PublicKey())))
 	}
 	listed := must(c.DeployKeys(t.Context()))
 	equal(t, "keys", len(listed), keys)

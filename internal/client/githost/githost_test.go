@@ -13,6 +13,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/pilotlight-sh/pilotlight/internal/client/git"
+	"github.com/pilotlight-sh/pilotlight/internal/client/ssh"
 	"github.com/pilotlight-sh/pilotlight/internal/lab/gitserver"
 	"github.com/pilotlight-sh/pilotlight/internal/lab/hostapi"
 	"github.com/pilotlight-sh/pilotlight/internal/plan"
@@ -150,7 +151,7 @@ func TestDeployKeys(t *testing.T) {
 		for i := range others {
 			s.fleet.Keys = append(s.fleet.Keys, hostapi.Key{ID: 1000 + i, Title: "cluster two (SHA256:x)", Key: fmt.Sprint("ssh-ed25519 ", i)})
 		}
-		auth := git.Auth{PrivateKey: must(git.NewKey()), KnownHosts: s.git.KnownHosts()}
+		auth := git.Auth{PrivateKey: must(ssh.NewKey()), KnownHosts: s.git.KnownHosts()}
 		must(0, s.AddDeployKey(plan.AllowWrites(t.Context()), NewDeployKey("cluster", auth.PublicKey())))
 
 		keys := must(s.DeployKeys(t.Context()))

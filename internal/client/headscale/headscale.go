@@ -73,8 +73,8 @@ func (c Client) Lasts(ctx context.Context, user User, key string, until time.Tim
 	return false, nil
 }
 
-// CreateKey makes a reusable key.
-func (c Client) CreateKey(ctx plan.WriteContext, user User, expiration time.Time) (Key, error) {
+// createKey makes a reusable key.
+func (c Client) createKey(ctx plan.WriteContext, user User, expiration time.Time) (Key, error) {
 	var answer struct{ PreAuthKey Key }
 	err := c.call(ctx, http.MethodPost, "preauthkey", struct {
 		User       string    `json:"user"`
@@ -87,8 +87,8 @@ func (c Client) CreateKey(ctx plan.WriteContext, user User, expiration time.Time
 	return answer.PreAuthKey, err
 }
 
-// ExpireKey ends a key that CreateKey has made.
-func (c Client) ExpireKey(ctx plan.WriteContext, key Key) error {
+// expireKey ends a key that createKey has made.
+func (c Client) expireKey(ctx plan.WriteContext, key Key) error {
 	// Servers before 0.28 go by the user and the key, and later ones by the ID.
 	return c.call(ctx, http.MethodPost, "preauthkey/expire", map[string]string{"id": key.ID, "user": key.User.ID, "key": key.Key}, new(struct{}))
 }

@@ -24,7 +24,7 @@ func TestKeyLastsUntilItsExpiration(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	created, err := client.CreateKey(plan.AllowWrites(t.Context()), home, now.Add(time.Hour))
+	created, err := client.createKey(plan.AllowWrites(t.Context()), home, now.Add(time.Hour))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -26,7 +26,7 @@ func (o *Order) Plan(client Client, user User, expiration time.Time) *plan.Chang
 		Writes: []report.Change{{Verb: report.Create, Ref: ref, Diff: "+reusable until " + expiration.Format(time.DateOnly) + "\n"}},
 		Apply: func(ctx plan.WriteContext) (err error) {
 			o.client = client
-			o.Key, err = client.CreateKey(ctx, user, expiration)
+			o.Key, err = client.createKey(ctx, user, expiration)
 			return err
 		},
 	}
@@ -40,7 +40,7 @@ func (o *Order) Withdraw(ctx plan.WriteContext) ([]report.Change, error) {
 	}
 	ctx, cancel := plan.WithTimeout(ctx, withdrawalTimeout)
 	defer cancel()
-	if err := o.client.ExpireKey(ctx, o.Key); err != nil {
+	if err := o.client.expireKey(ctx, o.Key); err != nil {
 		return nil, report.Errorf(report.Failed, "the new pre-auth key is not in git, and is still valid: %w", err).
 			WithHint("end it with `headscale preauthkeys expire`; its ID is %s", o.Key.ID)
 	}

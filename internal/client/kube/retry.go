@@ -11,6 +11,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/retry"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -27,30 +28,25 @@ func isMalformed(message string) bool {
 	return strings.Contains(message, schemaMismatch) || strings.Contains(message, badValue)
 }
 
+// How long the retrier waits.
+const (
+	firstAnswerLimit = 8 * time.Second  // for the very first response
+	answerLimit      = 70 * time.Second // for later ones; above the server's own limit of 60 s
+	outageLimit      = 2 * time.Minute  // for all the attempts at one request
+	webhookLimit     = 10 * time.Second // likewise, when it is a webhook that is away
+)
+
 // retrier repeats requests that an API server on an SD card fails for a
 // while. A repeated write may have been carried out already, so every writer
 // must be idempotent.
 type retrier struct {
 	events report.Sink
 
-	firstAnswer time.Duration // for the very first response
-	anyAnswer   time.Duration // for later ones; above the server's own limit of 60 s
-	outage      time.Duration // for all the attempts at one request
-	webhook     time.Duration // likewise, when it is a webhook that is away
-
 	contacted atomic.Bool
 	announced atomic.Bool
 }
 
-func newRetrier(events report.Sink) *retrier {
-	return &retrier{
-		events:      events,
-		firstAnswer: 8 * time.Second,
-		anyAnswer:   70 * time.Second,
-		outage:      2 * time.Minute,
-		webhook:     10 * time.Second,
-	}
-}
+func newRetrier(events report.Sink) *retrier { return &retrier{events: events} }
 
 // noRetry marks the context of a request whose failure is itself the answer.
 type noRetry struct{}
@@ -63,39 +59,54 @@ func (r *retrier) wrap(next http.RoundTripper) http.RoundTripper {
 	return roundTripper(func(req *http.Request) (*http.Response, error) { return r.do(next, req) })
 }
 
-func (r *retrier) do(next http.RoundTripper, req *http.Request) (*http.Response, error) {
+var pauses = retry.Policy{FirstPause: 50 * time.Millisecond, LongestPause: 2 * time.Second}
+
+func (r *retrier) do(next http.RoundTripper, req *http.Request) (resp *http.Response, err error) {
 	ctx, start := req.Context(), time.Now()
 	replayable := req.Body == nil || req.Body == http.NoBody || req.GetBody != nil
-	for pause := 50 * time.Millisecond; ; pause = min(2*pause, 2*time.Second) {
-		resp, err := r.attempt(next, req)
+	var trouble string
+	stopped := pauses.Do(ctx, func() (again bool, pause time.Duration) {
+		resp, err = r.attempt(next, req, trouble != "") //nolint:bodyclose // It is handed on, or patience has closed it.
 		patience := r.patience(resp, err)
 		if patience == 0 || !replayable || ctx.Value(noRetry{}) != nil || ctx.Err() != nil {
-			return resp, err
+			return false, 0
 		}
 		if time.Since(start) >= patience {
-			return r.giveUp(req, resp, err)
+			err = giveUp(req, resp, err)
+			return false, 0
 		}
-		trouble := describeTrouble(resp, err)
-		// One 429 is routine: it is the answer while a new CRD's cache fills.
-		routine := resp != nil && resp.StatusCode == http.StatusTooManyRequests && time.Since(start) < time.Second
+		routine := false
+		if err != nil {
+			trouble = err.Error()
+		} else {
+			seconds, _ := strconv.Atoi(resp.Header.Get("Retry-After"))
+			trouble, pause = resp.Status, time.Duration(min(seconds, 10))*time.Second
+			// One 429 is routine: it is the answer while a new CRD's cache fills.
+			routine = resp.StatusCode == http.StatusTooManyRequests && time.Since(start) < time.Second
+		}
 		if !routine && !r.announced.Swap(true) {
 			r.events.Send(report.Message{Level: report.Info, Text: "the API server is busy or away (" + trouble + "); retrying"})
 		}
-		if err := sleep(ctx, max(pause, retryAfter(resp))); err != nil {
-			return nil, fmt.Errorf("%w while retrying after %s", err, trouble)
-		}
-		if req, err = rewind(req); err != nil {
-			return nil, err
-		}
+		return true, pause
+	})
+	if stopped != nil {
+		return nil, fmt.Errorf("%w while retrying after %s", stopped, trouble)
 	}
+	return resp, err
 }
 
 // attempt sends req once. It bounds the wait for the response's header but
 // not for its body, which may be a watch.
-func (r *retrier) attempt(next http.RoundTripper, req *http.Request) (*http.Response, error) {
-	limit := r.firstAnswer
+func (r *retrier) attempt(next http.RoundTripper, req *http.Request, repeated bool) (_ *http.Response, err error) {
+	if repeated && req.GetBody != nil {
+		req = req.Clone(req.Context())
+		if req.Body, err = req.GetBody(); err != nil {
+			return nil, err
+		}
+	}
+	limit := firstAnswerLimit
 	if r.contacted.Load() {
-		limit = r.anyAnswer
+		limit = answerLimit
 	}
 	ctx, cancel := context.WithCancel(req.Context())
 	timer := time.AfterFunc(limit, cancel)
@@ -127,7 +138,7 @@ func (b cancelOnClose) Close() error {
 func (r *retrier) patience(resp *http.Response, err error) time.Duration {
 	if err != nil {
 		if r.contacted.Load() {
-			return r.outage
+			return outageLimit
 		}
 		return 0
 	}
@@ -141,46 +152,21 @@ func (r *retrier) patience(resp *http.Response, err error) time.Duration {
 	case isMalformed(string(body)), bytes.Contains(body, []byte(" denied ")):
 		return 0
 	case bytes.Contains(body, []byte("webhook")):
-		return r.webhook
+		return webhookLimit
 	}
-	return r.outage
+	return outageLimit
 }
 
 // giveUp ends a request in a way that client-go does not retry in its turn,
 // as it would after a Retry-After header or an error that mentions a reset.
-func (r *retrier) giveUp(req *http.Request, resp *http.Response, err error) (*http.Response, error) {
+func giveUp(req *http.Request, resp *http.Response, err error) error {
 	if err == nil {
 		resp.Header.Del("Retry-After")
-		return resp, nil
+		return nil
 	}
-	return nil, report.Errorf(report.Failed, "the API server at %s has been away for %s", req.URL.Host, r.outage).
+	return report.Errorf(report.Failed, "the API server at %s has been away for %s", req.URL.Host, outageLimit).
 		WithDetails(err.Error()).
 		WithHint("see `journalctl -u k3s` on the server, then run the command again: it carries on where it stopped")
-}
-
-func describeTrouble(resp *http.Response, err error) string {
-	if err != nil {
-		return err.Error()
-	}
-	return resp.Status
-}
-
-func retryAfter(resp *http.Response) time.Duration {
-	if resp == nil {
-		return 0
-	}
-	seconds, _ := strconv.Atoi(resp.Header.Get("Retry-After"))
-	return time.Duration(min(seconds, 10)) * time.Second
-}
-
-func rewind(req *http.Request) (*http.Request, error) {
-	if req.GetBody == nil {
-		return req, nil
-	}
-	again := req.Clone(req.Context())
-	var err error
-	again.Body, err = req.GetBody()
-	return again, err
 }
 
 func sleep(ctx context.Context, d time.Duration) error {

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/retry"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -26,22 +27,21 @@ var (
 const (
 	maxAnswer      = 32 << 20
 	requestTimeout = 20 * time.Second
-	// NetBird's 429 has no Retry-After, so the pauses double from firstPause.
-	maxTries   = 7
-	firstPause = 250 * time.Millisecond
 )
+
+// retries wait out the rate limit. NetBird's 429 has no Retry-After.
+var retries = retry.Policy{FirstPause: 250 * time.Millisecond, LongestPause: 8 * time.Second, Attempts: 7}
 
 // Client calls one management server with one API key.
 type Client struct {
 	server, key string
 	http        *http.Client
-	pause       time.Duration
 }
 
 // NewClient makes no call. The key goes to managementURL alone: a redirect is
 // not followed.
 func NewClient(managementURL, key string) *Client {
-	return &Client{server: strings.TrimRight(managementURL, "/"), key: key, pause: firstPause, http: &http.Client{
+	return &Client{server: strings.TrimRight(managementURL, "/"), key: key, http: &http.Client{
 		Timeout:       requestTimeout,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
@@ -52,7 +52,13 @@ func (c *Client) get(ctx context.Context, path string, answer any) error {
 }
 
 func (c *Client) call(ctx context.Context, method, path string, request, answer any) error {
-	status, body, err := c.sendPatiently(ctx, method, path, request)
+	var status int
+	var body []byte
+	var err error
+	_ = retries.Do(ctx, func() (bool, time.Duration) { // The last status says more than ctx's error.
+		status, body, err = c.send(ctx, method, path, request)
+		return status == http.StatusTooManyRequests, 0
+	})
 	switch {
 	case err != nil:
 		return c.noAnswer(causeOf(err))
@@ -92,21 +98,6 @@ func causeOf(err error) string {
 		err = failure.Err
 	}
 	return err.Error()
-}
-
-// sendPatiently waits out the rate limit, for as long as ctx allows.
-func (c *Client) sendPatiently(ctx context.Context, method, path string, request any) (int, []byte, error) {
-	for try := 1; ; try++ {
-		status, body, err := c.send(ctx, method, path, request)
-		if status != http.StatusTooManyRequests || try == maxTries {
-			return status, body, err
-		}
-		select {
-		case <-ctx.Done():
-			return status, body, err
-		case <-time.After(c.pause << (try - 1)):
-		}
-	}
 }
 
 func (c *Client) send(ctx context.Context, method, path string, content any) (status int, body []byte, err error) {

@@ -15,12 +15,12 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
+func init() { retries.FirstPause = time.Microsecond }
+
 func clientFor(t *testing.T, handler http.Handler, key string) *Client {
 	server := httptest.NewServer(handler)
 	t.Cleanup(server.Close)
-	client := NewClient(server.URL+"/", key)
-	client.pause = time.Microsecond
-	return client
+	return NewClient(server.URL+"/", key)
 }
 
 func wantError(t *testing.T, err error, code report.Code, text string) {
@@ -96,11 +96,11 @@ func TestForbidden(t *testing.T) {
 func TestRateLimit(t *testing.T) {
 	api := netbirdapi.New()
 	client := clientFor(t, api.Handler(), api.Token)
-	api.Throttle(maxTries - 1)
+	api.Throttle(int(retries.Attempts) - 1)
 	if _, err := client.Verify(t.Context()); err != nil {
 		t.Errorf("a passing limit: %v", err)
 	}
-	api.Throttle(maxTries)
+	api.Throttle(int(retries.Attempts))
 	if _, err := client.Verify(t.Context()); !errors.Is(err, ErrNoAnswer) || !strings.Contains(err.Error(), "429") {
 		t.Errorf("a lasting limit: %v", err)
 	}

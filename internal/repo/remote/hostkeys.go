@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/pilotlight-sh/pilotlight/internal/client/git"
+	"github.com/pilotlight-sh/pilotlight/internal/client/ssh"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -14,14 +15,14 @@ func knownHostKeys(url git.URL, given, held []byte) []byte {
 	if !url.IsSSH() {
 		return nil
 	}
-	given, held = git.KnownHostsFor(url, given), git.KnownHostsFor(url, held)
+	given, held = url.SSHHost().KnownLines(given), url.SSHHost().KnownLines(held)
 	switch {
-	case len(git.HostKeyFingerprints(slices.Concat(held, given))) > len(git.HostKeyFingerprints(held)):
+	case len(ssh.Fingerprints(slices.Concat(held, given))) > len(ssh.Fingerprints(held)):
 		return given
 	case len(held) > 0: // They include the given ones, and perhaps more types.
 		return held
 	}
-	return git.KnownHostsFor(url, git.UserKnownHosts())
+	return url.SSHHost().KnownLines(ssh.UserKnownHosts())
 }
 
 // HostKeys gives the known keys of an SSH host, or else those of a scan that the user confirms.
@@ -37,7 +38,7 @@ func (t *Target) HostKeys(ctx context.Context, url git.URL, held []byte) ([]byte
 		return scanned, err
 	}
 	return nil, report.Errorf(report.Refused, "the host key of %s is not known", url.Host()).
-		WithDetails(git.HostKeyFingerprints(scanned)...).
+		WithDetails(ssh.Fingerprints(scanned)...).
 		WithHint("if these are the fingerprints that the host publishes, accept them with --yes or on a terminal; or pass its keys with --known-hosts-file")
 }
 
@@ -66,7 +67,7 @@ func (t *Target) OtherHostKeys(ctx context.Context, url git.URL, known []byte) (
 		t.events.Say(report.Debug, "the host keys are not compared: %v", err)
 		return nil, ctx.Err()
 	}
-	return git.OtherHostKeys(url, known, scanned)
+	return url.SSHHost().OtherKeys(known, scanned)
 }
 
 // confirm asks once, however often the command plans.
@@ -77,7 +78,7 @@ func (t *Target) confirm(ctx context.Context, url git.URL, scanned []byte) (bool
 	if t.Options.ConfirmHostKeys == nil {
 		return false, nil
 	}
-	trusted, err := t.Options.ConfirmHostKeys(ctx, url.Host(), git.HostKeyFingerprints(scanned))
+	trusted, err := t.Options.ConfirmHostKeys(ctx, url.Host(), ssh.Fingerprints(scanned))
 	if trusted {
 		t.confirmed[url.Host()] = scanned
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/pilotlight-sh/pilotlight/internal/client/git"
 	"github.com/pilotlight-sh/pilotlight/internal/client/githost"
+	"github.com/pilotlight-sh/pilotlight/internal/client/ssh"
 	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/credential"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
@@ -158,7 +159,7 @@ func (t *Target) parseSigner(ask askFunc) error {
 func unlock(source, variable string, passphrase *string, ask askFunc, open func() error) error {
 	err := open()
 	locked, worded := errors.AsType[*report.Error](err)
-	if !worded || !errors.Is(err, git.ErrPassphrase) || *passphrase != "" {
+	if !worded || !errors.Is(err, ssh.ErrPassphrase) || *passphrase != "" {
 		return err
 	}
 	if ask == nil {

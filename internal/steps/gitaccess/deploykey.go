@@ -9,6 +9,7 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/client/git"
 	"github.com/pilotlight-sh/pilotlight/internal/client/githost"
 	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
+	"github.com/pilotlight-sh/pilotlight/internal/client/ssh"
 	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/pipeline"
 	"github.com/pilotlight-sh/pilotlight/internal/pipeline/change"
@@ -86,7 +87,7 @@ func planDeployKey(ctx context.Context, s *pipeline.Snapshot, ref report.Ref) (p
 	var add, remove plan.Plan
 	var named report.Credential
 	if !kept {
-		private, err := git.NewKey()
+		private, err := ssh.NewKey()
 		if err != nil {
 			return nil, err
 		}
@@ -114,7 +115,7 @@ func deployHostKeys(ctx context.Context, s *pipeline.Snapshot, held []byte, keyI
 	if err != nil {
 		return nil, err
 	}
-	if keyIsKept && slices.Equal(known, git.KnownHostsFor(url, held)) {
+	if keyIsKept && slices.Equal(known, url.SSHHost().KnownLines(held)) {
 		_, err := s.Target.OtherHostKeys(ctx, url, known)
 		return held, err
 	}

@@ -1,4 +1,4 @@
-package git
+package ssh
 
 import (
 	"slices"
@@ -6,13 +6,13 @@ import (
 	"testing"
 
 	"github.com/pilotlight-sh/pilotlight/internal/lab/gitserver"
-	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
-func TestOtherHostKeys(t *testing.T) {
+func TestOtherKeys(t *testing.T) {
 	t.Parallel()
 	server := gitserver.Start(t)
-	u := must(ParseURL("ssh://git@" + server.SSHAddr + "/home/fleet"))
+	name, port, _ := strings.Cut(server.SSHAddr, ":")
+	host := Host{name, port}
 	old := slices.Collect(strings.Lines(string(server.KnownHosts())))
 	check(server.ReplaceHostKeys())
 	scanned := server.KnownHosts()
@@ -25,12 +25,12 @@ func TestOtherHostKeys(t *testing.T) {
 		now[2] + "@revoked " + now[0]: now[1],
 		"@cert-authority " + old[2]:   "",
 	} {
-		if got := must(OtherHostKeys(u, []byte(known), scanned)); string(got) != want {
+		if got := must(host.OtherKeys([]byte(known), scanned)); string(got) != want {
 			t.Errorf("beside %q: got %q, want %q", known, got, want)
 		}
 	}
 	for _, tt := range []struct{ known, scanned string }{{old[0] + now[2], string(scanned)}, {old[0], now[2]}} {
-		_, err := OtherHostKeys(u, []byte(tt.known), []byte(tt.scanned))
-		wantError(t, err, report.Refused, nil, append(HostKeyFingerprints([]byte(tt.known+tt.scanned)), "has changed")...)
+		_, err := host.OtherKeys([]byte(tt.known), []byte(tt.scanned))
+		wantRefusal(t, err, append(Fingerprints([]byte(tt.known+tt.scanned)), "has changed")...)
 	}
 }

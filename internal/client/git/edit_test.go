@@ -4,13 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"math/rand/v2"
 	"os"
 	"path"
 	"testing"
 	"testing/fstest"
 
+	"github.com/go-git/go-git/v5/plumbing/filemode"
 	"github.com/google/go-cmp/cmp"
 )
 
@@ -74,7 +74,8 @@ func TestOverlayAgreesWithTheCommit(t *testing.T) {
 	if os.Getenv("SOAK") == "1" {
 		rounds = 50_000
 	}
-	random, head, applied := rand.New(rand.NewPCG(1, 2)), &snapshot{}, 0
+	random, head, applied := rand.New(rand.NewPCG(1, 2)), newFolder(nil), 0
+	files, stored := fstest.MapFS{}, objects{}
 	for round := range rounds {
 		edits := make([]Edit, 1+random.IntN(4))
 		for i := range edits {
@@ -83,17 +84,25 @@ func TestOverlayAgreesWithTheCommit(t *testing.T) {
 			}
 			edits[i].Content, edits[i].Delete = fmt.Append(nil, round, i), random.IntN(2) == 0
 		}
-		tree, made, err := buildTree(head, edits)
+		root, err := applyEdits(head, edits)
 		if err != nil {
 			continue
 		}
-		maps.Copy(made, head.objects)
-		next := &snapshot{tree: tree, objects: made}
-		if diff := cmp.Diff(contents(linkFS{next}), contents(Overlay(linkFS{head}, edits))); diff != "" {
+		for _, edit := range edits {
+			if edit.Delete {
+				delete(files, edit.Path)
+			} else {
+				files[edit.Path] = &fstest.MapFile{Data: edit.Content}
+			}
+		}
+		check(stored.add(root))
+		next := must(stored.node(filemode.Dir, root.hash))
+		want := contents(files)
+		if diff := cmp.Diff(want, contents(treeFS{next})) + cmp.Diff(want, contents(Overlay(treeFS{head}, edits))); diff != "" {
 			t.Fatalf("after %v:\n%s", edits, diff)
 		}
 		if head, applied = next, applied+1; applied%6 == 0 {
-			head = &snapshot{}
+			head, files = newFolder(nil), fstest.MapFS{}
 		}
 	}
 	if applied < rounds/4 {
