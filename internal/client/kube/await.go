@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
+	"github.com/pilotlight-sh/pilotlight/internal/base/retry"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -20,14 +21,21 @@ const CRDVersion = "apiextensions.k8s.io/v1"
 // until done returns true or an error. While the object or its kind is absent,
 // done gets nil. If ctx ends first, the error wraps ctx's.
 func (c *Client) Await(ctx context.Context, apiVersion string, ref report.Ref, done func(*unstructured.Unstructured) (bool, error)) error {
-	for pause := discoveryPoll; ; pause = min(2*pause, 500*time.Millisecond) {
-		if finished, err := c.follow(ctx, apiVersion, ref, done); finished || err != nil {
-			return err
-		}
-		if err := sleep(ctx, pause); err != nil {
-			return failure("finish waiting for", ref, err)
-		}
+	watches := retry.Policy{FirstPause: 50 * time.Millisecond, LongestPause: 500 * time.Millisecond}
+	return poll(ctx, watches, ref, func() (bool, error) { return c.follow(ctx, apiVersion, ref, done) })
+}
+
+// poll calls done until that returns true or an error.
+func poll(ctx context.Context, pace retry.Policy, ref report.Ref, done func() (bool, error)) (err error) {
+	stopped := pace.Do(ctx, func() (bool, time.Duration) {
+		var finished bool
+		finished, err = done()
+		return !finished && err == nil, 0
+	})
+	if stopped != nil {
+		return failure("finish waiting for", ref, stopped)
 	}
+	return err
 }
 
 // follow is one list and one watch. It returns false when the watch is cut or
@@ -84,14 +92,7 @@ func (c *Client) AwaitCRD(ctx context.Context, name string) error {
 	if err != nil || apiVersion == "" {
 		return err
 	}
-	for {
-		if served, err := c.Serves(apiVersion, kind); served || err != nil {
-			return err
-		}
-		if err := sleep(ctx, discoveryPoll); err != nil {
-			return failure("finish waiting for", ref, err)
-		}
-	}
+	return poll(ctx, discoveryPolls, ref, func() (bool, error) { return c.Serves(apiVersion, kind) })
 }
 
 // KindOf returns the kind that a CRD defines, at its storage version or else

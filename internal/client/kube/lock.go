@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
@@ -48,9 +49,10 @@ func (c *Client) Lock(ctx plan.WriteContext) (unlock func(), err error) {
 	renewing, stopRenewing := context.WithCancel(detached)
 	var renewals sync.WaitGroup
 	renewals.Go(func() {
-		for sleep(renewing, leaseRenewal) == nil {
+		_ = wait.PollUntilContextCancel(renewing, leaseRenewal, false, func(context.Context) (bool, error) { // It ends only by unlock.
 			renewals.Go(func() { renewLease(renewing, c, holder) })
-		}
+			return false, nil
+		})
 	})
 	unlock = sync.OnceFunc(func() {
 		stopRenewing()

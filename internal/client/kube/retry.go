@@ -168,12 +168,3 @@ func giveUp(req *http.Request, resp *http.Response, err error) error {
 		WithDetails(err.Error()).
 		WithHint("see `journalctl -u k3s` on the server, then run the command again: it carries on where it stopped")
 }
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}

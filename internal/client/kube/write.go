@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/retry"
 	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
@@ -26,9 +27,10 @@ const (
 	// parallelWrites hides the latency of a slow disk without swamping a Pi.
 	parallelWrites = 8
 	// Discovery lags a new CRD by moments, and cannot be watched.
-	discoveryLag  = 5 * time.Second
-	discoveryPoll = 50 * time.Millisecond
+	discoveryLag = 5 * time.Second
 )
+
+var discoveryPolls = retry.Policy{FirstPause: 50 * time.Millisecond, LongestPause: 50 * time.Millisecond}
 
 // Apply writes the objects that differ from the cluster, by server-side apply
 // under FieldManager. It orders them itself: CRDs and Namespaces come first.
@@ -90,14 +92,14 @@ func stageOf(obj *unstructured.Unstructured) int {
 }
 
 func (c *Client) applyOne(ctx context.Context, manager string, obj *unstructured.Unstructured, opts ssa.ApplyOptions) error {
-	for start := time.Now(); ; {
-		_, err := c.applier(manager).Apply(ctx, obj, opts)
-		if err == nil {
-			break
-		}
-		if !kindMissing(err) || time.Since(start) > discoveryLag || sleep(ctx, discoveryPoll) != nil {
-			return writeFailure("apply", RefOf(obj), err)
-		}
+	var err error
+	start := time.Now()
+	_ = discoveryPolls.Do(ctx, func() (bool, time.Duration) { // The server's error says more than ctx's.
+		_, err = c.applier(manager).Apply(ctx, obj, opts)
+		return err != nil && kindMissing(err) && time.Since(start) <= discoveryLag, 0
+	})
+	if err != nil {
+		return writeFailure("apply", RefOf(obj), err)
 	}
 	if utils.IsCRD(obj) {
 		return c.AwaitCRD(ctx, obj.GetName())
