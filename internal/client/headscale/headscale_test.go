@@ -1,7 +1,6 @@
 package headscale
 
 import (
-	"context"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -74,8 +73,7 @@ func TestAnOrderWritesOnlyWhenAppliedAndCanBeWithdrawn(t *testing.T) {
 	api := headscaleapi.New("home")
 	server := httptest.NewServer(api)
 	defer server.Close()
-	ctx, interrupt := context.WithCancel(t.Context())
-	defer interrupt()
+	ctx := t.Context()
 
 	var order Order
 	change := order.Plan(Client{server.URL, api.APIKey}, User{ID: "1", Name: "home"}, time.Now().Add(time.Hour))
@@ -85,7 +83,6 @@ func TestAnOrderWritesOnlyWhenAppliedAndCanBeWithdrawn(t *testing.T) {
 	if err := change.Apply(plan.AllowWrites(ctx)); err != nil || order.Key.Key != api.Keys()[0].Key {
 		t.Fatalf("the order lacks the server's key: %v", err)
 	}
-	interrupt()
 	if written, err := order.Withdraw(plan.AllowWrites(ctx)); err != nil || len(written) != 1 || api.Keys()[0].Expiration.After(time.Now()) {
 		t.Errorf("the key is still valid: %v, %v", written, err)
 	}
