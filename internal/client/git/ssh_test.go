@@ -1,6 +1,7 @@
 package git
 
 import (
+	"io"
 	"net"
 	"os"
 	"path/filepath"
@@ -8,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	sshserver "github.com/gliderlabs/ssh"
 	cryptossh "golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/agent"
 	"golang.org/x/crypto/ssh/knownhosts"
@@ -50,6 +52,23 @@ func TestScanOfAHostWithOneKey(t *testing.T) {
 	if got := string(must(ScanHostKeys(t.Context(), u))); got != key.line(knownhosts.Normalize(u.Host())) {
 		t.Errorf("got %q", got)
 	}
+}
+
+// Gitea writes a line break in place of the refs, and the cause after a blank line.
+func TestRefusalOfSeveralLines(t *testing.T) {
+	t.Parallel()
+	hostKey := newSSHKey()
+	server := &sshserver.Server{HostSigners: []sshserver.Signer{must(cryptossh.NewSignerFromKey(hostKey.raw))}, Handler: func(s sshserver.Session) {
+		_, _ = io.WriteString(s, "\n")
+		_, _ = io.WriteString(s.Stderr(), "error:\n\nerror: Cannot find repository: fleet\n")
+		_ = s.Exit(1)
+	}}
+	listener := must(net.Listen("tcp", "127.0.0.1:0"))
+	go func() { _ = server.Serve(listener) }()
+	defer closeQuietly(server)
+	u := must(ParseURL("ssh://" + listener.Addr().String() + "/fleet"))
+	auth := Auth{PrivateKey: newSSHKey().pem, KnownHosts: []byte(hostKey.line("*"))}
+	wantError(t, Readable(t.Context(), u, auth), report.Refused, ErrNotFound, "remote: error: Cannot find repository")
 }
 
 func TestKeyWithAPassphrase(t *testing.T) {
