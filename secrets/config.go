@@ -87,7 +87,7 @@ func AddRule(config []byte, rule Rule, samplePath string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	written := newCreationRule(rule)
+	written := creationRule{Rule: rule, Keys: keyGroup{Age: splitRecipients(rule.Recipients)}}
 	if i < len(rules) && reflect.DeepEqual(rules[i], written.rule()) {
 		return config, nil
 	}
@@ -96,16 +96,9 @@ func AddRule(config []byte, rule Rule, samplePath string) ([]byte, error) {
 
 // creationRule is a Rule as it is written.
 type creationRule struct {
-	PathRegex               string     `yaml:"path_regex,omitempty"`
-	EncryptedRegex          string     `yaml:"encrypted_regex,omitempty"`
-	UnencryptedRegex        string     `yaml:"unencrypted_regex,omitempty"`
-	EncryptedSuffix         string     `yaml:"encrypted_suffix,omitempty"`
-	UnencryptedSuffix       string     `yaml:"unencrypted_suffix,omitempty"`
-	EncryptedCommentRegex   string     `yaml:"encrypted_comment_regex,omitempty"`
-	UnencryptedCommentRegex string     `yaml:"unencrypted_comment_regex,omitempty"`
-	MACOnlyEncrypted        bool       `yaml:"mac_only_encrypted,omitempty"`
-	KeyGroups               []keyGroup `yaml:"key_groups,omitempty"`
-	Keys                    keyGroup   `yaml:",inline"`
+	Rule      `yaml:",inline"`
+	KeyGroups []keyGroup `yaml:"key_groups,omitempty"`
+	Keys      keyGroup   `yaml:",inline"`
 }
 
 type keyGroup struct {
@@ -120,32 +113,9 @@ type keyGroup struct {
 	VaultURI any           `yaml:"hc_vault_transit_uri,omitempty"`
 }
 
-func newCreationRule(r Rule) creationRule {
-	return creationRule{
-		PathRegex:               r.PathRegex,
-		EncryptedRegex:          r.EncryptedRegex,
-		UnencryptedRegex:        r.UnencryptedRegex,
-		EncryptedSuffix:         r.EncryptedSuffix,
-		UnencryptedSuffix:       r.UnencryptedSuffix,
-		EncryptedCommentRegex:   r.EncryptedCommentRegex,
-		UnencryptedCommentRegex: r.UnencryptedCommentRegex,
-		MACOnlyEncrypted:        r.MACOnlyEncrypted,
-		Keys:                    keyGroup{Age: splitRecipients(r.Recipients)},
-	}
-}
-
 func (c creationRule) rule() Rule {
-	rule := Rule{
-		PathRegex:               c.PathRegex,
-		EncryptedRegex:          c.EncryptedRegex,
-		UnencryptedRegex:        c.UnencryptedRegex,
-		EncryptedSuffix:         c.EncryptedSuffix,
-		UnencryptedSuffix:       c.UnencryptedSuffix,
-		EncryptedCommentRegex:   c.EncryptedCommentRegex,
-		UnencryptedCommentRegex: c.UnencryptedCommentRegex,
-		MACOnlyEncrypted:        c.MACOnlyEncrypted,
-		OtherKeys:               len(c.KeyGroups) > 1,
-	}
+	rule := c.Rule
+	rule.Recipients, rule.OtherKeys = nil, len(c.KeyGroups) > 1
 	if len(c.KeyGroups) > 0 {
 		c.Keys = keyGroup{Merge: c.KeyGroups} // sops ignores the keys beside key_groups
 	}

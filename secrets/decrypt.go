@@ -7,7 +7,6 @@ import (
 	"strings"
 	"time"
 
-	"filippo.io/age"
 	"filippo.io/age/armor"
 	"github.com/getsops/sops/v3"
 	"github.com/getsops/sops/v3/aes"
@@ -163,13 +162,9 @@ func (k Keyring) dataKey(metadata sops.Metadata) ([]byte, error) {
 }
 
 func (k Keyring) openGroup(group sops.KeyGroup) ([]byte, bool) {
-	var identities []age.Identity
-	for _, key := range k.keys {
-		identities = append(identities, key.private())
-	}
 	for _, master := range group {
 		if key, ok := master.(*sopsage.MasterKey); ok {
-			if share, err := ageDecrypt(armor.NewReader(strings.NewReader(key.EncryptedKey)), identities...); err == nil {
+			if share, err := ageDecrypt(armor.NewReader(strings.NewReader(key.EncryptedKey)), k.identities()...); err == nil {
 				return share, true
 			}
 		}

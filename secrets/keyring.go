@@ -96,6 +96,13 @@ func (k Keyring) Merge(other Keyring) Keyring {
 	return merged
 }
 
+func (k Keyring) identities() (identities []age.Identity) {
+	for _, key := range k.keys {
+		identities = append(identities, key.private())
+	}
+	return identities
+}
+
 func (k *Keyring) add(next key) {
 	if !slices.ContainsFunc(k.keys, func(have key) bool { return have.recipient == next.recipient }) {
 		k.keys = append(k.keys, next)

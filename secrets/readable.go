@@ -38,11 +38,7 @@ func (k Keyring) OpensAgeFile(data []byte) bool {
 	if !isAgeFile {
 		return false
 	}
-	var identities []age.Identity
-	for _, key := range k.keys {
-		identities = append(identities, key.private())
-	}
-	_, err := age.Decrypt(encrypted, identities...)
+	_, err := age.Decrypt(encrypted, k.identities()...)
 	return err == nil
 }
 
@@ -79,7 +75,7 @@ func (r Rule) HidesSecrets() bool {
 	values := func() sops.TreeBranch { return sops.TreeBranch{{Key: "any", Value: "value"}} }
 	sample := sops.TreeBranches{{{Key: "data", Value: values()}, {Key: "stringData", Value: values()}}}
 	_, err := sops.Tree{Branches: sample, Metadata: r.metadata()}.Encrypt(make([]byte, 32), aes.NewCipher())
-	var found census
+	var found valueTally
 	found.add("", sample[0])
 	return err == nil && len(found.readable) == 0
 }
@@ -107,7 +103,7 @@ func (r Rule) ForSecrets() Rule {
 	if r.HidesSecrets() {
 		return r
 	}
-	return Rule{PathRegex: r.PathRegex, Recipients: r.Recipients, OtherKeys: r.OtherKeys, MACOnlyEncrypted: r.MACOnlyEncrypted, EncryptedRegex: secretDataRegex}
+	return r.selectingSecretData()
 }
 
 // Reseal is [Keyring.Reencrypt], except that it also encrypts the values of a
@@ -127,7 +123,7 @@ func (k Keyring) Reseal(data []byte, format Format, recipients []string) ([]byte
 	rule := Rule{MACOnlyEncrypted: tree.Metadata.MACOnlyEncrypted}
 	if objects := objectsIn(written.Branches); len(objects) > 0 {
 		// Flux needs the rest of an object readable, and what was hidden stays so.
-		var found census
+		var found valueTally
 		for _, object := range objects {
 			found.add("", withoutFields(object, "data", "stringData"))
 		}
@@ -146,7 +142,7 @@ func exposureOf(documents sops.TreeBranches) Exposure {
 	secrets := slices.DeleteFunc(slices.Clone(objects), func(object sops.TreeBranch) bool { return fieldOf(object, "kind") != "Secret" })
 	for _, secret := range secrets {
 		for _, field := range []string{"data", "stringData"} {
-			var found census
+			var found valueTally
 			found.add(field, fieldOf(secret, field))
 			exposure.Keys = append(exposure.Keys, found.readable...)
 			exposure.Unmatched = exposure.Unmatched || len(found.readable) > 0 && len(found.encrypted) == 0
@@ -155,7 +151,7 @@ func exposureOf(documents sops.TreeBranches) Exposure {
 	if len(secrets) > 0 {
 		return exposure
 	}
-	var whole, contents census
+	var whole, contents valueTally
 	for _, document := range documents {
 		whole.add("", document)
 		contents.add("", withoutFields(document, "apiVersion", "kind", "metadata"))
@@ -195,13 +191,13 @@ func withoutFields(branch sops.TreeBranch, names ...any) sops.TreeBranch {
 	return slices.DeleteFunc(slices.Clone(branch), func(item sops.TreeItem) bool { return slices.Contains(names, item.Key) })
 }
 
-// census sorts the keys of values by whether those are ciphertext.
-type census struct{ encrypted, readable []string }
+// valueTally sorts the keys of values by whether those are ciphertext.
+type valueTally struct{ encrypted, readable []string }
 
 // placeholder matches a value that is empty, or that Flux fills in.
 var placeholder = regexp.MustCompile(`^\s*(\$\{\w+\}\s*)*$`)
 
-func (c *census) add(key string, value any) {
+func (c *valueTally) add(key string, value any) {
 	switch value := value.(type) {
 	case nil, sops.Comment:
 	case sops.TreeBranch:

@@ -11,25 +11,25 @@ import (
 // Rule is a creation rule of .sops.yaml: for whom to encrypt, and what.
 type Rule struct {
 	// PathRegex picks the files. It is not anchored, and if empty picks all.
-	PathRegex string
+	PathRegex string `yaml:"path_regex,omitempty"`
 	// Recipients are the age public keys.
-	Recipients []string
+	Recipients []string `yaml:"-"`
 	// OtherKeys is set if Recipients is not the whole story: the rule also
 	// names PGP or a key service, or has several key groups.
-	OtherKeys bool
+	OtherKeys bool `yaml:"-"`
 
 	// At most one of these selects the values to encrypt, as the sops option of
 	// the same name does. With none, all are, except under keys that end in
 	// "_unencrypted".
-	EncryptedRegex          string
-	UnencryptedRegex        string
-	EncryptedSuffix         string
-	UnencryptedSuffix       string
-	EncryptedCommentRegex   string
-	UnencryptedCommentRegex string
+	EncryptedRegex          string `yaml:"encrypted_regex,omitempty"`
+	UnencryptedRegex        string `yaml:"unencrypted_regex,omitempty"`
+	EncryptedSuffix         string `yaml:"encrypted_suffix,omitempty"`
+	UnencryptedSuffix       string `yaml:"unencrypted_suffix,omitempty"`
+	EncryptedCommentRegex   string `yaml:"encrypted_comment_regex,omitempty"`
+	UnencryptedCommentRegex string `yaml:"unencrypted_comment_regex,omitempty"`
 
 	// MACOnlyEncrypted lets the readable values be edited without sops.
-	MACOnlyEncrypted bool
+	MACOnlyEncrypted bool `yaml:"mac_only_encrypted,omitempty"`
 }
 
 // selections counts the options that select values.
