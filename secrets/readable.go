@@ -69,9 +69,9 @@ func IsPublic(key string) bool {
 	})
 }
 
-// HidesSecrets reports whether sops, under this rule, encrypts both the data and
+// hidesSecrets reports whether sops, under this rule, encrypts both the data and
 // the stringData of a Secret.
-func (r Rule) HidesSecrets() bool {
+func (r Rule) hidesSecrets() bool {
 	values := func() sops.TreeBranch { return sops.TreeBranch{{Key: "any", Value: "value"}} }
 	sample := sops.TreeBranches{{{Key: "data", Value: values()}, {Key: "stringData", Value: values()}}}
 	_, err := sops.Tree{Branches: sample, Metadata: r.metadata()}.Encrypt(make([]byte, 32), aes.NewCipher())
@@ -91,7 +91,7 @@ func RulesExposingSecrets(config []byte) []int {
 	for i, rule := range rules {
 		_, err := regexp.Compile(rule.EncryptedRegex)
 		selection := strings.Join([]string{rule.EncryptedRegex, rule.UnencryptedRegex, rule.EncryptedSuffix, rule.UnencryptedSuffix}, " ")
-		if err != nil || namesSecretData.MatchString(selection) && !rule.HidesSecrets() {
+		if err != nil || namesSecretData.MatchString(selection) && !rule.hidesSecrets() {
 			numbers = append(numbers, i+1)
 		}
 	}
@@ -100,7 +100,7 @@ func RulesExposingSecrets(config []byte) []int {
 
 // ForSecrets returns the rule, with a selection that hides Secrets if its own does not.
 func (r Rule) ForSecrets() Rule {
-	if r.HidesSecrets() {
+	if r.hidesSecrets() {
 		return r
 	}
 	return r.selectingSecretData()
