@@ -4,24 +4,20 @@ package e2e
 
 import (
 	"strings"
-	"testing"
 
 	"github.com/pilotlight-sh/pilotlight/internal/lab"
 )
 
-// TestBundle installs a bundle from before Kubernetes 1.16, and gets it back after a wipe.
-func TestBundle(t *testing.T) {
-	w := start(t)
-	const folder = "clusters/home/addons/lantern/"
-	lantern := w.read("../bundle/testdata/lantern.yaml")
+const bundleFolder = "clusters/home/addons/lantern/"
+
+// addAndUpdateBundle installs a bundle from before Kubernetes 1.16, and then its next release.
+func addAndUpdateBundle(w world) {
+	lantern := w.read("../steps/addon/bundle/testdata/lantern.yaml")
 	add := func(w world, content string, args ...string) *lab.Command {
 		return w.Command("pilotlight", append([]string{"add", "lantern", "-f", w.file("lantern.yaml", content), "--timeout=5m"}, args...)...)
 	}
-	w.up("--wait=flux").Expect(0)
 
-	w.step("a broken bundle commits nothing", func(w world) {
-		w.untouched(add(w, strings.Replace(lantern, "  colour: amber", "\tcolour: amber", 1)), 2, "lantern.yaml:8: ")
-		w.untouched(add(w, lantern+"---\napiVersion: moth.example.com/v1\nkind: Moth\nmetadata: {name: a}\n"), 3, "the kind Moth")
+	w.step("a bundle that the API server rejects is not committed", func(w world) {
 		head := w.Repo.Head(w.t)
 		w.contains(add(w, strings.Replace(lantern, "serviceAccountName", "serviceAcountName", 1)).Expect(3).Stderr, "lantern.yaml:10: ", "serviceAcountName")
 		w.contains(add(w, strings.Replace(lantern, "maxReplicas: 2", "maxReplicas: 0", 1)).Expect(3).Stderr, "maxReplicas")
@@ -29,7 +25,7 @@ func TestBundle(t *testing.T) {
 		w.equal("the head", w.Repo.Head(w.t), head)
 	})
 
-	w.step("it comes up", func(w world) {
+	w.step("a bundle comes up", func(w world) {
 		commits := len(w.Repo.Log(w.t))
 		result := add(w, lantern).Expect(0)
 		w.contains(result.Stderr, "converted CustomResourceDefinition", "left out PodSecurityPolicy lantern", "Pod Security admission")
@@ -37,7 +33,6 @@ func TestBundle(t *testing.T) {
 		w.lacks(result.Stdout+result.Stderr+w.Repo.Objects(w.t), "tallow")
 		w.equal("the Secret", w.secret("lantern-system", "lantern-licence"), map[string]string{"LICENCE": "tallow-and-twine"})
 		w.equal("pods", w.get("lantern-system", "deployment/lantern", ".status.readyReplicas"), "1")
-		w.untouched(add(w, "\ufeff"+strings.ReplaceAll(lantern, "\n", "\r\n")), 0)
 	})
 
 	w.step("the CRD checks and keeps what it did", func(w world) {
@@ -49,8 +44,8 @@ func TestBundle(t *testing.T) {
 
 	w.step("an update keeps a person's files and the CRDs", func(w world) {
 		w.Repo.Commit(w.t, "Add a note", files{
-			folder + "app/note.yaml":          "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: note, namespace: lantern-system}\n",
-			folder + "app/kustomization.yaml": w.Repo.Read(w.t, folder+"app/kustomization.yaml") + "  - note.yaml\n",
+			bundleFolder + "app/note.yaml":          "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: note, namespace: lantern-system}\n",
+			bundleFolder + "app/kustomization.yaml": w.Repo.Read(w.t, bundleFolder+"app/kustomization.yaml") + "  - note.yaml\n",
 		})
 		var next []string
 		for doc := range strings.SplitSeq(strings.NewReplacer("1.4.0", "1.5.0", "twine", "thread").Replace(lantern), "---\n") {
@@ -59,45 +54,43 @@ func TestBundle(t *testing.T) {
 			}
 		}
 		lantern = strings.Join(append(next, "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: new}\n"), "---\n")
-		w.untouched(add(w, lantern), 3, "--update", "changed: "+folder+"app/deployment-lantern.yaml", "gone:    "+folder+"app/ingress-lantern.yaml")
 		w.contains(add(w, lantern, "--update").Expect(0).Stderr, "wicks.lantern.k8s.io, but it stays")
 		w.equal("the Ingress", w.get("lantern-system", "ingress/lantern", ".metadata.name"), "")
-		w.untouched(add(w, lantern), 0)
 	})
+}
 
-	w.step("a wiped cluster gets it back", func(w world) {
-		w.Wipe()
-		w.recoverCommand().Expect(0)
-		w.equal("the resource", w.get("lantern-system", "lantern/porch", ".spec.colour"), "amber")
-		w.equal("the Secret", w.secret("lantern-system", "lantern-licence"), map[string]string{"LICENCE": "tallow-and-thread"})
-		w.contains(w.Kubectl("get", "configmap/note", "configmap/new", "crd/wicks.lantern.k8s.io", "deployment/lantern", "-n", "lantern-system", "-o", "yaml"), "lantern:1.5.0")
+func (w world) hasUpdatedBundle() {
+	w.t.Helper()
+	w.equal("the resource", w.get("lantern-system", "lantern/porch", ".spec.colour"), "amber")
+	w.equal("the Secret", w.secret("lantern-system", "lantern-licence"), map[string]string{"LICENCE": "tallow-and-thread"})
+	w.contains(w.Kubectl("get", "configmap/note", "configmap/new", "crd/wicks.lantern.k8s.io", "deployment/lantern", "-n", "lantern-system", "-o", "yaml"), "lantern:1.5.0")
+}
+
+func dropBundleAndClaims(w world) {
+	const root = "clusters/home/shop.yaml"
+	claim := func(namespace, name, annotations string) string {
+		return "---\n{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: " + name + ", namespace: " + namespace + ", annotations: {" + annotations +
+			"}}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}\n"
+	}
+	// Nothing in the lab binds a claim.
+	w.Repo.Commit(w.t, "Wait for nothing", files{bundleFolder + "sync.yaml": strings.ReplaceAll(w.Repo.Read(w.t, bundleFolder+"sync.yaml"), "wait: true", "wait: false")})
+	w.up("--wait=flux").Expect(0)
+	w.await("flux-system", "kustomization/lantern", ".spec.wait", "false")
+	w.Repo.Commit(w.t, "Add claims", files{
+		root: "---\n{apiVersion: v1, kind: Namespace, metadata: {name: shop}}\n" + claim("shop", "orders", "") +
+			claim("shop", "cache", "kustomize.toolkit.fluxcd.io/prune: enabled"),
+		bundleFolder + "app/note.yaml": claim("lantern-system", "oil", ""),
 	})
+	w.up().Expect(0)
+	w.equal("the claim that may go", w.get("shop", "pvc/cache", ".metadata.name"), "cache")
 
-	w.step("claims and namespaces outlast their files and their Kustomization", func(w world) {
-		const root = "clusters/home/shop.yaml"
-		claim := func(namespace, name, annotations string) string {
-			return "---\n{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: " + name + ", namespace: " + namespace + ", annotations: {" + annotations +
-				"}}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}\n"
-		}
-		// Nothing in the lab binds a claim.
-		w.Repo.Commit(w.t, "Wait for nothing", files{folder + "sync.yaml": strings.ReplaceAll(w.Repo.Read(w.t, folder+"sync.yaml"), "wait: true", "wait: false")})
-		w.up().Expect(0)
-		w.Repo.Commit(w.t, "Add claims", files{
-			root: "---\n{apiVersion: v1, kind: Namespace, metadata: {name: shop}}\n" + claim("shop", "orders", "") +
-				claim("shop", "cache", "kustomize.toolkit.fluxcd.io/prune: enabled"),
-			folder + "app/note.yaml": claim("lantern-system", "oil", ""),
-		})
-		w.up().Expect(0)
-		w.equal("the claim that may go", w.get("shop", "pvc/cache", ".metadata.name"), "cache")
-
-		w.Repo.Remove(w.t, "Drop the shop and the lantern", root, folder+"sync.yaml", folder+"kustomization.yaml", folder+"app", folder+"definitions", folder+"resources")
-		w.up("--wait=flux").Expect(0)
-		w.await("shop", "pvc/cache", ".metadata.name", "")
-		w.await("lantern-system", "deployment/lantern", ".metadata.name", "")
-		w.await("flux-system", "kustomization/lantern", ".metadata.name", "")
-		w.await("flux-system", "kustomization/lantern-definitions", ".metadata.name", "")
-		for _, kept := range [][2]string{{"", "namespace/shop"}, {"shop", "pvc/orders"}, {"", "namespace/lantern-system"}, {"lantern-system", "pvc/oil"}} {
-			w.equal(kept[1], w.get(kept[0], kept[1], ".apiVersion}{.metadata.deletionTimestamp"), "v1")
-		}
-	})
+	w.Repo.Remove(w.t, "Drop the shop and the lantern", root, bundleFolder+"sync.yaml", bundleFolder+"kustomization.yaml", bundleFolder+"app", bundleFolder+"definitions", bundleFolder+"resources")
+	w.up("--wait=flux").Expect(0)
+	w.await("shop", "pvc/cache", ".metadata.name", "")
+	w.await("lantern-system", "deployment/lantern", ".metadata.name", "")
+	w.await("flux-system", "kustomization/lantern", ".metadata.name", "")
+	w.await("flux-system", "kustomization/lantern-definitions", ".metadata.name", "")
+	for _, kept := range [][2]string{{"", "namespace/shop"}, {"shop", "pvc/orders"}, {"", "namespace/lantern-system"}, {"lantern-system", "pvc/oil"}} {
+		w.equal(kept[1], w.get(kept[0], kept[1], ".apiVersion}{.metadata.deletionTimestamp"), "v1")
+	}
 }

@@ -15,24 +15,42 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/lab"
 )
 
-// TestUpOnATroubledPi has `up` meet what `doctor` finds, where it must not refuse.
+// upOverSSH prepares `up` with the repository's SSH address and key, and no token.
+func (w world) upOverSSH(args ...string) *lab.Command {
+	return w.up(append(args, "--url", w.Repo.SSHURL, "--private-key-file", w.Getenv("LAB_GIT_SSH_KEY_FILE"),
+		"--known-hosts-file", w.Getenv("LAB_GIT_KNOWN_HOSTS_FILE"))...).Unset("PILOTLIGHT_GIT_TOKEN", "PILOTLIGHT_CA_FILE")
+}
+
+// TestUpOnATroubledPi has doctor, up and status meet one fault after another, and name it.
 func TestUpOnATroubledPi(t *testing.T) {
 	w := start(t)
-	w.addNode("armv7", "arm")
 	const operatorPod = "app.kubernetes.io/name=flux-operator"
-	up := func(w world, args ...string) *lab.Command {
-		return w.up(append(args, "--url", w.Repo.SSHURL, "--private-key-file", w.Getenv("LAB_GIT_SSH_KEY_FILE"),
-			"--known-hosts-file", w.Getenv("LAB_GIT_KNOWN_HOSTS_FILE"))...).Unset(gitTokenVariable, "PILOTLIGHT_CA_FILE")
-	}
 
-	w.step("a webhook that blocks pods is the cause that a first run ends with", func(w world) {
+	examineEmptyCluster(w)
+	w.step("status says that there is no Flux", func(w world) {
+		w.untouched(w.Command("pilotlight", "status"), 4, "there is no Flux in this cluster")
+		w.untouched(w.Command("pilotlight", "status", "-o", "json"), 4, `"objects": []`, `"causes": []`, `"ready": false`)
+	})
+
+	w.step("a first run outlasts a slow card and an outage", func(w world) {
+		w.addNode("armv7", "arm")
 		w.Apply(deadWebhook("", "pods"))
-		w.contains(up(w, "--timeout=1h").Expect(4).Stderr, "is kept on the 64-bit", "pods.gate.example.com does not answer", "narrow it")
-		w.untouched(w.Command("pilotlight", "status"), 4, "pods.gate.example.com does not answer", "narrow it")
+		values := w.file("values.yaml", `instance: {kustomize: {patches: [{target: {kind: Deployment}, patch: "[{op: remove, path: /spec/nothing}]"}]}}`)
+		w.succeeds(w.says(w.upOnASlowCard("--wait=none", "--instance-values", values), 0, "is kept on the 64-bit", "the API server is busy or away"))
+	})
+
+	w.step("a webhook blocks the operator's pod", func(w world) {
+		w.statusNames("pods.gate.example.com does not answer", "narrow it")
 		w.untouched(w.Command("pilotlight", "doctor"), 3, "pods.gate.example.com", "narrow it")
 		w.Kubectl("delete", "validatingwebhookconfiguration", "gate")
 		w.Kubectl("-n", "flux-system", "delete", "replicaset", "-l", operatorPod) // It would retry after a long pause.
-		up(w).Expect(0)
+	})
+
+	w.step("a patch stalls the instance, until git drops it", func(w world) {
+		w.contains(w.upOverSSH("--timeout=1h").Expect(4).Stderr, "error: FluxInstance flux-system/flux is not ready: build failed", "/spec/nothing")
+		mended := strings.Replace(w.Repo.Read(w.t, instanceFile), "{op: remove, path: /spec/nothing}", "{op: add, path: /spec/revisionHistoryLimit, value: 2}", 1)
+		w.Repo.Commit(w.t, "Mend the patch", files{instanceFile: mended})
+		w.upOverSSH().Expect(0)
 	})
 
 	w.step("the operator is off the 32-bit node, and the hand-over has restarted nothing", func(w world) {
@@ -49,9 +67,9 @@ func TestUpOnATroubledPi(t *testing.T) {
 
 	w.step("a cordon does not stop a cluster that runs, and the checks list the nodes once", func(w world) {
 		w.Kubectl("cordon", "lab")
-		w.untouched(up(w), 0, "warning: no node would take a new pod")
+		w.untouched(w.upOverSSH(), 0, "warning: no node would take a new pod")
 		before := len(w.Requests("pilotlight"))
-		up(w, "--dry-run").Expect(0)
+		w.upOverSSH("--dry-run").Expect(0)
 		lists := 0
 		for _, request := range w.Requests("pilotlight")[before:] {
 			if request.Object.Resource == "nodes" {
@@ -61,6 +79,8 @@ func TestUpOnATroubledPi(t *testing.T) {
 		w.equal("requests for nodes", lists, 1)
 		w.Kubectl("uncordon", "lab")
 	})
+
+	nameRootCauses(w)
 
 	w.step("pods that cannot reach the git host", func(w world) {
 		closed, err := net.Listen("tcp", "127.0.0.1:0")
@@ -77,22 +97,20 @@ func TestUpOnATroubledPi(t *testing.T) {
 			name := fmt.Sprint("detour-", i)
 			w.Apply(secretYAML("flux-system", name, "address", "socks5://"+fault.proxy))
 			patchSource(`{"proxySecretRef":{"name":"` + name + `"}}`)
-			w.Eventually("status to say so", func() error {
-				return w.says(w.Pilotlight("status"), 4, "GitRepository flux-system/flux-system", fault.message, fault.hint)
-			})
-			w.Eventually("up to say so when its time is over", func() error {
-				return w.says(up(w, "--timeout=8s").Run(), 4, "error: GitRepository flux-system/flux-system is not ready", fault.message, fault.hint)
-			})
+			w.statusNames("GitRepository flux-system/flux-system", fault.message, fault.hint)
 		}
+		w.Eventually("up to say so when its time is over", func() error {
+			return w.says(w.upOverSSH("--timeout=8s").Run(), 4, "error: GitRepository flux-system/flux-system is not ready", "connection refused", "in place of ssh")
+		})
 		patchSource(`{"proxySecretRef":null}`)
-		up(w).Expect(0)
+		w.upOverSSH().Expect(0)
 	})
 }
 
-// TestSlowCard has a Pi's own delays only with SOAK=1.
-func TestSlowCard(t *testing.T) {
-	w := start(t)
-	write, outage := 200*time.Millisecond, 2*time.Second
+// upOnASlowCard delays each write, and stops the API server midway. It has a
+// Pi's own delays only with SOAK=1.
+func (w world) upOnASlowCard(args ...string) lab.Result {
+	write, outage := 50*time.Millisecond, time.Second
 	if os.Getenv("SOAK") == "1" {
 		write, outage = 10*time.Second, 30*time.Second
 	}
@@ -109,7 +127,7 @@ func TestSlowCard(t *testing.T) {
 			next.ServeHTTP(response, request)
 		})
 	})
-	running := w.up("--timeout=9m", "--kubeconfig", kubeconfig).Start()
+	running := w.upOverSSH(append(args, "--timeout=9m", "--kubeconfig", kubeconfig)...).Start()
 	select {
 	case <-installing:
 		w.StopAPIServer()
@@ -117,6 +135,5 @@ func TestSlowCard(t *testing.T) {
 		w.StartAPIServer()
 	case <-running.Done():
 	}
-	w.succeeds(w.says(running.Wait(), 0, "the API server is busy or away"))
-	w.untouched(w.up(), 0)
+	return running.Wait()
 }

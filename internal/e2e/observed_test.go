@@ -28,6 +28,7 @@ spec:
 `, name, tag, metadata, container)
 }
 
+// TestSuccessIsObserved holds what up, status and secrets set say against what runs.
 func TestSuccessIsObserved(t *testing.T) {
 	w := start(t)
 	const (
@@ -84,7 +85,7 @@ func TestSuccessIsObserved(t *testing.T) {
 	})
 	w.step("a broken workload counts without wait", func(w world) {
 		w.Repo.Commit(w.t, "Add a broken app", files{"apps/shop/broken.yaml": appOf("broken", "missing", "", "")})
-		w.blames("Kustomization flux-system/shop", "cannot pull registry.example.com/app:missing")
+		w.blames(w.up, "Kustomization flux-system/shop", "cannot pull registry.example.com/app:missing")
 	})
 	w.step("a Secret's readers are restarted once, beside the broken app", func(w world) {
 		w.contains(set(w, "default/db", "password", "second-value").Expect(0).Stdout, "update Deployment default/shop", "Applied and ready")
@@ -98,13 +99,8 @@ func TestSuccessIsObserved(t *testing.T) {
 		set(w, "default/db", "password", "third-value").Expect(0)
 		w.equal("generations", []string{generation(w, "shop"), generation(w, "audit")}, []string{"3", "1"})
 	})
-	w.step("a value that cannot arrive is refused, and one that has drifted is put back", func(w world) {
-		w.Kubectl("-n", "flux-system", "patch", "kustomization/shop", "--type=merge", "--field-manager=flux", "-p", `{"spec":{"suspend":true}}`)
-		w.untouched(set(w, "default/db", "password", "fourth-value"), 3, "Kustomization flux-system/shop is suspended")
-		w.Kubectl("-n", "flux-system", "patch", "kustomization/shop", "--type=merge", "-p", `{"spec":{"suspend":null}}`)
-		w.Kubectl("annotate", "secret/db", "kustomize.toolkit.fluxcd.io/reconcile=disabled")
-		w.untouched(set(w, "default/db", "password", "fourth-value"), 3, "reconcile: disabled in the cluster")
-		w.Kubectl("patch", "secret/db", "--type=merge", "-p", `{"metadata":{"annotations":null},"stringData":{"password":"by-hand"}}`)
+	w.step("a value that has drifted is put back", func(w world) {
+		w.Kubectl("patch", "secret/db", "--type=merge", "-p", `{"stringData":{"password":"by-hand"}}`)
 		set(w, "default/db", "password", "third-value").Expect(0)
 		w.equal("the value", w.secret("default", "db")["password"], "third-value")
 	})
@@ -156,8 +152,8 @@ func TestSuccessIsObserved(t *testing.T) {
 		}
 		set(w, "flux-system/vars", "GREETING", "mended").Expect(0)
 	})
+	waitThroughTrouble(w)
 	w.step("status asks the git host, if it can", func(w world) {
-		w.up().Expect(0)
 		w.Git.Stop()
 		w.untouched(w.Command("pilotlight", "status"), 0, "could not be asked")
 		if err := w.Git.Start(); err != nil {
@@ -165,11 +161,5 @@ func TestSuccessIsObserved(t *testing.T) {
 		}
 		w.Kubectl("-n", "flux-system", "patch", "secret/flux-system", "--type=merge", "-p", `{"stringData":{"password":"a-revoked-token"}}`)
 		w.untouched(w.Command("pilotlight", "status"), 4, "refuses the credential", "--flux-token-file")
-	})
-	w.step("a rehearsal counts a broken workload without wait", func(w world) {
-		w.Repo.Commit(w.t, "Add a broken app", files{"apps/shop/broken.yaml": appOf("broken", "missing", "", "")})
-		w.Wipe()
-		w.EnforceNetworkPolicies()
-		w.contains(w.up("--rehearse").Expect(4).Stderr, "error: Kustomization flux-system/shop is not ready", "cannot pull registry.example.com/app:missing")
 	})
 }

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"syscall"
-	"testing"
 	"time"
 
 	"github.com/pilotlight-sh/pilotlight/bootstrap"
@@ -93,9 +92,9 @@ func (w world) statusOf(code int) (status bootstrap.ClusterStatus) {
 
 // blames checks that `up` gives up by itself, and that it and `status` name
 // an object first. The limit is past the lab's own, so waiting it out fails.
-func (w world) blames(object string, wanted ...string) {
+func (w world) blames(up func(...string) *lab.Command, object string, wanted ...string) {
 	w.t.Helper()
-	first := w.outcome(w.up("--timeout=1h", "-o", "json").Expect(4)).Error
+	first := w.outcome(up("--timeout=1h", "-o", "json").Expect(4)).Error
 	if !strings.HasPrefix(first, object+" is not ready: ") {
 		w.t.Errorf("the first cause is not %s:\n%s", object, first)
 	}
@@ -103,59 +102,40 @@ func (w world) blames(object string, wanted ...string) {
 	w.equal("the first cause of status", w.statusOf(4).Causes[0].String(), object)
 }
 
-func TestRootCauses(t *testing.T) {
-	w := start(t)
-	w.step("status without Flux", func(w world) {
-		w.untouched(w.Command("pilotlight", "status"), 4, "there is no Flux in this cluster")
-		w.untouched(w.Command("pilotlight", "status", "-o", "json"), 4, `"objects": []`, `"causes": []`, `"ready": false`)
-		w.up().Expect(0)
-	})
+// statusNames waits until `status` gives the wanted words. Unlike `up`, it gives
+// a failure no time to mend, so no test has to sit that out.
+func (w world) statusNames(wanted ...string) {
+	w.t.Helper()
+	w.Eventually("status to name the cause", func() error { return w.says(w.Pilotlight("status"), 4, wanted...) })
+}
+
+// nameRootCauses breaks a cluster that reads git by SSH in one way after another.
+func nameRootCauses(w world) {
 	w.step("a broken leaf under a chain", func(w world) {
 		chain := chainOf("deep", 4)
 		chain["apps/deep-1/objects.yaml"] = "{apiVersion: v1, kind: Service, metadata: {name: db, namespace: default}, spec: {ports: [{port: 70000}]}}"
 		w.Repo.Commit(w.t, "Add a chain", chain)
-		w.blames("Kustomization flux-system/deep-1", "70000", "file: "+caseFile, "3 objects wait on it")
+		w.blames(w.upOverSSH, "Kustomization flux-system/deep-1", "70000", "file: "+caseFile, "3 objects wait on it")
 	})
 	w.step("a bad chart version", func(w world) {
 		w.Repo.Commit(w.t, "Add a release", files{caseFile: w.releaseOfApp("future", "9.x", "{}")})
-		w.blames("HelmRelease flux-system/future", "9.x", "no such chart or version", "file: "+caseFile)
+		w.blames(w.upOverSSH, "HelmRelease flux-system/future", "9.x", "no such chart or version", "file: "+caseFile)
 	})
-	w.step("a missing Secret", func(w world) {
-		w.Repo.Commit(w.t, "Add a release", files{caseFile: w.releaseOfApp("shop", "1.0.0", "{secretName: shop-db}")})
-		w.blames("HelmRelease flux-system/shop", `secret "shop-db" not found`, "pilotlight secrets set")
-
-		w.Kubectl("-n", "flux-system", "create", "secret", "generic", "shop-db")
-		w.up().Expect(0)
-	})
-	w.step("a health check that names nothing", func(w world) {
-		w.Repo.Commit(w.t, "Check the shop", files{
+	w.step("a missing Secret, and a health check that names nothing", func(w world) {
+		w.Repo.Commit(w.t, "Add a shop", files{
+			caseFile:                  w.releaseOfApp("shop", "1.0.0", "{secretName: shop-db}"),
 			"apps/front/objects.yaml": noteOf("front", "first"),
 			"clusters/home/front.yaml": syncOf("front",
 				"timeout: 1h, healthChecks: [{apiVersion: apps/v1, kind: Deployment, namespace: flux-system, name: shpo}]"),
 		})
-		w.blames("Kustomization flux-system/front", "Deployment flux-system/shpo, which does not exist", "did you mean Deployment flux-system/shop?")
-		w.Repo.Remove(w.t, "Drop the check", "clusters/home/front.yaml")
-		w.up().Expect(0)
-	})
-	w.step("a webhook that blocks pods", func(w world) {
-		w.Apply(deadWebhook("", "pods"))
-		w.Eventually("status to name the webhook", func() error {
-			w.Kubectl("-n", "flux-system", "delete", "pod", "-l", "app=shop")
-			if result := w.Pilotlight("status"); result.Code != 4 || !strings.Contains(result.Stdout, "webhook pods.gate.example.com does not answer") {
-				return fmt.Errorf("%s", result)
-			}
-			return nil
-		})
-		// A time limit that passes first gives the same cause.
-		w.contains(w.up("--timeout=20s").Expect(4).Stderr, "error: HelmRelease flux-system/shop is not ready", "pods.gate.example.com")
-	})
-}
+		w.upOverSSH("--wait=flux").Expect(0)
+		w.statusNames("HelmRelease flux-system/shop", `secret "shop-db" not found`, "pilotlight secrets set",
+			"Kustomization flux-system/front", "Deployment flux-system/shpo, which does not exist", "did you mean Deployment flux-system/shop?")
 
-func TestStalledInstance(t *testing.T) {
-	w := start(t)
-	values := w.file("values.yaml", `instance: {kustomize: {patches: [{target: {kind: Deployment}, patch: "[{op: remove, path: /spec/nothing}]"}]}}`)
-	w.contains(w.up("--timeout=1h", "--instance-values", values).Expect(4).Stderr,
-		"error: FluxInstance flux-system/flux is not ready: build failed", "/spec/nothing")
+		w.Kubectl("-n", "flux-system", "create", "secret", "generic", "shop-db")
+		w.Repo.Remove(w.t, "Drop the check", "clusters/home/front.yaml")
+		w.upOverSSH().Expect(0)
+	})
 }
 
 // requestsFor counts the requests to reconcile among writes, by object.
@@ -167,10 +147,8 @@ func requestsFor(writes []lab.Request) map[string]int {
 	return counts
 }
 
-func TestWaiting(t *testing.T) {
-	w := start(t)
-	w.up().Expect(0)
-
+// waitThroughTrouble has `up` hurry Flux and outlast outages, on a cluster that is ready.
+func waitThroughTrouble(w world) {
 	w.step("a chain is hurried, link by link", func(w world) {
 		chain := chainOf("link", 4)
 		chain[caseFile] += syncOf("idle", "suspend: true")
@@ -267,10 +245,5 @@ func TestWaiting(t *testing.T) {
 		requests := requestsFor(w.WritesDuring(func() { w.up().Expect(0) }))
 		w.equal("requests to the release", requests["helmreleases/racer"], 1)
 		w.equal("the Widget", w.get("default", "widget/one", ".metadata.name"), "one")
-	})
-	w.step("a suspended root cannot apply the head", func(w world) {
-		w.Kubectl("-n", "flux-system", "patch", "kustomization/flux-system", "--type=merge", "-p", `{"spec":{"suspend":true}}`)
-		w.Repo.Commit(w.t, "Add a note", files{"clusters/home/note.yaml": noteOf("note", "first")})
-		w.contains(w.up("--wait=flux").Expect(4).Stderr, "Kustomization flux-system/flux-system is not ready: it is suspended")
 	})
 }

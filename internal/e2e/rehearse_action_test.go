@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
-	"testing"
 
 	"sigs.k8s.io/yaml"
 
@@ -61,35 +60,21 @@ func (w world) actionStep(temp string, inputs map[string]string) *lab.Command {
 	return command
 }
 
-// TestRehearsalAction has only a token for HTTPS, as a workflow does, and a
-// repository whose Flux reads by SSH.
-func TestRehearsalAction(t *testing.T) {
-	w := start(t)
-	w.EnforceNetworkPolicies()
-	key := w.newAgeKey()
-	w.up("--wait=none", "--age-key-file="+key.file, "--url="+w.Getenv("LAB_GIT_SSH_URL"),
-		"--private-key-file="+w.Getenv("LAB_GIT_SSH_KEY_FILE"), "--known-hosts-file="+w.Getenv("LAB_GIT_KNOWN_HOSTS_FILE")).Expect(0)
-	w.Wipe()
-	commit := w.Repo.Commit(t, "Add the applications", files{
-		"clusters/home/apps.yaml": hold(syncYAML("flux-system", "a", "a", decrypts)) + hold(syncYAML("flux-system", "b", "b")),
-		"a/web.yaml":              workloadYAML("a"),
-		"a/env.sops.yaml":         w.encrypt(key.recipient, secretYAML("a", "env", "token", realValue)),
-		"b/web.yaml":              workloadYAML("b"),
-	})
-	workspace, temp := filepath.Join(t.TempDir(), "my fleet"), t.TempDir()
+// rehearseByAction has only a token for HTTPS, as a workflow does, for a
+// repository whose Flux reads by SSH and that has one encrypted file.
+func (w world) rehearseByAction(include string) {
+	workspace, temp, commit := filepath.Join(w.t.TempDir(), "my fleet"), w.t.TempDir(), w.Repo.Head(w.t)
 	w.Command("git", "clone", "--quiet", w.Repo.Dir, workspace).Expect(0)
-	inputs := map[string]string{
-		"url": w.Repo.URL, "token": w.Getenv("PILOTLIGHT_GIT_TOKEN"), "ref": "nxet", "age-key": w.newAgeKey().text,
-		"include": "Kustomization/flux-system/a\r\nKustomization/flux-system/b\n",
-	}
-	w.untouched(w.actionStep(temp, inputs).Dir(workspace), 3, "::error", "wrong-key")
+	inputs := map[string]string{"url": w.Repo.URL, "token": w.Getenv("PILOTLIGHT_GIT_TOKEN"), "ref": "nxet", "age-key": w.newAgeKey().text, "include": include}
+	run := func() *lab.Command { return w.actionStep(temp, inputs).Dir(workspace).Unset("SOPS_AGE_KEY_FILE") }
+	w.untouched(run(), 3, "::error", "wrong-key")
 
 	inputs["age-key"] = ""
-	w.untouched(w.actionStep(temp, inputs).Dir(workspace), 3, `no branch, tag or ref "nxet"`)
+	w.untouched(run(), 3, `no branch, tag or ref "nxet"`)
 
-	inputs["age-key"], inputs["ref"] = key.text, commit
-	w.actionStep(temp, inputs).Dir(workspace).Expect(0)
-	w.contains(w.read(temp+"/summary"), "    The rehearsal of "+commit[:8]+" passed", "0 held, 1 not proven", "so it read "+w.Repo.URL, "opens 1 encrypted file")
+	inputs["age-key"], inputs["ref"] = w.read(w.Getenv("SOPS_AGE_KEY_FILE")), commit
+	run().Expect(0)
+	w.contains(w.read(temp+"/summary"), "    The rehearsal of "+commit[:8]+" passed", "so it read "+w.Repo.URL, "opens 1 encrypted file")
 	w.equal("the calls of kind", strings.Fields(w.read(temp+"/kind.log")), []string{"create", "delete", "create", "delete"})
-	w.holdsNoSecret(realValue, "AGE-SECRET-KEY")
+	w.holdsNoSecret("AGE-SECRET-KEY")
 }

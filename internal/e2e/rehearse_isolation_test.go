@@ -75,8 +75,8 @@ func (w world) started(since int) []string {
 func TestRehearsalIsolation(t *testing.T) {
 	w := start(t)
 	w.startK3sTraefik()
-	w.up("--wait=flux").Expect(0)
-	w.amendCommand("add private-ingress --domain home.example.com --wait=flux").Expect(0)
+	w.upOverSSH("--wait=flux").Expect(0)
+	w.amendCommand("add private-ingress --domain home.example.com --wait=none").Expect(0)
 	w.Wipe()
 	w.Repo.Commit(t, "Add the applications", files{
 		"clusters/home/apps.yaml": syncYAML("flux-system", "blog", "blog", "wait: true") + syncYAML("flux-system", "db", "db", "wait: true") +
@@ -161,10 +161,19 @@ spec:
 		w.equal("one that only waited for it does", w.Reaches("reports", "app=web", production), false)
 	})
 
-	w.step("a held workload hides no broken one", func(w world) {
-		w.Repo.Commit(t, "Break one", files{"db/broken.yaml": strings.Replace(workloadYAML("broken"), "web:1", "web:missing", 1)})
+	w.step("the GitHub Action does the same", func(w world) {
+		w.rehearseByAction("Kustomization/flux-system/db\r\nHelmRelease/flux-system/wiki\n")
+		w.equal("an included workload reaches production", w.Reaches("db", "app=web", production), true)
+		w.equal("one that is included on the next line does", w.Reaches("wiki", "app=wiki", production), true)
+	})
+
+	w.step("a broken workload counts beside a held one, and without wait", func(w world) {
+		broken := func(namespace string) string {
+			return strings.Replace(workloadYAML(namespace), "web:1", "web:missing", 1)
+		}
+		w.Repo.Commit(w.t, "Break two", files{"db/broken.yaml": broken("beside-held"), "charts/broken.yaml": broken("without-wait")})
 		drill := w.rehearse(4)
-		w.contains(drill.error, "cannot pull")
-		w.equal("the number of causes", len(drill.Failed), 1)
+		w.contains(drill.error, "Kustomization flux-system/db is not ready", "Kustomization flux-system/charts is not ready", "cannot pull")
+		w.equal("the number of causes", len(drill.Failed), 2)
 	})
 }

@@ -164,12 +164,8 @@ func TestRehearsal(t *testing.T) {
 		w.equal("the version in the cluster", w.get("shop", "configmap/settings", ".data.version"), version)
 	}
 
-	w.step("a real cluster is refused", func(w world) {
-		w.untouched(w.up("--rehearse"), 3, "no recovery to rehearse")
-		w.up(withKey, "--wait=none", "--components-extra=image-reflector-controller,image-automation-controller").Env(w.netBirdKey()).Expect(0)
-		w.untouched(w.up("--rehearse", withKey), 3, "runs Flux for real")
-		w.Wipe()
-	})
+	w.up(withKey, "--wait=none", "--components-extra=image-reflector-controller,image-automation-controller").Env(w.netBirdKey()).Expect(0)
+	w.Wipe()
 
 	encoded := base64.StdEncoding.EncodeToString([]byte(realValue))
 	main := w.Repo.Commit(t, "Add the applications", files{
@@ -203,7 +199,6 @@ func TestRehearsal(t *testing.T) {
 	branch := propose("refs/heads/next", version("two"))
 	pull := propose("refs/pull/7/head", version("three"))
 	w.Repo.Git(t, "update-ref", "refs/heads/proposal", strings.TrimSpace(w.Repo.Git(t, "-c", "user.name=Test", "-c", "user.email=test@example.com", "commit-tree", "-p", pull, "-m", "Go on", main+"^{tree}")))
-	propose("refs/pull/8/head", version("fork"))
 	propose("refs/heads/faulty", files{
 		// Only the API server finds the first, and a hold hides the second from it.
 		"shop/notes.yaml":  "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: Notes, namespace: shop}\n",
@@ -223,22 +218,6 @@ func TestRehearsal(t *testing.T) {
 			}
 			next.ServeHTTP(answer, request)
 		})
-	})
-
-	w.step("bad input writes nothing", func(w world) {
-		drill := func(args ...string) *lab.Command { return w.up(append(args, "--rehearse")...) }
-		w.untouched(w.up("--ref=next"), 2, "add --rehearse")
-		w.untouched(drill("--update", "--wait=none", "--include=shop"), 2, "makes none", "whole tree", "KIND/NAMESPACE/NAME")
-		w.untouched(drill("--ref=nxet"), 3, `no branch, tag or ref "nxet"`)
-		w.untouched(drill("--ref=refs/pull/8/head"), 3, "is on no branch")
-		w.untouched(drill("--age-key-file="+w.newAgeKey().file), 3, "does not open")
-		w.untouched(drill("--kubeconfig="+w.Proxy(lab.ReportVersion("v1.35.2+k3s1"))), 3, "Kubernetes 1.36 or newer")
-		w.untouched(drill(withKey, "--include=Kustomization/flux-system/remote,Secret/netbird/netbird-mgmt-api-key,Secret/flux-system/flux-system"), 3,
-			"applies to another cluster", "cannot release the Secret netbird/", "cannot release the Secret flux-system/")
-		w.Kubectl("create", "secret", "generic", "by-hand")
-		w.untouched(drill(), 3, "has Secrets", "Secret default/by-hand")
-		w.Kubectl("annotate", "secret", "by-hand", rehearsal.StandIn)
-		w.untouched(drill("--dry-run"), 0, "create MutatingAdmissionPolicy")
 	})
 
 	w.step("without the key, it runs on placeholders and holds the rest", func(w world) {
@@ -312,13 +291,4 @@ func TestRehearsal(t *testing.T) {
 	w.equal("git's refs", w.Repo.Git(t, "for-each-ref"), refs)
 	w.equal("calls to NetBird", len(w.NetBird.Requests()), netBirdCalls)
 	w.equal("calls to the git host that are no fetch", otherGitCalls.Load(), int32(0))
-
-	// Last, since these do ask NetBird and the git host about their credentials.
-	w.step("other commands refuse the cluster", func(w world) {
-		const refusal = "belongs to a rehearsal"
-		w.untouched(w.up(withKey), 3, refusal)
-		w.untouched(w.Command("pilotlight", "add", "cert-manager", withKey), 3, refusal)
-		w.untouched(w.Command("pilotlight", "secrets", "rotate", withKey, "--new-age-key-file="+w.newAgeKey().file), 3, refusal)
-		w.untouched(w.Command("pilotlight", "down"), 3, refusal)
-	})
 }

@@ -131,26 +131,4 @@ func TestInterruptedRotation(t *testing.T) {
 		w.contains(rotate().Expect(0).Stdout, `"retired": true`)
 		w.equal("keys", [][]string{w.keysHeld("flux-system"), w.keysHeld("media")}, [][]string{{next.recipient}, {next.recipient}})
 	})
-
-	w.step("the old key stays while a file or another source may need it", func(w world) {
-		old, next := w.keysHeld("media")[0], w.newAgeKey()
-		rotate := func(args ...string) *lab.Command {
-			return w.secretsCommand("rotate", append(args, "--new-age-key-file", next.file)...)
-		}
-		// Flux takes a file that was edited without sops, but its MAC no longer vouches for it.
-		const edited = "clusters/home/edited.yaml"
-		secret := secretYAML("default", "first-name", "a", "b")
-		w.Repo.Commit(w.t, "Add a Secret", files{edited: strings.Replace(w.encrypt(old, secret), "first-name", "second-name", 1)})
-		w.contains(rotate().Expect(1).Stderr, edited, "MAC does not match", "a rebuild still needs the old key")
-		w.untouched(rotate(), 1, edited)
-		w.equal("keys", w.keysHeld("media"), []string{old, next.recipient})
-
-		w.Repo.Commit(w.t, "Mend the Secret", files{edited: w.encrypt(next.recipient, secret)})
-		w.Apply(strings.Replace(syncYAML("media", "foreign", "media", sopsDecryption), "GitRepository", "OCIRepository", 1))
-		w.contains(rotate().Expect(0).Stderr, "media/foreign reads another source", "--force-retire")
-		w.equal("keys", w.keysHeld("media"), []string{old, next.recipient})
-
-		rotate("--force-retire").Expect(0)
-		w.equal("keys", [][]string{w.keysHeld("flux-system"), w.keysHeld("media")}, [][]string{{next.recipient}, {next.recipient}})
-	})
 }

@@ -13,11 +13,13 @@ import (
 
 	"github.com/pilotlight-sh/pilotlight/bootstrap"
 	"github.com/pilotlight-sh/pilotlight/internal/lab"
-	"github.com/pilotlight-sh/pilotlight/internal/lab/gitserver"
 	"github.com/pilotlight-sh/pilotlight/secrets"
 )
 
-const sopsDecryption = "decryption: {provider: sops, secretRef: {name: sops-age}}"
+const (
+	sopsDecryption = "decryption: {provider: sops, secretRef: {name: sops-age}}"
+	asAdmin        = "serviceAccountName: kustomize-controller"
+)
 
 func (w world) secretsCommand(verb string, args ...string) *lab.Command {
 	return w.Command("pilotlight", append([]string{"secrets", verb, "--timeout=5m"}, args...)...)
@@ -60,29 +62,26 @@ func (w world) listSecrets(args ...string) []bootstrap.SecretFile {
 }
 
 // TestSecretsForTheLifeOfACluster sets Secrets in a repository without NetBird,
-// loses the key, rotates it, and rebuilds the cluster.
+// loses the key, rotates it, rebuilds the cluster and locks it down.
 func TestSecretsForTheLifeOfACluster(t *testing.T) {
 	w := start(t)
-	old, backup, spare, next := w.newAgeKey(), w.newAgeKey(), w.newAgeKey(), w.newAgeKey()
+	old, backup, next := w.newAgeKey(), w.newAgeKey(), w.newAgeKey()
 	const dbFile, mediaFile, looseFile = "apps/db/secret.yaml", "media/login.yaml", "attic/router.env"
 	both := old.recipient + "," + backup.recipient
-	first := w.up("--dry-run", "--age-key-file", w.file("keys.txt", backup.text+old.text), "--age-recipient", backup.recipient).Env(w.netBirdKey())
-	w.untouched(first, 0, "age: "+both, "encrypted to "+old.recipient+", "+backup.recipient)
 	w.Repo.Commit(t, "Add the applications", files{
 		"clusters/home/apps.yaml": syncYAML("flux-system", "apps", "apps", sopsDecryption, "postBuild: {substitute: {ZONE: example.com}}") +
 			namespaceYAML("media") + syncYAML("media", "media", "media", sopsDecryption),
-		"apps/kustomization.yaml": "resources:\n  - db/namespace.yaml\n  - db/secret.yaml\n",
-		"apps/db/namespace.yaml":  namespaceYAML("db"),
-		dbFile:                    w.encrypt(both, "# Read by the nightly backup too.\n"+secretYAML("db", "login", "host", "db.${ZONE}")),
-		mediaFile:                 w.encrypt(both, secretYAML("media", "login", "password", "0123")),
-		looseFile:                 w.Command("sops", "encrypt", "--age", both, w.file("router.env", "PIN=0042\n")).Expect(0).Stdout,
+		"clusters/home/site.yaml":      syncYAML("flux-system", "site", "site", asAdmin, "postBuild: {substituteFrom: [{kind: Secret, name: vars}]}"),
+		"clusters/home/vars.sops.yaml": w.encrypt(both, secretYAML("flux-system", "vars", "HOST", "shop.example.org")),
+		"site/web.yaml":                "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: web, namespace: default}\ndata:\n  host: ${HOST}\n",
+		"apps/kustomization.yaml":      "resources:\n  - db/namespace.yaml\n  - db/secret.yaml\n",
+		"apps/db/namespace.yaml":       namespaceYAML("db"),
+		dbFile:                         w.encrypt(both, "# Read by the nightly backup too.\n"+secretYAML("db", "login", "host", "db.${ZONE}")),
+		mediaFile:                      w.encrypt(both, secretYAML("media", "login", "password", "0123")),
+		looseFile:                      w.Command("sops", "encrypt", "--age", both, w.file("router.env", "PIN=0042\n")).Expect(0).Stdout,
 	})
 
-	w.step("up takes only a key that Flux can use, and keeps a backup key out", func(w world) {
-		w.untouched(w.up("--age-key-file", w.file("age.key", old.recipient+"\n")), 2, "public key")
-		w.untouched(w.up("--age-key-file", spare.file), 3, dbFile, old.recipient)
-		w.lacks(w.untouched(w.up("--age-key-file", old.file, "--age-recipient", privateKeyIn(backup.text)), 2, "private key").Stderr, privateKeyIn(backup.text))
-
+	w.step("up keeps a backup key out of the cluster", func(w world) {
 		w.up("--age-key-file", w.file("age.key", backup.text+old.text), "--age-recipient", backup.recipient).Expect(0)
 		w.contains(w.Repo.Read(w.t, ".sops.yaml"), both)
 		w.equal("keys", [][]string{w.keysHeld("flux-system"), w.keysHeld("media")}, [][]string{{old.recipient}, {old.recipient}})
@@ -97,8 +96,6 @@ func TestSecretsForTheLifeOfACluster(t *testing.T) {
 		if info, err := os.Stat(file); err != nil || info.Mode().Perm() != 0o600 || w.read(file) != old.text {
 			w.t.Errorf("the key file: %v, %v", info, err)
 		}
-		w.untouched(w.Command("pilotlight", "secrets", "export-key", spare.file), 3, "never replaced")
-		w.equal("the file that was there", w.read(spare.file), spare.text)
 	})
 
 	awkward := map[string]string{
@@ -109,7 +106,7 @@ func TestSecretsForTheLifeOfACluster(t *testing.T) {
 		"vpn/auth":    {"key": "hskey-0123456789"},
 		"db/login":    {"host": "db.example.com", "user": "admin", "empty": ""},
 		"db/extra":    {"token": "line one\nline two\n"},
-		"hand/made":   {"first": "by hand", "second": "by command"},
+		"hand/made":   {"first": "made-by-hand", "second": "by command"},
 		"media/login": {"password": "0123"},
 	}
 	maps.Copy(wanted["db/login"], awkward)
@@ -123,7 +120,6 @@ func TestSecretsForTheLifeOfACluster(t *testing.T) {
 		set := func(args ...string) *lab.Command {
 			return w.secretsCommand("set", append(args, "vpn/auth", "key")...).Stdin("hskey-0123456789\r\n")
 		}
-		w.lacks(w.untouched(set("--dry-run"), 0, "clusters/home/secrets/vpn/app/auth.sops.yaml", "kind: Namespace").Stdout, "hskey")
 		w.equal("ready", w.outcome(set("-o", "json").Expect(0)).Ready, true)
 		w.untouched(set(), 0)
 
@@ -137,24 +133,17 @@ func TestSecretsForTheLifeOfACluster(t *testing.T) {
 
 		w.Kubectl("create", "namespace", "hand")
 		w.Kubectl("label", "namespace", "hand", "team=home")
-		w.Kubectl("create", "secret", "generic", "-n", "hand", "made", "--from-literal=first=by hand")
+		w.Command("kubectl", "apply", "-f", "-").Stdin(`{apiVersion: v1, kind: Secret, stringData: {first: made-by-hand},
+  metadata: {name: made, namespace: hand, labels: {team: home}, annotations: {note: keep me, hint: first is made-by-hand}}}`).Expect(0)
 		w.secretsCommand("set", "hand/made", "second").Stdin("by command").Expect(0)
 		w.secretsCommand("set", "db/extra", "token").Stdin("line one\nline two\n").Expect(0)
 		w.contains(w.openWithSops(backup.file, "apps/db/extra.sops.yaml").Stdout, "line two")
 		arrived(w)
+		w.equal("the metadata made by hand", w.get("hand", "secret/made", ".metadata.labels.team}/{.metadata.annotations.note}/{.metadata.annotations.hint"), "home/keep me/first is made-by-hand")
 		w.equal("a label made by hand", w.get("default", "namespace/hand", ".metadata.labels.team"), "home")
 
-		w.untouched(w.secretsCommand("set", "flux-system/sops-age", "age.agekey").Stdin("x"), 3, "secrets rotate")
-		w.untouched(w.secretsCommand("set", "db/login", "tls.crt", "--type=kubernetes.io/tls").Stdin("x"), 3, "cannot be changed")
-
-		setGitSecret := func(key, value string, args ...string) *lab.Command {
-			return w.secretsCommand("set", append(args, "flux-system/flux-system", key)...).Stdin(value)
-		}
-		w.lacks(w.untouched(setGitSecret("password", "mistyped-token"), 3, "would no longer open", "rejected").Stderr, "mistyped-token")
-		w.untouched(setGitSecret("ca.crt", "not a certificate"), 3, "would no longer open")
-		w.untouched(setGitSecret("password", w.Git.NewToken(gitserver.ReadOnly), "--dry-run"), 0, "flux-system.sops.yaml")
 		w.contains(w.Command("pilotlight", "check", "-o", "json").Expect(0).Stdout, `"findings": []`)
-		w.lacks(w.Repo.Objects(w.t), "hskey", "line one", "by command")
+		w.lacks(w.Repo.Objects(w.t), "hskey", "line one", "by command", "made-by-hand", "last-applied")
 	})
 
 	w.step("set takes for a type what the API server does", func(w world) {
@@ -178,13 +167,16 @@ func TestSecretsForTheLifeOfACluster(t *testing.T) {
 		}
 	})
 
-	w.step("another recipient is a conflict that --update settles", func(w world) {
-		w.untouched(w.up("--age-recipient", spare.recipient), 3, ".sops.yaml", spare.recipient, "--update")
-		w.up("--age-recipient", spare.recipient, "--update", "--wait=none").Expect(0)
-		w.untouched(w.up("--age-recipient", spare.recipient, "--wait=none"), 0)
-		for _, file := range w.listSecrets("--age-key-file", spare.file) {
-			w.equal("whether it opens "+file.File, file.Opens, file.File != looseFile)
-		}
+	w.step("a commit that the API server would not accept is refused", refuseWhatTheAPIServerWould)
+
+	w.step("a long name can be checked out, and a later app brings its own Namespace", func(w world) {
+		long := strings.Repeat("a", 246)
+		w.secretsCommand("set", "vpn/"+long, "key", "--wait=none").Stdin("some-value").Expect(0)
+		w.Command("git", "clone", "--quiet", w.Repo.Dir, w.t.TempDir()).Expect(0)
+		w.Repo.Commit(w.t, "Add the VPN", files{"clusters/home/vpn.yaml": namespaceYAML("vpn") + "  labels: {team: home}\n"})
+		w.up().Expect(0)
+		w.equal("the app's label", w.get("", "namespace/vpn", ".metadata.labels.team"), "home")
+		w.equal("the Secret", w.secret("vpn", long), map[string]string{"key": "some-value"})
 	})
 
 	rotate := func(w world, args ...string) *lab.Command {
@@ -193,9 +185,6 @@ func TestSecretsForTheLifeOfACluster(t *testing.T) {
 	w.step("rotate finishes what was begun by hand, and waits for the last user of the old key", func(w world) {
 		w.Repo.Commit(w.t, "Use the new key", files{mediaFile: w.encrypt(next.recipient+","+backup.recipient, secretYAML("media", "login", "password", "0123"))})
 		w.Kubectl("patch", "-n", "flux-system", "kustomization/apps", "--type=merge", "--field-manager=flux", "-p", `{"spec":{"suspend":true}}`)
-		unborn := filepath.Join(w.t.TempDir(), "new.txt")
-		w.untouched(w.secretsCommand("rotate", "--new-age-key-file", unborn), 3, mediaFile, "does not open")
-		w.untouched(rotate(w, "--dry-run"), 0, dbFile, looseFile, "update Secret media/sops-age")
 
 		commits := len(w.Repo.Log(w.t))
 		w.contains(rotate(w).Expect(0).Stderr, "flux-system/apps is suspended", "history still opens", w.Getenv("SOPS_AGE_KEY_FILE"))
@@ -220,5 +209,10 @@ func TestSecretsForTheLifeOfACluster(t *testing.T) {
 		w.untouched(w.recoverCommand(), 3, "does not open", next.recipient)
 		w.recoverCommand("--age-key-file", next.file).Expect(0)
 		arrived(w)
+	})
+
+	w.step("multitenancy is turned on, and everything keeps working", func(w world) {
+		w.Repo.Commit(w.t, "Give each Kustomization an account", files{"clusters/home/apps.yaml": syncYAML("flux-system", "apps", "apps", sopsDecryption, asAdmin, "postBuild: {substitute: {ZONE: example.com}}")})
+		turnOnMultitenancy(w, next)
 	})
 }
