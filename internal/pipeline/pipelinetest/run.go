@@ -35,10 +35,12 @@ func (s *Scene) RunEach(steps func() []pipeline.Step) *Outcome {
 			Options: s.Options, Timeout: patience, Cluster: kube.Config{Kubeconfig: s.Kubeconfig, Events: events},
 			Keys: s.Keys, Confirm: s.Confirm, Rehearses: s.Rehearses,
 		}
-		var err error
 		command.Sink = events
-		if command.Target, err = remote.Parse(s.Repository, s.Keys.Passphrase, events); err != nil {
-			return nil, err
+		if s.Repository.URL != "" {
+			var err error
+			if command.Target, err = remote.Parse(s.Repository, s.Keys.Passphrase, events); err != nil {
+				return nil, err
+			}
 		}
 		return pipeline.Execute(s.t.Context(), command, func() []pipeline.Step {
 			clear(files)

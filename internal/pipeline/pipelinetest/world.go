@@ -61,6 +61,7 @@ type World struct {
 // Scene is a World that runs. A test may change any option between runs.
 type Scene struct {
 	pipeline.Options
+	// Repository has no URL for a command that needs none.
 	Repository remote.Options
 	Keys       keyring.Options
 	Confirm    func(ctx context.Context, cluster string, changes []report.Change) error
