@@ -50,7 +50,7 @@ func CheckOut(ctx context.Context, u URL, auth Auth, revision flux.Revision) (fo
 		default:
 			files, err = s.search(ctx, revision.Commit, commit)
 		}
-		found.Files, found.Commit = linkFS{files}, commit.String()
+		found.Files, found.Commit = treeFS{files.root}, commit.String()
 		return err
 	})
 	return found, err

@@ -35,15 +35,12 @@ func Submodules(fsys fs.FS) (all []Submodule) {
 }
 
 func pinnedCommit(fsys fs.FS, dir string) (commit string, isClone bool) {
-	linked, _ := fsys.(linkFS)
-	switch files := linked.files.(type) {
-	case *overlay:
-		return pinnedCommit(files.base, dir)
-	case *snapshot:
-		if entry, err := files.find(dir); err == nil && entry.Mode == filemode.Submodule {
-			return entry.Hash.String(), true
-		}
-		return "", true
+	files, isClone := fsys.(treeFS)
+	if !isClone {
+		return "", false
 	}
-	return "", false
+	if entry, err := files.find(dir, false); err == nil && entry.kind == filemode.Submodule {
+		return entry.hash.String(), true
+	}
+	return "", true
 }

@@ -1,6 +1,4 @@
-//go:build lab
-
-package e2e
+package main
 
 import (
 	"archive/tar"
@@ -15,25 +13,29 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"testing"
 	"testing/fstest"
 
+	"github.com/google/go-cmp/cmp"
 	"sigs.k8s.io/yaml"
 
-	"github.com/pilotlight-sh/pilotlight/internal/lab"
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
+	"github.com/pilotlight-sh/pilotlight/internal/flux/keyring"
+	"github.com/pilotlight-sh/pilotlight/internal/pipeline/pipelinetest"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/rekey"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/secrets"
 )
 
 // sweep runs random `secrets` commands over random layouts and sops forms. The
-// lab's cluster is home, and has the namespaces staging and prod.
-// The cluster attic exists only in git.
+// cluster is home, and has the namespaces staging and prod. The cluster attic
+// exists only in git.
 type sweep struct {
-	world
+	scene
 	*rand.Rand
 	// home is the key that the cluster was last given. attic is the other
 	// cluster's, and guest a person's.
-	home, attic, guest ageKey
+	home, attic, guest secrets.Keyring
 	// hidden are the texts that git has never had in the clear.
 	hidden []string
 	// targets are the Secrets that this round has for `set`.
@@ -48,14 +50,18 @@ type sweepTarget struct {
 	shared bool
 }
 
-func sweepSecretsCommands(w world, key ageKey) {
+// No plaintext appears in any git object or output, no other object changes, and a key for every file still exists.
+func TestRandomSecretsCommands(t *testing.T) {
 	rounds := 8
 	if os.Getenv("SOAK") != "" {
 		rounds = 100
 	}
-	s := &sweep{home: key, attic: w.newAgeKey()}
+	s := &sweep{home: pipelinetest.NewKey(t), attic: pipelinetest.NewKey(t)}
+	s.scene = startScene(t, pipelinetest.World{Flux: pipelinetest.FluxUp, Keys: s.home, Files: map[string]string{
+		"clusters/home/namespaces.yaml": "{apiVersion: v1, kind: Namespace, metadata: {name: staging}}\n---\n{apiVersion: v1, kind: Namespace, metadata: {name: prod}}\n",
+	}})
 	for round := range rounds {
-		s.world, s.Rand, s.guest = w, rand.New(rand.NewPCG(11, uint64(round))), w.newAgeKey()
+		s.Rand, s.guest = rand.New(rand.NewPCG(11, uint64(round))), pipelinetest.NewKey(t)
 		s.commitLayout(round)
 		for range 5 {
 			switch n := s.IntN(10); {
@@ -64,10 +70,10 @@ func sweepSecretsCommands(w world, key ageKey) {
 			case n < 9:
 				s.rotate()
 			default:
-				s.run(s.Command("pilotlight", "secrets", "list", "--age-key-file", s.home.file), 0, nil)
+				s.run("", []string{"list"}, 0, nil)
 			}
-			if w.t.Failed() {
-				w.t.Fatalf("round %d has failed", round)
+			if t.Failed() {
+				t.Fatalf("round %d has failed", round)
 			}
 		}
 	}
@@ -136,15 +142,14 @@ func (s *sweep) commitLayout(round int) {
 	if round > 0 {
 		s.Repo.Remove(s.t, "End the round", "sweep", "clusters/attic")
 	}
-	const admin = "serviceAccountName: kustomize-controller"
-	ours := []string{s.home.recipient}
+	ours := []string{s.home.String()}
 	if s.IntN(3) > 0 {
-		ours = append(ours, s.guest.recipient)
+		ours = append(ours, s.guest.String())
 	}
 	inRule := ours[:1+s.IntN(len(ours))]
 	s.ruleHasGuest = len(inRule) > 1
-	layout := files{".sops.yaml": fmt.Sprintf("creation_rules:\n  - {path_regex: ^clusters/attic/, age: %s}\n  - {path_regex: ^sweep/common/, age: %q}\n  - {age: %q, encrypted_regex: %s}\n",
-		s.attic.recipient, strings.Join(inRule, ",")+","+s.attic.recipient, strings.Join(inRule, ","), pickOne(s.Rand, "^(data|stringData)$", "^stringData$"))}
+	layout := map[string]string{".sops.yaml": fmt.Sprintf("creation_rules:\n  - {path_regex: ^clusters/attic/, age: %s}\n  - {path_regex: ^sweep/common/, age: %q}\n  - {age: %q, encrypted_regex: %s}\n",
+		s.attic.String(), strings.Join(inRule, ",")+","+s.attic.String(), strings.Join(inRule, ","), pickOne(s.Rand, "^(data|stringData)$", "^stringData$"))}
 	add := func(base, namespace string, recipients []string, names ...string) string {
 		name, content := s.sopsFile(base, namespace, recipients, names...)
 		layout[name] = content
@@ -153,8 +158,9 @@ func (s *sweep) commitLayout(round int) {
 	list := func(dir, head string, resources ...string) {
 		layout["sweep/"+dir+"/kustomization.yaml"] = head + "resources: [" + strings.Join(resources, ", ") + "]\n"
 	}
-	sync := func(dir string, more ...string) string {
-		return syncYAML("flux-system", "sweep-"+dir, "sweep/"+dir, append(more, sopsDecryption, admin)...)
+	sync := func(dir, more string) string {
+		return fmt.Sprintf("---\n{apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization, metadata: {name: sweep-%s, namespace: flux-system}, spec: {path: sweep/%[1]s,"+
+			" sourceRef: {kind: GitRepository, name: flux-system}, decryption: {provider: sops, secretRef: {name: sops-age}}, %s}}\n", dir, more)
 	}
 
 	names := []string{"one", "two"}[:1+s.IntN(2)]
@@ -162,20 +168,20 @@ func (s *sweep) commitLayout(round int) {
 	list("apps", "", add("sweep/apps/login", "default", ours, names...), "web.yaml")
 	layout["sweep/apps/web.yaml"] = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: site, namespace: default}\ndata:\n  url: db-${password:=none}\n"
 	list("base", "", add("sweep/base/db", "default", ours, "cache"))
-	list("common", "", add("sweep/common/mail", "default", append(slices.Clone(ours), s.attic.recipient), "mail"))
+	list("common", "", add("sweep/common/mail", "default", append(slices.Clone(ours), s.attic.String()), "mail"))
 	list("staging", "namespace: staging\n", "../base")
 	list("prod", "namespace: prod\n", "../base")
-	add("clusters/attic/own", "default", []string{s.attic.recipient}, "own")
+	add("clusters/attic/own", "default", []string{s.attic.String()}, "own")
 
-	home := sync("vars") + sync("staging") + sync("common") +
+	home := sync("vars", "") + sync("staging", "") + sync("common", "") +
 		sync("apps", pickOne(s.Rand, "wait: false", "postBuild: {substituteFrom: [{kind: Secret, name: settings}]}"))
-	attic := strings.ReplaceAll(s.Repo.Read(s.t, instanceFile), "clusters/home", "clusters/attic")
+	attic := strings.ReplaceAll(s.Repo.Read(s.t, "clusters/home/flux-system/flux-instance.yaml"), "clusters/home", "clusters/attic")
 	twoOverlays, twoClusters := s.IntN(2) == 0, s.IntN(2) == 0
 	if twoOverlays {
-		home += sync("prod")
+		home += sync("prod", "")
 	}
 	if twoClusters {
-		attic += sync("common")
+		attic += sync("common", "")
 	}
 	layout["clusters/home/sweep.yaml"], layout["clusters/attic/flux.yaml"] = home, attic
 	s.Repo.Commit(s.t, "Begin a round", layout)
@@ -193,12 +199,12 @@ func (s *sweep) set() {
 	if target.shared || substitutes && target.name == "settings" && key == "api-key" {
 		code = 3
 	}
-	args := []string{"--wait=none", "--age-key-file", s.home.file, target.namespace + "/" + target.name, key}
+	args := []string{"set", "--wait=none", target.namespace + "/" + target.name, key}
 	dryRun := s.IntN(6) == 0
 	if dryRun {
 		args = append(args, "--dry-run", "--output", pickOne(s.Rand, "text", "json"))
 	}
-	s.run(s.secretsCommand("set", args...).Stdin(value), code, func(want map[string]map[string]any, after *tree.Tree, files fstest.MapFS) {
+	s.run(value, args, code, func(want map[string]map[string]any, after *tree.Tree, files fstest.MapFS) {
 		if dryRun {
 			return
 		}
@@ -223,27 +229,27 @@ func (s *sweep) set() {
 			s.equal("whether "+secret.File+" shows "+name, shows(string(content), value), false)
 		}
 		if !s.ruleHasGuest {
-			s.lacks(string(content), s.guest.recipient)
+			pipelinetest.Lacks(s.t, string(content), s.guest.String())
 		}
 	})
 }
 
 // rotate replaces the cluster's key, or takes the guest out, or does both.
 func (s *sweep) rotate() {
-	next, args := s.home, []string{"--wait=none", "--age-key-file", s.home.file}
+	next, args := s.home, []string{"rotate", "--wait=none"}
 	removes := s.ruleHasGuest && s.IntN(3) > 0
 	if removes {
-		args, s.ruleHasGuest = append(args, "--remove-recipient", s.guest.recipient), false
+		args, s.ruleHasGuest = append(args, "--remove-recipient", s.guest.String()), false
 	}
 	if !removes || s.IntN(2) == 0 {
-		next = s.newAgeKey()
-		args, s.hidden = append(args, "--new-age-key-file", next.file), append(s.hidden, privateKeyIn(next.text))
+		next = pipelinetest.NewKey(s.t)
+		args, s.hidden = append(args, "--new-age-key-file", s.keyFile(next)), append(s.hidden, privateHalf(next))
 	}
-	s.run(s.secretsCommand("rotate", args...), 0, func(_ map[string]map[string]any, after *tree.Tree, _ fstest.MapFS) {
+	s.run("", args, 0, func(_ map[string]map[string]any, after *tree.Tree, _ fstest.MapFS) {
 		for _, file := range after.Ciphertext() {
-			s.equal("whether the cluster's key opens "+file.File, slices.Contains(file.Recipients, next.recipient), true)
+			s.equal("whether the cluster's key opens "+file.File, slices.Contains(file.Recipients, next.String()), true)
 			if !s.ruleHasGuest {
-				s.equal("whether the guest opens "+file.File, slices.Contains(file.Recipients, s.guest.recipient), false)
+				s.equal("whether the guest opens "+file.File, slices.Contains(file.Recipients, s.guest.String()), false)
 			}
 		}
 	})
@@ -252,33 +258,34 @@ func (s *sweep) rotate() {
 
 // run checks all that has to hold after any command. On success, expect changes
 // the objects as they were into those that the command was asked for.
-func (s *sweep) run(command *lab.Command, code int, expect func(map[string]map[string]any, *tree.Tree, fstest.MapFS)) {
+func (s *sweep) run(stdin string, args []string, code int, expect func(map[string]map[string]any, *tree.Tree, fstest.MapFS)) {
 	want, _, before := s.render()
 	notes := s.comments(before)
-	result := command.Run()
+	command := "secrets " + strings.Join(args, " ")
+	output := s.exits(code, stdin, command+" --age-key-file "+s.keyFile(s.home)).Text
 	got, home, files := s.render()
-	if result.Code != code {
-		s.t.Fatalf("%s: want exit status %d, got %s", command, code, result)
-	}
-	if result.Code == 0 && expect != nil {
+	if code == 0 && expect != nil {
 		expect(want, home, files)
 	}
-	s.equal("the objects after "+command.String(), got, want)
-	s.equal("the comments after "+command.String(), s.comments(files), notes)
-	everything := s.Repo.Objects(s.t) + result.Stdout + result.Stderr
+	s.equal("the objects after "+command, got, want)
+	s.equal("the comments after "+command, s.comments(files), notes)
+	everything := s.Repo.Objects(s.t) + output
 	for _, text := range s.hidden {
 		if shows(everything, text) {
-			s.t.Errorf("after %s, git or the output shows %s\n%s", command, text, result)
+			s.t.Errorf("after %s, git or the output shows %s\n%s", command, text, output)
 		}
 	}
 }
 
-func (s *sweep) atticKeys() secrets.Keyring {
-	keys, err := secrets.ParseKeyring("attic", []byte(s.attic.text))
-	if err != nil {
-		s.t.Fatal(err)
+func (s *sweep) equal(what string, got, want any) {
+	s.t.Helper()
+	if diff := cmp.Diff(want, got); diff != "" {
+		s.t.Errorf("%s (-want +got):\n%s", what, diff)
 	}
-	return keys
+}
+
+func (s *sweep) clustersKeys() secrets.Keyring {
+	return keyring.InSecret(nested.Bytes(s.Cluster.Get("Secret", "flux-system", "sops-age")))
 }
 
 // render gives the objects of both clusters, each decrypted with only the keys
@@ -286,9 +293,9 @@ func (s *sweep) atticKeys() secrets.Keyring {
 func (s *sweep) render() (objects map[string]map[string]any, home *tree.Tree, files fstest.MapFS) {
 	objects, files = map[string]map[string]any{}, s.head()
 	for _, cluster := range []string{"clusters/attic", "clusters/home"} {
-		keys := s.atticKeys()
+		keys := s.attic
 		if cluster == "clusters/home" {
-			keys = s.keyringIn("flux-system")
+			keys = s.clustersKeys()
 		}
 		home = tree.Render(files, tree.Options{Path: cluster, Keys: keys})
 		for _, file := range home.Ciphertext() {
@@ -334,7 +341,7 @@ var sweepComment = regexp.MustCompile(`# private\w+`)
 
 // comments opens every sops file, whether or not Flux reads it, and lists its comments.
 func (s *sweep) comments(files fstest.MapFS) (all []string) {
-	keys := s.keyringIn("flux-system").Merge(s.atticKeys())
+	keys := s.clustersKeys().Merge(s.attic)
 	for _, file := range rekey.Find(files) {
 		plain, err := keys.Decrypt(file.Data, file.Format)
 		if err != nil {
