@@ -60,7 +60,17 @@ func kustomization(name, source, more string) string {
 		" spec: {interval: 1h, prune: true, path: %[1]s, sourceRef: {%[2]s}, %[3]s, %[4]s}}\n", name, source, decrypts, more)
 }
 
-// rotate has Flux apply the commit as soon as it is pushed.
+// pushAndApply has Flux apply the commit before anything waits for that.
+type pushAndApply struct {
+	pipeline.Step
+	apply func()
+}
+
+func (p pushAndApply) Plan(ctx context.Context, view pipeline.View) (plan.Plan, error) {
+	push, err := p.Step.Plan(ctx, view)
+	return plan.Sequence(push, plan.Plan{{Apply: func(plan.WriteContext) error { p.apply(); return nil }}}.In(plan.Push)), err
+}
+
 func (s scene) rotate(options Options) *pipelinetest.Outcome {
 	s.t.Helper()
 	options.Keys = s.Keys
@@ -69,10 +79,7 @@ func (s scene) rotate(options Options) *pipelinetest.Outcome {
 		s.t.Fatal(err)
 	}
 	var publisher publish.Publisher
-	flux := pipeline.Funcs{Plans: func(context.Context, *pipeline.Snapshot) (plan.Plan, error) {
-		return plan.Plan{{Apply: func(plan.WriteContext) error { s.Sync(); return nil }}}.In(plan.AfterPush), nil
-	}}
-	outcome := s.Run(rotation.Step(), pipeline.StopIfRefused, publisher.Step(), flux)
+	outcome := s.Run(rotation.Step(), pipeline.StopIfRefused, pushAndApply{publisher.Step(), s.Sync})
 
 	// What remains to be done is said after the run.
 	rotation.latest.Sink = func(event report.Event) { outcome.Text += fmt.Sprintf("\n%v", event) }
