@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/client/git"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/secrets"
@@ -132,11 +133,11 @@ func (j *judge) checkKeysStillFit(other *tree.Tree) error {
 			}
 			candidates := j.formerRecipients(file)
 			for _, sibling := range files {
-				if common := intersection(candidates, j.formerRecipients(sibling)); len(common) > 0 {
+				if common := sets.Common(candidates, j.formerRecipients(sibling)); len(common) > 0 {
 					candidates = common
 				}
 			}
-			if len(candidates) > 0 && len(intersection(candidates, file.Recipients)) == 0 {
+			if len(candidates) > 0 && len(sets.Common(candidates, file.Recipients)) == 0 {
 				locked = append(locked, file.File)
 			}
 		}
@@ -151,8 +152,4 @@ func (j *judge) formerRecipients(file tree.EncryptedFile) []string {
 	}
 	_, envelope, _ := secrets.Identify(j.inHead(file.File))
 	return envelope.Recipients
-}
-
-func intersection(a, b []string) []string {
-	return slices.DeleteFunc(slices.Clone(a), func(item string) bool { return !slices.Contains(b, item) })
 }

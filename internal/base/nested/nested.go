@@ -78,10 +78,12 @@ func Data(object *unstructured.Unstructured) map[string]string {
 		return nil
 	}
 	values := map[string]string{}
-	for _, field := range []string{"data", "stringData"} {
+	for _, field := range []string{"binaryData", "data", "stringData"} {
 		for key, value := range Map(object, field) {
-			values[key] = fmt.Sprint(value)
-			if field == "data" && object.GetKind() == "Secret" {
+			if values[key] = ""; value != nil {
+				values[key] = fmt.Sprint(value)
+			}
+			if field == "binaryData" || field == "data" && object.GetKind() == "Secret" {
 				decoded, _ := base64.StdEncoding.DecodeString(values[key]) // The API server reports a bad one.
 				values[key] = string(decoded)
 			}

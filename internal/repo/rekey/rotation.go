@@ -73,7 +73,7 @@ func (r Rotation) Apply(d *draft.Draft) ([]Leftover, error) {
 			if err != nil {
 				return nil, err
 			}
-			if !sameKeys(recipients, file.Recipients) {
+			if !sets.Equal(recipients, file.Recipients) {
 				if err := file.Reencrypt(d, r.Keys, recipients); err != nil {
 					left = append(left, Leftover{File: file.Name, Reason: err.Error()})
 					continue
@@ -175,5 +175,3 @@ func (r Rotation) swapped(recipients []string) []string {
 	}
 	return result
 }
-
-func sameKeys(a, b []string) bool { return len(sets.Without(a, b))+len(sets.Without(b, a)) == 0 }

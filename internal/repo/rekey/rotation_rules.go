@@ -106,7 +106,7 @@ func (r Rotation) updateConfig(d *draft.Draft, name string, needs map[int]need) 
 		}
 		edited, err := secrets.Rules(config)
 		for i, rule := range edited {
-			if !sameKeys(rule.Recipients, wanted[i]) {
+			if !sets.Equal(rule.Recipients, wanted[i]) {
 				return nil, fmt.Errorf("rule %d takes recipients from another place in the file, and has to name just %s", i+1, strings.Join(wanted[i], ", "))
 			}
 		}

@@ -2,8 +2,6 @@ package deliver
 
 import (
 	"cmp"
-	"encoding/base64"
-	"fmt"
 	"maps"
 	"reflect"
 	"slices"
@@ -143,7 +141,7 @@ func (t *tracer) substitute(after *tree.Tree, k *tree.Kustomization) {
 // keysWith returns the keys that a variable's value has gone into, or all of
 // them if it went in altered.
 func keysWith(object *tree.Object, value string) []string {
-	data := dataOf(object.Unstructured)
+	data := nested.Data(object.Unstructured)
 	all := slices.Sorted(maps.Keys(data))
 	if keys := slices.DeleteFunc(slices.Clone(all), func(key string) bool { return !strings.Contains(data[key], value) }); len(keys) > 0 {
 		return keys
@@ -182,9 +180,9 @@ func counterpart(t *tree.Tree, object *tree.Object) *tree.Object {
 
 // changedKeys compares two versions of a Secret, of which old may be nil.
 func changedKeys(old, secret *tree.Object) (keys []string) {
-	before, after := map[string]string{}, dataOf(secret.Unstructured)
+	before, after := map[string]string{}, nested.Data(secret.Unstructured)
 	if old != nil {
-		before = dataOf(old.Unstructured)
+		before = nested.Data(old.Unstructured)
 	}
 	for _, key := range slices.Concat(slices.Sorted(maps.Keys(before)), slices.Sorted(maps.Keys(after))) {
 		if !sameAt(before, after, key) {
@@ -196,7 +194,7 @@ func changedKeys(old, secret *tree.Object) (keys []string) {
 
 // differs reports whether the cluster's Secret, which may be nil, lacks git's value for one of keys.
 func differs(inGit *tree.Object, live *unstructured.Unstructured, keys []string) bool {
-	wanted, present := dataOf(inGit.Unstructured), dataOf(live)
+	wanted, present := nested.Data(inGit.Unstructured), nested.Data(live)
 	return slices.ContainsFunc(keys, func(key string) bool { return !sameAt(wanted, present, key) })
 }
 
@@ -204,27 +202,6 @@ func sameAt(a, b map[string]string, key string) bool {
 	inA, aHas := a[key]
 	inB, bHas := b[key]
 	return inA == inB && aHas == bHas
-}
-
-// dataOf reads a Secret or ConfigMap as the API server stores it.
-func dataOf(object *unstructured.Unstructured) map[string]string {
-	data := map[string]string{}
-	if object == nil {
-		return data
-	}
-	for _, field := range []string{"binaryData", "data", "stringData"} {
-		values, _ := object.Object[field].(map[string]any)
-		for key, value := range values {
-			if data[key] = ""; value != nil {
-				data[key] = fmt.Sprint(value)
-			}
-			if field == "data" && object.GetKind() == flux.Secret {
-				decoded, _ := base64.StdEncoding.DecodeString(data[key]) // The API server reports a bad one.
-				data[key] = string(decoded)
-			}
-		}
-	}
-	return data
 }
 
 func compareRefs(a, b report.Ref) int { return strings.Compare(a.String(), b.String()) }

@@ -211,7 +211,7 @@ func (d *Delivery) productsOf(ctx context.Context, applier *unstructured.Unstruc
 }
 
 func inputOf(live *unstructured.Unstructured) input {
-	data := dataOf(live)
+	data := nested.Data(live)
 	return input{ref: kube.RefOf(live), uid: string(live.GetUID()), version: live.GetResourceVersion(),
 		data: data, keys: slices.Collect(maps.Keys(data)), changed: ready.DataChanged(live)}
 }
