@@ -16,7 +16,7 @@ var (
 )
 
 func TestLinksLeadSomewhere(t *testing.T) {
-	for _, page := range pages(t) {
+	for _, page := range append(pages(t), "CONTRIBUTING.md") {
 		for _, link := range localLink.FindAllStringSubmatch(prose(t, page), -1) {
 			target, anchor := page, link[2]
 			if link[1] != "" {

@@ -19,7 +19,7 @@ func pages(t *testing.T) []string {
 	if err != nil || len(names) == 0 {
 		t.Fatalf("found no pages: %v", err)
 	}
-	return append(names, "README.md", "CHANGELOG.md", "CONTRIBUTING.md")
+	return append(names, "README.md", "CHANGELOG.md")
 }
 
 func read(t *testing.T, page string) string {
