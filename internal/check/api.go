@@ -78,20 +78,19 @@ func checkRemovedAPIs(c *cluster) {
 	for _, a := range c.appliers {
 		for _, o := range a.objects {
 			if r, ok := removalOf(o.GroupVersionKind()); ok {
-				c.reportRemoval(o, r)
+				reportRemoval(c, o, r)
 			}
 		}
 	}
 }
 
-func (c *cluster) reportRemoval(o *object, r removal) {
-	product, running := "Kubernetes", c.kubernetes
+func reportRemoval(c *cluster, o *object, r removal) {
+	product, running, gone := "Kubernetes", c.kubernetes, minor{1, r.in}
 	if isFlux(o.id.Group) {
-		product, running = "Flux", c.flux
+		product, running, gone = "Flux", c.flux, minor{2, r.in}
 	} else if c.serves(o)() {
 		return
 	}
-	gone := minor{running.major, r.in}
 	d := draft{
 		rule: RuleRemovedAPI, severity: failure, at: o.Object, stops: o.created, fluxAPI: isFlux(o.id.Group),
 		message: fmt.Sprintf("%s is written as %s, which %s removed in %s; this cluster gets %s", o, r.apiVersion, product, gone, running),
@@ -103,7 +102,7 @@ func (c *cluster) reportRemoval(o *object, r removal) {
 	if r.use == "" {
 		d.fix = "remove it; the kind has no successor"
 	}
-	if running.minor < r.in {
+	if running.before(gone) {
 		d.severity, d.stops, d.topic = warning, nil, r.apiVersion
 		d.message = fmt.Sprintf("%s is written as %s, which %s %s still serves and %s does not", o, r.apiVersion, product, running, gone)
 		d.fix += " before you upgrade"

@@ -31,15 +31,21 @@ var problemRules = map[tree.ProblemKind]struct {
 }
 
 func checkBuilds(c *cluster) {
+	for _, problem := range c.tree.AdoptedProblems {
+		c.report(draft{
+			rule: RuleBuildFailed, severity: warning, file: problem.File, line: problem.Line,
+			message: "`up` cannot restore this file: " + problem.Message, fix: "restore it from git's history, or run `pilotlight adopt` again",
+		})
+	}
 	for _, a := range c.appliers {
 		k := a.kustomization
 		if k == nil {
 			continue
 		}
 		for _, problem := range k.Problems {
-			c.reportProblem(a, problem)
+			reportProblem(c, a, problem)
 		}
-		if k.External && k.Incomplete && k.Source != nil && !slices.ContainsFunc(k.Problems, func(p tree.Problem) bool { return p.Kind == tree.NotRendered }) {
+		if !isFluxRelease(k.Source) && k.External && k.Incomplete && k.Source != nil && !slices.ContainsFunc(k.Problems, func(p tree.Problem) bool { return p.Kind == tree.NotRendered }) {
 			c.report(draft{
 				rule: RuleNotChecked, severity: note, at: a.Object, topic: sourceOf(k).String(),
 				message: fmt.Sprintf("%s reads %s, which is not this branch of this repository", a, sourceOf(k)),
@@ -56,14 +62,14 @@ func (c *cluster) severityOf(problem tree.Problem) report.Severity {
 	return problemRules[problem.Kind].severity
 }
 
-func (c *cluster) reportProblem(a *applier, problem tree.Problem) {
+func reportProblem(c *cluster, a *applier, problem tree.Problem) {
 	as, ok := problemRules[problem.Kind]
 	if !ok {
 		return
 	}
 	d := draft{
 		rule: as.rule, severity: c.severityOf(problem), fix: as.fix, message: fmt.Sprintf("%s: %s", a, problem.Message),
-		at: a.Object, file: problem.File, line: problem.Line,
+		at: a.Object, file: problem.File, line: problem.Line, topic: fmt.Sprint(problem.File, problem.Line, problem.Message),
 	}
 	if d.severity == failure {
 		d.stops = a.start

@@ -3,8 +3,8 @@
 // It simulates the cold start as a graph of steps, each with what it needs and
 // the steps that provide that. Flux retries for ever, so a step fails for good
 // only if a need has no provider, or has none that can come first. Such a need
-// is an error, unless something that cannot be read offline may meet it. Each
-// rule has a file. Start with Run.
+// is an error, unless something that was not read could plausibly meet it.
+// Each rule has a file. Start with Run.
 package check
 
 import (
@@ -35,6 +35,9 @@ const (
 	RuleCRDOrder            = "crd-order"
 	RuleMissingCRD          = "missing-crd"
 	RuleMissingSecret       = "missing-secret"
+	RuleMissingObject       = "missing-object"
+	RuleAccessDenied        = "access-denied"
+	RuleSkipped             = "skipped"
 	RuleNoDecryption        = "no-decryption"
 	RuleWrongKey            = "wrong-key"
 	RuleOutdatedRecipients  = "outdated-recipients"
@@ -84,12 +87,14 @@ type Finding struct {
 	BlocksRoot bool `json:"-"`
 	// FluxAPI marks a removed-api finding that is about Flux, not Kubernetes.
 	FluxAPI bool `json:"-"`
+
+	cause string
 }
 
 // Result is all that is learnt about one cluster.
 type Result struct {
 	report.Checked
-	// Detailed are the same findings, in the same order: by severity, file and line.
+	// Detailed are the findings before ByCause, in the same order: by severity, file and line.
 	Detailed []Finding
 }
 
@@ -98,13 +103,16 @@ var rules = []func(*cluster){
 	checkBuilds,
 	checkDuplicates,
 	checkSuspended,
+	checkSkipped,
 	checkSources,
+	checkAccess,
 	checkDependencies,
 	checkHealthTargets,
 	checkRemovedAPIs,
 	checkKinds,
 	checkSecrets,
 	checkNamespaces, // after checkSecrets, since a seeded Secret brings its namespace
+	checkClaims,
 	checkDecryption,
 	checkKeys,
 	checkRecipients,
@@ -130,11 +138,9 @@ func Examine(t *tree.Tree, opts Options) Result {
 	result := Result{Detailed: c.conclude(), Checked: report.Checked{
 		Path: t.Path, Flux: c.flux.String(), Kubernetes: c.kubernetes.String(),
 		Kustomizations: len(t.Kustomizations), HelmReleases: len(c.byKind[helmRelease]),
-		Findings: []report.Finding{}, Outside: c.requirements(),
+		Read: c.coverage(), BeforeFlux: beforeFlux(c), Outside: requirements(c),
 	}}
-	for _, f := range result.Detailed {
-		result.Findings = append(result.Findings, f.Finding)
-	}
+	result.Findings = ByCause(result.Detailed)
 	return result
 }
 

@@ -5,8 +5,10 @@ import (
 	"strings"
 
 	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
+	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
 // cluster is a tree, indexed, with the steps of its cold start.
@@ -27,10 +29,13 @@ type cluster struct {
 	scopes map[kind]bool
 	// given is what `up` provides on an empty cluster.
 	given map[id]bool
-	// unread are the appliers that may create more than the tree shows, and
-	// anyUnread is done as soon as one of them is applied.
-	unread    []*applier
-	anyUnread []*step
+	// unread are the appliers that may create more than the tree shows.
+	unread []*applier
+	// nameless says that some object is encrypted whole, its name included.
+	nameless bool
+	// custom and unapplied are filled on first use.
+	custom    []*object
+	unapplied map[report.Ref][]string
 	// anyVague is done once an object of the kind exists whose name is not known.
 	anyVague map[kind][]*step
 
@@ -50,8 +55,10 @@ type applier struct {
 	kustomization *tree.Kustomization
 	applied       *step
 	objects       []*object
-	// label is set for one that is unread.
-	label string
+	// clues tell of the parts that were left out. broken says that the build
+	// fails, and that this hides some of its objects.
+	clues  []clue
+	broken bool
 }
 
 func newCluster(t *tree.Tree, opts Options) *cluster {
@@ -74,7 +81,8 @@ func newCluster(t *tree.Tree, opts Options) *cluster {
 		}
 	}
 	c.given = c.provided()
-	c.releases = c.readReleases()
+	c.releases = readReleases(c)
+	addWhatPrecedesFlux(c)
 	c.findUnread()
 	return c
 }
@@ -88,6 +96,13 @@ func (c *cluster) addKustomization(definition *object, k *tree.Kustomization) {
 	for _, source := range k.Objects {
 		by := generators[source.Generator]
 		if by == nil || skipped(source) {
+			continue
+		}
+		if isCiphertext(source.GetKind() + source.GetName()) {
+			c.nameless = true
+			a.clues = append(a.clues, clue{sealed: true})
+		}
+		if isCiphertext(source.GetAPIVersion() + source.GetKind()) {
 			continue
 		}
 		if o := c.add(source, by); o.is(resourceSet) && c.find(o.id) == o {
@@ -122,7 +137,7 @@ func (c *cluster) add(source *tree.Object, by *applier) *object {
 	if c.find(o.id) == nil {
 		c.objects = append(c.objects, o)
 		c.byKind[o.id.kind] = append(c.byKind[o.id.kind], o)
-		if _, workload := podTemplates[o.id.kind]; workload || isFlux(o.id.Group) || o.is(k3sChart) {
+		if _, workload := podTemplates[o.id.kind]; workload || isFlux(o.id.Group) || o.is(k3sChart) || o.is(claim) {
 			o.start, o.ready = c.newStep(o), c.newStep(o)
 			o.ready.follow(o.start)
 		}
@@ -190,6 +205,14 @@ func (c *cluster) provided() map[id]bool {
 		given[id{kind: namespace, name: key.Namespace}] = true
 	}
 	return given
+}
+
+// customObjects are those of which it is not known what their operators create.
+func (c *cluster) customObjects() []*object {
+	if c.custom == nil {
+		c.custom = append([]*object{}, sets.Where(c.objects, makesObjects)...)
+	}
+	return c.custom
 }
 
 // exists returns the question whether the cluster has the object already.

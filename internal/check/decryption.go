@@ -14,7 +14,7 @@ func checkDecryption(c *cluster) {
 	for _, a := range c.appliers {
 		k := a.kustomization
 		if k != nil && k.Spec.Decryption != nil {
-			c.checkKeySecret(a)
+			checkKeySecret(c, a)
 		}
 		if k == nil || k.Spec.Decryption != nil || k.Remote {
 			continue
@@ -24,8 +24,17 @@ func checkDecryption(c *cluster) {
 			fix = "patch decryption onto the root Kustomization, under kustomize.patches of the FluxInstance"
 		}
 		judged := map[string]bool{}
+		for _, o := range k.Objects {
+			if isCiphertext(o.GetAPIVersion() + o.GetKind() + o.GetName()) {
+				judged[o.File] = true
+				c.report(draft{
+					rule: RuleNoDecryption, severity: failure, at: o, stops: a.applied, fix: fix, topic: a.String(),
+					message: fmt.Sprintf("this file is encrypted whole, but %s has no spec.decryption", a),
+				})
+			}
+		}
 		for _, o := range a.objects {
-			if o.body().Get("sops") == nil {
+			if o.body().Get("sops") == nil || isCiphertext(o.id.name) {
 				continue
 			}
 			judged[o.File] = true
@@ -34,7 +43,7 @@ func checkDecryption(c *cluster) {
 				continue
 			}
 			d := draft{
-				rule: RuleNoDecryption, severity: warning, at: o.Object, fix: fix,
+				rule: RuleNoDecryption, severity: warning, at: o.Object, fix: fix, topic: a.String(),
 				message: fmt.Sprintf("%s is encrypted, but %s has no spec.decryption", o, a),
 			}
 			switch {
@@ -60,7 +69,7 @@ func checkDecryption(c *cluster) {
 }
 
 // checkKeySecret finds a Kustomization that decrypts with no key at all.
-func (c *cluster) checkKeySecret(a *applier) {
+func checkKeySecret(c *cluster, a *applier) {
 	k := a.kustomization
 	if _, ok := c.tree.KeySecret(k); ok || !slices.ContainsFunc(k.Encrypted, func(file tree.EncryptedFile) bool { return !file.OtherKeys }) {
 		return

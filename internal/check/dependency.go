@@ -16,12 +16,12 @@ func checkDependencies(c *cluster) {
 			continue
 		}
 		for _, ref := range o.spec().Maps("dependsOn") {
-			c.addDependency(o, ref)
+			addDependency(c, o, ref)
 		}
 	}
 }
 
-func (c *cluster) addDependency(o *object, ref nested.Fields) {
+func addDependency(c *cluster, o *object, ref nested.Fields) {
 	target := id{o.id.kind, cmp.Or(ref.Text("namespace"), o.id.namespace), ref.Text("name")}
 	// An expression may ask for less than readiness.
 	needsReady := ref.Text("readyExpr") == ""
@@ -38,7 +38,7 @@ func (c *cluster) addDependency(o *object, ref nested.Fields) {
 		fix:     "correct dependsOn, or commit what it names; without a namespace, it means the object's own",
 		loopFix: "remove one dependsOn from the loop; or, if a parent waits for its child, its wait: true",
 	}
-	n := c.needObject(o, target, f)
+	n := needObject(c, o, target, f)
 	if n == nil {
 		return
 	}
@@ -48,7 +48,7 @@ func (c *cluster) addDependency(o *object, ref nested.Fields) {
 		n.from = c.creators(target)
 	case dependency != nil && dependency.suspended() && isFlux(target.Group) && !o.dormant() && !n.present():
 		c.report(draft{
-			rule: RuleMissingDependency, severity: failure, stops: o.start, at: o.Object, line: lineOf(o.Object, target.name, "dependsOn"),
+			rule: RuleMissingDependency, severity: failure, stops: o.start, at: o.Object, line: lineOf(o.Object, target.name, "dependsOn"), topic: target.String(),
 			message: f.claim + ", which is suspended in git, and so never turns Ready on a new cluster",
 			fix:     "remove spec.suspend there, or the dependency here",
 		})

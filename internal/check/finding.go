@@ -3,6 +3,7 @@ package check
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
@@ -26,15 +27,15 @@ type draft struct {
 	line int
 	// stops is the step that fails, if one does.
 	stops *step
-	// topic, if set, is shared by findings with one cause. Unless they are
-	// errors, the first stands for them all.
+	// topic, if set, is shared by findings with one cause.
 	topic   string
 	fluxAPI bool
 }
 
 func (c *cluster) report(d draft) { c.drafts = append(c.drafts, d) }
 
-// conclude turns the drafts into findings.
+// conclude turns the drafts into findings. Of those with one cause, it keeps
+// each error, since each stops something, and only the first of the others.
 func (c *cluster) conclude() []Finding {
 	findings := []Finding{}
 	seen := map[report.Finding]bool{}
@@ -69,7 +70,7 @@ func (c *cluster) finding(d draft) Finding {
 	}
 	f := Finding{
 		Finding: report.Finding{Rule: d.rule, Severity: d.severity, File: d.file, Line: d.line, Message: d.message, Fix: d.fix},
-		FluxAPI: d.fluxAPI,
+		FluxAPI: d.fluxAPI, cause: d.topic,
 	}
 	if d.stops != nil {
 		f.Subject = d.stops.subject()
@@ -78,9 +79,29 @@ func (c *cluster) finding(d draft) Finding {
 			f.Message += "; it fails once it is no longer suspended"
 		}
 	}
-	c.waive(&f, d)
+	waive(c, &f, d)
 	f.BlocksRoot = f.Severity == failure && (d.stops == c.root.start || d.stops == c.root.applied)
 	return f
+}
+
+// ByCause gives one finding for each cause: the first, which names the places of the others.
+func ByCause(findings []Finding) []report.Finding {
+	merged := []report.Finding{}
+	firstOf, others := map[[2]string]int{}, map[int][]string{}
+	for _, f := range findings {
+		if f.cause != "" && f.Severity == failure {
+			if first, ok := firstOf[[2]string{f.Rule, f.cause}]; ok {
+				others[first] = append(others[first], fmt.Sprintf("%s:%d", f.File, f.Line))
+				continue
+			}
+			firstOf[[2]string{f.Rule, f.cause}] = len(merged)
+		}
+		merged = append(merged, f.Finding)
+	}
+	for i, places := range others {
+		merged[i].Message += fmt.Sprintf(" (and %d more with the same cause: %s)", len(places), list(slices.Compact(places)))
+	}
+	return merged
 }
 
 // list joins the first few items, and counts the rest.

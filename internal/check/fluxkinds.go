@@ -8,7 +8,6 @@ import (
 
 	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/flux"
-	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/manifests"
 )
 
@@ -44,26 +43,26 @@ func (f *crdFinder) checkFluxKind(o *object, gvk schema.GroupVersionKind) {
 	if slices.ContainsFunc(f.inGit[o.id.kind], func(definition *object) bool { return servesVersion(definition, gvk.Version) }) {
 		return
 	}
-	switch certain := f.flux.minor <= newestFlux.minor; {
+	switch certain := !newestFlux.before(f.flux); {
 	case !known:
-		f.reportUnserved(o, certain, "Flux has no such kind", "correct the kind; case counts")
+		reportUnserved(f.cluster, o, certain, "Flux has no such kind", "correct the kind; case counts")
 	case o.GetAPIVersion() != about.apiVersion:
-		f.reportUnserved(o, certain, "Flux has no such API", "write it as "+about.apiVersion)
-	case f.flux.minor < about.since:
-		f.reportUnserved(o, true, fmt.Sprintf("that came with Flux 2.%d, and this cluster gets %s", about.since, f.flux), "upgrade Flux")
+		reportUnserved(f.cluster, o, certain, "Flux has no such API", "write it as "+about.apiVersion)
+	case f.flux.before(minor{2, about.since}):
+		reportUnserved(f.cluster, o, true, fmt.Sprintf("that came with Flux 2.%d, and this cluster gets %s", about.since, f.flux), "upgrade Flux")
 	case !slices.Contains(f.components, about.controller):
-		f.reportUnserved(o, f.componentsPinned, "this cluster's Flux has no "+about.controller, "add "+about.controller+" to Flux's components")
+		reportUnserved(f.cluster, o, f.componentsPinned, "this cluster's Flux has no "+about.controller, "add "+about.controller+" to Flux's components")
 	}
 }
 
 // fluxComponents are Flux's controllers, and whether git decides them.
-func (c *cluster) fluxComponents() (names []string, pinned bool) {
+func fluxComponents(c *cluster) (names []string, pinned bool) {
 	if instance := c.tree.Instance; instance != nil {
 		names, pinned = nested.Fields(instance.Object).Texts("spec", "components"), true
 	} else if classic := c.tree.Classic; classic != nil {
 		names, pinned = classic.Components, len(classic.Components) > 0
 	}
-	if !pinned && slices.ContainsFunc(c.tree.Kustomizations, func(k *tree.Kustomization) bool { return isFluxRelease(k.Source) }) {
+	if !pinned && c.tree.Installer != nil {
 		names = manifests.AllComponents()
 	}
 	if len(names) == 0 {

@@ -23,7 +23,7 @@ func Graph(t *tree.Tree, findings []Finding) string {
 			if ref.Kind == helmRelease.Kind {
 				shape = "  %s([\"%s\"])\n"
 			}
-			fmt.Fprintf(&nodes, shape, ids[ref], mermaidText(ref.Namespace+"/"+ref.Name))
+			fmt.Fprintf(&nodes, shape, ids[ref], mermaidText(withoutCiphertext(ref.Namespace+"/"+ref.Name)))
 		}
 		return ids[ref]
 	}

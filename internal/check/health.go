@@ -21,16 +21,16 @@ func checkHealthTargets(c *cluster) {
 		}
 		// With wait, Flux ignores healthChecks.
 		if a.spec().Get("wait") == true {
-			c.waitForAll(a)
+			waitForAll(c, a)
 			continue
 		}
 		for _, ref := range a.spec().Maps("healthChecks") {
-			c.addHealthCheck(a, ref)
+			addHealthCheck(c, a, ref)
 		}
 	}
 }
 
-func (c *cluster) waitForAll(a *applier) {
+func waitForAll(c *cluster, a *applier) {
 	for _, o := range a.objects {
 		if first := c.find(o.id); first.ready != nil && a.awaits(o.id) {
 			a.ready.need(&need{from: []*step{first.ready}, present: c.exists(o.id), fault: &fault{
@@ -52,7 +52,7 @@ func (a *applier) awaits(target id) bool {
 	})
 }
 
-func (c *cluster) addHealthCheck(a *applier, ref nested.Fields) {
+func addHealthCheck(c *cluster, a *applier, ref nested.Fields) {
 	k := schema.FromAPIVersionAndKind(cmp.Or(ref.Text("apiVersion"), "apps/v1"), ref.Text("kind")).GroupKind()
 	target := c.idOf(k, ref.Text("namespace"), ref.Text("name"))
 	if target.vague() || c.given[target] {
@@ -67,7 +67,7 @@ func (c *cluster) addHealthCheck(a *applier, ref nested.Fields) {
 		})
 		return
 	}
-	n := c.needObject(a.object, target, &fault{
+	n := needObject(c, a.object, target, &fault{
 		rule: RuleMissingHealthTarget, loopRule: RuleDependencyCycle, claim: claim, field: "healthChecks",
 		fix: "correct the health check, or replace it with wait: true", loopFix: healthLoopFix,
 	})
@@ -83,8 +83,8 @@ func (c *cluster) addHealthCheck(a *applier, ref nested.Fields) {
 // needObject is o's need for an object of any kind to be healthy. It is nil
 // for one that git lacks but a chart, an operator or the cluster has in all
 // likelihood.
-func (c *cluster) needObject(o *object, target id, f *fault) *need {
-	n := c.needFlux(o, target, f)
+func needObject(c *cluster, o *object, target id, f *fault) *need {
+	n := needFlux(c, o, target, f)
 	onlyFromGit := isFlux(target.Group) && target.Group != flux.OperatorGroup && target.Kind != "HelmChart" && target.kind != externalArtifact
 	if len(n.from) > 0 || onlyFromGit {
 		return n

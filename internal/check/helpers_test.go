@@ -16,7 +16,10 @@ import (
 	"github.com/pilotlight-sh/pilotlight/secrets"
 )
 
-const home = "clusters/home"
+const (
+	home         = "clusters/home"
+	instanceFile = home + "/flux-system/flux-instance.yaml"
+)
 
 var clusterKey = sync.OnceValue(func() secrets.Keyring { return must(secrets.Generate()) })
 
@@ -63,7 +66,7 @@ func installed() files {
 	}}
 	return files{
 		home + "/flux-system/flux-operator.yaml": string(must(manifests.Operator{}.Render())),
-		home + "/flux-system/flux-instance.yaml": string(must(instance.Render())),
+		instanceFile:                             string(must(instance.Render())),
 	}
 }
 

@@ -11,7 +11,6 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/pilotlight-sh/pilotlight/internal/check"
-	"github.com/pilotlight-sh/pilotlight/internal/check/twins"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
@@ -138,7 +137,7 @@ func TestMistypedFields(t *testing.T) {
 		}
 		return value
 	}
-	for _, twin := range must(twins.All(home, clusterKey().Recipients()[0])) {
+	for _, twin := range allTwins() {
 		repository := installed().with(twin.Files)
 		for _, name := range slices.Sorted(maps.Keys(repository)) {
 			var documents []string

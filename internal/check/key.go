@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/pilotlight-sh/pilotlight/internal/repo/outside"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 )
 
@@ -17,7 +18,7 @@ type locked struct {
 
 // lockedFiles leaves out the files of a Kustomization whose key is in git, as
 // a tenant's may be.
-func (c *cluster) lockedFiles() []locked {
+func lockedFiles(c *cluster) []locked {
 	var files []locked
 	for _, a := range c.appliers {
 		k := a.kustomization
@@ -50,18 +51,25 @@ func commonest(files []locked) string {
 }
 
 func checkKeys(c *cluster) {
-	files := c.lockedFiles()
+	files := lockedFiles(c)
 	usual := commonest(files)
+	held := map[tree.Ref]bool{}
+	for _, key := range outside.Keys(c.tree) {
+		held[key.Secret] = key.Held
+	}
 	for _, file := range files {
+		keySecret, _ := c.tree.KeySecret(file.by.kustomization)
 		d := draft{rule: RuleWrongKey, severity: warning, at: file.by.Object, file: file.File, line: 1, fix: reencryptFix}
 		recipients := list(file.Recipients)
-		switch wanted := c.wanted(file.File); {
+		switch wanted := wantedRecipients(c, file.File); {
 		case file.Opened:
+			continue
+		case file.OtherKeys && held[keySecret]:
 			continue
 		case file.OtherKeys && (c.opts.HaveKey || len(file.Recipients) == 0):
 			d.topic = "other keys"
-			d.message = fmt.Sprintf("%s needs a PGP or KMS key for this file, and a rebuild restores only age keys", file.by)
-			d.fix = "provide that key to the new cluster by hand, or add the cluster's age key to the file's recipients"
+			d.message = fmt.Sprintf("%s needs a PGP or KMS key for this file, and git does not hold that key", file.by)
+			d.fix = "save the key with `pilotlight adopt`, or add the cluster's age key to the file's recipients"
 		case len(file.Recipients) == 0:
 			d.severity, d.stops = failure, file.by.start
 			d.message = fmt.Sprintf("%s cannot decrypt this file: its sops metadata names no key", file.by)
@@ -69,6 +77,7 @@ func checkKeys(c *cluster) {
 		case c.opts.HaveKey:
 			d.severity, d.stops = failure, file.by.start
 			d.message = fmt.Sprintf("%s cannot decrypt this file with the age key; it is encrypted to %s", file.by, recipients)
+			d.topic = recipients
 			d.fix = "pass that key with --age-key-file, or " + reencryptFix
 		case !slices.Contains(file.Recipients, usual):
 			d.message = fmt.Sprintf("this file is encrypted to %s, but others of this cluster to %s, so no single key opens them all", recipients, usual)
@@ -89,7 +98,7 @@ func checkKeys(c *cluster) {
 // that shares no key with its rule is left to checkKeys.
 func checkRecipients(c *cluster) {
 	for _, file := range c.tree.Ciphertext() {
-		wanted := c.wanted(file.File)
+		wanted := wantedRecipients(c, file.File)
 		extra, missing := without(file.Recipients, wanted), without(wanted, file.Recipients)
 		d := draft{
 			rule: RuleOutdatedRecipients, severity: warning, file: file.File, line: 1,
@@ -112,7 +121,7 @@ func without(recipients, unwanted []string) []string {
 	return slices.DeleteFunc(slices.Clone(recipients), func(recipient string) bool { return slices.Contains(unwanted, recipient) })
 }
 
-func (c *cluster) wanted(file string) []string {
+func wantedRecipients(c *cluster, file string) []string {
 	if c.opts.Recipients == nil {
 		return nil
 	}

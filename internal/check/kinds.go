@@ -54,6 +54,8 @@ var namespacedKinds = map[string][]string{
 	"monitoring.coreos.com":     strings.Fields("AlertmanagerConfig PodMonitor Probe PrometheusRule ScrapeConfig ServiceMonitor"),
 	"netbird.io":                strings.Fields("NetworkResource NetworkRouter SetupKey"),
 	"postgresql.cnpg.io":        strings.Fields("Cluster Database Pooler ScheduledBackup"),
+	"traefik.containo.us":       strings.Fields("IngressRoute IngressRouteTCP IngressRouteUDP Middleware"),
+	"upgrade.cattle.io":         {"Plan"},
 	"traefik.io":                strings.Fields("IngressRoute IngressRouteTCP IngressRouteUDP Middleware"),
 }
 

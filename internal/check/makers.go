@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 )
 
 // makers knows what creates Secrets and ConfigMaps once it runs.
@@ -15,14 +16,14 @@ type makers struct {
 	// made in many.
 	made map[id][]*step
 	// neighbours are, by namespace, the objects that may make others. Those
-	// under "" reach every namespace.
+	// under "" are cluster-wide.
 	neighbours map[string][]*object
 	releases   map[string][]*release
 	copiers    []*step
 	byName     map[id][]*object
 }
 
-func (c *cluster) findMakers() *makers {
+func findMakers(c *cluster) *makers {
 	m := &makers{
 		cluster: c, made: map[id][]*step{}, neighbours: map[string][]*object{},
 		releases: map[string][]*release{}, byName: map[id][]*object{},
@@ -35,11 +36,7 @@ func (c *cluster) findMakers() *makers {
 		if o.is(secret) || o.is(configMap) {
 			m.noteOriginal(o.id, o)
 		}
-		if makesObjects(o) || mayCreate(o, "secrets") || mayCreate(o, "configmaps") {
-			home := o.id.namespace
-			if strings.HasPrefix(o.id.Kind, "Cluster") && o.id.Kind != "Cluster" {
-				home = ""
-			}
+		for _, home := range reachOf(c, o) {
 			m.neighbours[home] = append(m.neighbours[home], o)
 		}
 	}
@@ -52,13 +49,30 @@ func (c *cluster) findMakers() *makers {
 	return m
 }
 
+// reachOf lists the namespaces in which o may lead to a Secret or a ConfigMap.
+// A program with rights in every namespace is taken to use them in its own.
+func reachOf(c *cluster, o *object) []string {
+	grants := func(role *object) bool {
+		return role != nil && (mayCreate(role, "secrets") || mayCreate(role, "configmaps"))
+	}
+	switch {
+	case makesObjects(o) && strings.HasPrefix(o.id.Kind, "Cluster") && o.id.Kind != "Cluster":
+		return []string{""}
+	case makesObjects(o), o.id.namespace != "" && grants(o):
+		return []string{o.id.namespace}
+	case o.id.Group == rbacGroup && (grants(o) || grants(c.find(id{kind: clusterRole, name: o.body().Text("roleRef", "name")}))):
+		return sets.Without(append(textsAt(o.body().Maps("subjects"), "namespace"), o.id.namespace), []string{""})
+	}
+	return nil
+}
+
 // noteOriginal records what a copier may take into other namespaces.
 func (m *makers) noteOriginal(original id, o *object) {
 	original.namespace = ""
 	m.byName[original] = append(m.byName[original], o)
 }
 
-// products are the Secrets and ConfigMaps that o's controller creates for it.
+// products are the Secrets, ConfigMaps and claims that o's controller creates for it.
 func products(o *object) []id {
 	spec, own := o.spec(), o.id.name
 	secrets := func(namespace string, names ...string) (ids []id) {
@@ -92,6 +106,18 @@ func products(o *object) []id {
 		if strings.HasPrefix(o.id.Group, "postgresql.") {
 			return secrets(home, own+"-app", own+"-superuser", own+"-ca", own+"-server", own+"-replication")
 		}
+	case "PostgresCluster":
+		names := []string{own + "-pguser-" + own}
+		for _, user := range textsAt(spec.Maps("users"), "name") {
+			names = append(names, own+"-pguser-"+user)
+		}
+		return secrets(home, names...)
+	case "StatefulSet":
+		var claims []id
+		for _, template := range spec.Maps("volumeClaimTemplates") {
+			claims = append(claims, id{claim, home, firstClaimOf(o, template)})
+		}
+		return claims
 	case "SetupKey":
 		return secrets(home, "setup-key-"+own)
 	case "Ingress", "Gateway":
@@ -128,7 +154,7 @@ func makesObjects(o *object) bool {
 // mayCreate says that o gives a program in the cluster the right to create
 // such resources. Flux's own rights do not count.
 func mayCreate(o *object, resource string) bool {
-	if o.id.Group != "rbac.authorization.k8s.io" || o.body().Text("metadata", "labels", "app.kubernetes.io/part-of") == "flux" {
+	if o.id.Group != rbacGroup || o.body().Text("metadata", "labels", "app.kubernetes.io/part-of") == "flux" {
 		return false
 	}
 	if o.id.Kind == "ClusterRoleBinding" && o.body().Text("roleRef", "name") == "cluster-admin" {
@@ -147,7 +173,7 @@ func (m *makers) of(u use) (from, perhaps []*step) {
 	target := u.target
 	anywhere := id{kind: target.kind, name: target.name}
 	from = slices.Concat(m.creators(target), m.made[target], m.made[anywhere])
-	perhaps = m.suspects(target.kind, len(from) > 0, target.name)
+	perhaps = m.suspects(target, len(from) > 0)
 	if len(from) > 0 {
 		return from, perhaps
 	}
@@ -156,19 +182,23 @@ func (m *makers) of(u use) (from, perhaps []*step) {
 			from = append(from, original.created)
 		}
 	}
-	if u.pod || len(m.byName[anywhere]) > 0 {
+	if len(m.byName[anywhere]) > 0 {
 		perhaps = append(perhaps, m.copiers...)
 	}
-	for _, r := range m.releases[target.namespace] {
-		named := strings.Contains(target.name, r.name) || strings.Contains(target.name, r.chart)
-		if r.object != u.by && (named || u.pod || r.local || !r.known && (r.values.partial || r.values.mention(target.name))) {
+	releases := m.releases[target.namespace]
+	if target.namespace == "" {
+		releases = m.cluster.releases
+	}
+	for _, r := range releases {
+		if r.object != u.by && r.mayCreate(target) {
 			perhaps = append(perhaps, r.start)
 		}
 	}
 	for _, o := range slices.Concat(m.neighbours[target.namespace], m.neighbours[""]) {
-		related := o.mentions(target.name) || o.id.namespace != "" && strings.Contains(target.name, o.id.name)
+		near := o.mentions(target.name) || o.id.namespace != "" && strings.Contains(target.name, o.id.name)
 		// An operator's ClusterRole may well serve pods, but hardly Flux.
-		if makesObjects(o) && related || !makesObjects(o) && (u.pod || o.id.namespace != "") {
+		byRights := (target.kind == secret || target.kind == configMap) && (u.pod || o.id.namespace != "")
+		if makesObjects(o) && near || !makesObjects(o) && byRights {
 			perhaps = append(perhaps, o.created)
 		}
 	}
@@ -183,4 +213,17 @@ func reflected(o *object) bool {
 			strings.HasPrefix(key, "replicator.v1.mittwald.de/replicate-to")
 	})
 	return copied
+}
+
+// mayCreate says that the target could be one of the release's objects, or one that its pods make.
+func (r *release) mayCreate(target id) bool {
+	switch {
+	case target.Group != "":
+		return r.local && !r.rendered || !r.known && (r.values.mention(target.name) || r.values.mention(target.Kind) || r.clue().names(target))
+	case r.spellsOutPods() && r.known:
+		return r.appMayCreate(target)
+	case r.isNamedIn(target.name), related(wordsOf(r.chart), wordsOf(target.name)):
+		return true
+	}
+	return !r.rendered && (r.local || r.values.partial && !r.known || r.values.name(target))
 }

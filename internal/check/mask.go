@@ -2,6 +2,7 @@ package check
 
 import (
 	"maps"
+	"regexp"
 	"slices"
 
 	"github.com/pilotlight-sh/pilotlight/internal/base/mask"
@@ -25,13 +26,22 @@ func SecretVariables(t *tree.Tree) (values []string) {
 	return values
 }
 
-// maskFindings keeps those values out of the names and paths that findings quote.
+var ciphertext = regexp.MustCompile(`ENC\[[^\]\s]*\]?`)
+
+func withoutCiphertext(text string) string { return ciphertext.ReplaceAllString(text, "(encrypted)") }
+
+// hider keeps those values, and ciphertext, out of the names and paths that are quoted.
+func hider(t *tree.Tree) func(string) string {
+	hidden := mask.Of(SecretVariables(t)...)
+	return func(text string) string { return hidden.Text(withoutCiphertext(text)) }
+}
+
 func maskFindings(t *tree.Tree, findings []Finding) {
 	if len(findings) == 0 {
 		return
 	}
-	hidden := mask.Of(SecretVariables(t)...)
+	hide := hider(t)
 	for i, f := range findings {
-		findings[i].Message, findings[i].Fix = hidden.Text(f.Message), hidden.Text(f.Fix)
+		findings[i].Message, findings[i].Fix = hide(f.Message), hide(f.Fix)
 	}
 }

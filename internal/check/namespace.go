@@ -19,16 +19,15 @@ func checkNamespaces(c *cluster) {
 			byChart[name] = append(byChart[name], r.start)
 		}
 	}
-	makers := slices.DeleteFunc(slices.Clone(c.objects), func(o *object) bool { return !makesObjects(o) })
 	require := func(s *step, o *object, name, claim, doubt string) {
 		target := id{kind: namespace, name: name}
 		if c.given[target] || target.vague() {
 			return
 		}
 		from := slices.Concat(c.creators(target), byChart[name])
-		perhaps := c.suspects(namespace, len(from) > 0, name)
+		perhaps := c.suspects(target, len(from) > 0)
 		if len(from) == 0 {
-			perhaps = slices.Concat(perhaps, c.namespaceMakers(name, makers))
+			perhaps = slices.Concat(perhaps, namespaceMakers(c, name))
 		}
 		s.need(&need{from: from, perhaps: perhaps, doubt: doubt, present: c.exists(target), fault: &fault{
 			rule: RuleMissingNamespace, at: o, target: target, claim: claim,
@@ -44,7 +43,7 @@ func checkNamespaces(c *cluster) {
 			name, doubt := o.id.namespace, ""
 			switch {
 			case name == "" && namespaced:
-				c.reportHomeless(o)
+				reportHomeless(c, o)
 			case name == "" || asked[name]:
 			default:
 				if asked[name] = known; !known {
@@ -73,15 +72,15 @@ func checkNamespaces(c *cluster) {
 
 // namespaceMakers are the unknown charts and the custom objects, such as a
 // tenant, that have to do with a namespace and so may create it.
-func (c *cluster) namespaceMakers(name string, custom []*object) []*step {
+func namespaceMakers(c *cluster, name string) []*step {
 	var steps []*step
 	for _, r := range c.releases {
-		related := r.local || r.target == name || strings.Contains(name, r.chart) || r.values.mention(name)
-		if related && !r.known && !r.remote() && r.id.namespace != name {
+		near := r.local || r.target == name || strings.Contains(name, r.chart) || r.values.mention(name)
+		if near && !r.known && !r.remote() && r.id.namespace != name {
 			steps = append(steps, r.start)
 		}
 	}
-	for _, o := range custom {
+	for _, o := range c.customObjects() {
 		if o.id.namespace != name && (o.id.name == name || o.id.namespace == "" && o.mentions(name)) {
 			steps = append(steps, o.created)
 		}
@@ -89,9 +88,9 @@ func (c *cluster) namespaceMakers(name string, custom []*object) []*step {
 	return steps
 }
 
-func (c *cluster) reportHomeless(o *object) {
+func reportHomeless(c *cluster, o *object) {
 	c.report(draft{
-		rule: RuleMissingNamespace, severity: failure, at: o.Object, stops: o.created,
+		rule: RuleMissingNamespace, severity: failure, at: o.Object, stops: o.created, topic: "none from " + o.by.String(),
 		message: fmt.Sprintf("%s has no namespace, and %s gives it none; Flux does not fall back to \"default\"", o, o.by),
 		fix:     "set metadata.namespace, or the Kustomization's targetNamespace",
 	})

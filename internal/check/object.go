@@ -17,17 +17,26 @@ import (
 type kind = schema.GroupKind
 
 var (
-	namespace         = kind{Kind: "Namespace"}
-	secret            = kind{Kind: "Secret"}
-	configMap         = kind{Kind: "ConfigMap"}
-	crd               = kind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
-	kustomization     = kind{Group: flux.KustomizeGroup, Kind: "Kustomization"}
-	helmRelease       = kind{Group: flux.HelmGroup, Kind: "HelmRelease"}
-	externalArtifact  = kind{Group: flux.SourceGroup, Kind: "ExternalArtifact"}
-	artifactGenerator = kind{Group: flux.ArtifactGroup, Kind: "ArtifactGenerator"}
-	resourceSet       = kind{Group: flux.OperatorGroup, Kind: "ResourceSet"}
-	k3sChart          = kind{Group: "helm.cattle.io", Kind: "HelmChart"}
+	namespace          = kind{Kind: "Namespace"}
+	secret             = kind{Kind: "Secret"}
+	configMap          = kind{Kind: "ConfigMap"}
+	crd                = kind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
+	kustomization      = kind{Group: flux.KustomizeGroup, Kind: "Kustomization"}
+	helmRelease        = kind{Group: flux.HelmGroup, Kind: "HelmRelease"}
+	externalArtifact   = kind{Group: flux.SourceGroup, Kind: "ExternalArtifact"}
+	artifactGenerator  = kind{Group: flux.ArtifactGroup, Kind: "ArtifactGenerator"}
+	resourceSet        = kind{Group: flux.OperatorGroup, Kind: "ResourceSet"}
+	k3sChart           = kind{Group: "helm.cattle.io", Kind: "HelmChart"}
+	serviceAccount     = kind{Kind: "ServiceAccount"}
+	claim              = kind{Kind: "PersistentVolumeClaim"}
+	volume             = kind{Kind: "PersistentVolume"}
+	storageClass       = kind{Group: "storage.k8s.io", Kind: "StorageClass"}
+	statefulSet        = kind{Group: "apps", Kind: "StatefulSet"}
+	clusterRole        = kind{Group: rbacGroup, Kind: "ClusterRole"}
+	clusterRoleBinding = kind{Group: rbacGroup, Kind: "ClusterRoleBinding"}
 )
+
+const rbacGroup = "rbac.authorization.k8s.io"
 
 // id names an object. Its group tells Flux's HelmChart from that of k3s.
 type id struct {
@@ -38,10 +47,20 @@ type id struct {
 func (i id) ref() report.Ref { return report.Ref{Kind: i.Kind, Namespace: i.namespace, Name: i.name} }
 func (i id) String() string  { return i.ref().String() }
 
-// vague says that the name depends on a variable whose value is not known.
+// vague says that the name is ciphertext, or depends on a variable whose value is not known.
 func (i id) vague() bool { return vague(i.namespace) || vague(i.name) }
 
-func vague(text string) bool { return strings.Contains(text, "${") }
+func vague(text string) bool { return strings.Contains(text, "${") || isCiphertext(text) }
+
+func isCiphertext(text string) bool { return strings.Contains(text, "ENC[") }
+
+// bodyOf gives the fields of an object, which may be nil.
+func bodyOf(o *tree.Object) nested.Fields {
+	if o == nil {
+		return nil
+	}
+	return o.Object
+}
 
 // object is a tree.Object and its part in the cold start.
 type object struct {
@@ -53,7 +72,9 @@ type object struct {
 	// start is when its controller can set to work on it, and ready when that
 	// is done. Both are nil for a kind that is healthy as soon as it exists.
 	start, ready *step
-	words        map[string]bool
+	// first says that `up` puts it in before Flux.
+	first bool
+	words map[string]bool
 }
 
 func (o *object) String() string      { return o.id.String() }

@@ -8,7 +8,6 @@ import (
 
 	"sigs.k8s.io/yaml"
 
-	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 )
 
@@ -25,9 +24,12 @@ type release struct {
 	facts chartFacts
 	// local says that the chart is a folder in git, and so may hold anything.
 	local bool
+	// rendered says that the chart was read, so that nothing needs to be guessed.
+	rendered bool
+	hint     *clue
 }
 
-func (c *cluster) readReleases() []*release {
+func readReleases(c *cluster) []*release {
 	var releases []*release
 	for _, o := range c.byKind[helmRelease] {
 		installed := c.tree.Release(o.Object)
@@ -48,6 +50,10 @@ func (c *cluster) readReleases() []*release {
 	for _, r := range releases {
 		r.facts, r.known = charts[r.chart]
 		r.facts = r.facts.at(r.version())
+		// This chart runs any program, and some programs register their own CRDs.
+		if program := charts[r.id.name]; r.chart == appTemplate && program.registers {
+			r.facts = program
+		}
 		// Other vendors call a chart this too.
 		if r.chart == "kubernetes-operator" && !strings.Contains(r.name+r.url(), "netbird") && r.values.get("netbirdAPI") == nil {
 			r.facts, r.known = chartFacts{}, false
@@ -62,7 +68,7 @@ func (c *cluster) readReleases() []*release {
 	return releases
 }
 
-var extraObjectKeys = []string{"extraObjects", "extraManifests", "extraDeploy", "extraResources"}
+var extraObjectKeys = []string{"extraObjects", "extraManifests", "extraDeploy", "extraResources", "rawResources"}
 
 func (r *release) url() string {
 	if r.flux == nil {
@@ -92,42 +98,42 @@ func (r *release) createsNamespace() bool {
 		spec.Get("install", "createNamespace") == true && spec.Text("targetNamespace") != "")
 }
 
-// withholdsCRDs says that the chart's switch for its CRDs is off.
-func (r *release) withholdsCRDs() bool {
-	return len(r.facts.crdsWhen) > 0 && !slices.ContainsFunc(r.facts.crdsWhen, func(name string) bool {
-		on, sure := r.values.flag(name, false)
+// crdSwitch says what to set so that the chart brings its CRDs, if it is sure to leave them out.
+func (r *release) crdSwitch() string {
+	if install := r.spec().Map("install"); r.facts.crdFolder && (install.Text("crds") == "Skip" || install.Bool("skipCRDs")) {
+		return "install.crds: Create"
+	}
+	if len(r.facts.crdsWhen) == 0 || slices.ContainsFunc(r.facts.crdsWhen, func(name string) bool {
+		on, sure := r.values.flag(name, !r.facts.crdsOptIn)
 		return on || !sure
+	}) {
+		return ""
+	}
+	return r.facts.crdsWhen[0] + ": true in the values"
+}
+
+func (r *release) clue() clue {
+	if r.hint == nil {
+		found := clueOf(r.chart, r.id.name)
+		found.general = len(wordsOf(r.chart)) == 0
+		r.hint = &found
+	}
+	return *r.hint
+}
+
+// isNamedIn says that an object is named as the release's chart would name one.
+func (r *release) isNamedIn(name string) bool {
+	return slices.ContainsFunc([]any{r.name, r.id.name, r.chart, r.values.get("fullnameOverride"), r.values.get("nameOverride"),
+		r.values.get("global.fullnameOverride"), r.values.get("global.nameOverride")}, func(value any) bool {
+		own, _ := value.(string)
+		return own != "" && strings.Contains(name, own)
 	})
 }
 
-// values are a release's, with valuesFrom merged in. They may hold secrets.
-type values struct {
-	merged nested.Fields
-	// partial says that some of them cannot be read.
-	partial bool
-	words   map[string]bool
-}
-
-// get takes a path with dots.
-func (v *values) get(name string) any { return v.merged.Get(strings.Split(name, ".")...) }
-
-// flag reads a switch, and says whether that is the last word on it.
-func (v *values) flag(name string, byDefault bool) (on, sure bool) {
-	switch value := v.get(name).(type) {
-	case nil:
-		return byDefault, !v.partial
-	case bool:
-		return value, true
-	default:
-		return true, false
+// podsOf is the step that the release's pods hold up.
+func podsOf(c *cluster, r *release) *step {
+	if r.spec().Bool("install", "disableWait") {
+		return c.aside(r.object)
 	}
-}
-
-// mention says whether name is a key or a string among the values.
-func (v *values) mention(name string) bool {
-	if v.words == nil {
-		v.words = map[string]bool{}
-		collectWords(v.words, v.merged)
-	}
-	return v.words[name]
+	return r.ready
 }

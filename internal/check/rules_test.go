@@ -38,8 +38,7 @@ func crdOf(group, kind, version string) string {
 
 func TestRules(t *testing.T) {
 	own, other := clusterKey().Recipients()[0], must(secrets.Generate()).Recipients()[0]
-	instance := home + "/flux-system/flux-instance.yaml"
-	floating := strings.Replace(installed()[instance], "version: 2.9.5", "version: 2.x\n    artifact: oci://registry.example.com/manifests:latest", 1)
+	floating := strings.Replace(installed()[instanceFile], "version: 2.9.5", "version: 2.x\n    artifact: oci://registry.example.com/manifests:latest", 1)
 	netBird := func(values string) string {
 		return releaseOf("netbird-operator", "values: {webhook: {enableCertManager: false}, "+values+"}")
 	}
@@ -52,13 +51,13 @@ func TestRules(t *testing.T) {
 	}{
 		"a custom object beside its chart": {
 			files: files{top: certManager + issuer + releaseOf("wiki")},
-			want:  []string{"error crd-order: second Kustomization with dependsOn"},
+			want:  []string{"error crd-order: move HelmRelease default/cert-manager into a Kustomization with wait: true"},
 		},
 		"an unrelated repository does not excuse that": {
 			files: files{top: elsewhere + syncOf("a"), "a/a.yaml": certManager + issuer},
 			want:  []string{"error crd-order: ClusterIssuer letsencrypt", "note not-checked: GitRepository flux-system/other"},
 		},
-		"a remote base beside it may": {
+		"a remote base of unknown content beside it may": {
 			files: files{top: syncOf("a"), "a/a.yaml": certManager + issuer, "a/kustomization.yaml": "resources: [a.yaml, https://example.com/all.yaml]"},
 			want:  []string{"warning crd-order: it may come from Kustomization flux-system/a", "note not-checked"},
 		},
@@ -75,7 +74,7 @@ func TestRules(t *testing.T) {
 		},
 		"a chart that is told to bring no CRDs": {
 			files: files{top: syncOf("a", "wait: true") + syncOf("b", "dependsOn: [{name: a}]"), "a/a.yaml": releaseOf("cert-manager"), "b/b.yaml": issuer},
-			want:  []string{"warning missing-crd: set crds.enabled: true"},
+			want:  []string{"error missing-crd: set crds.enabled: true in the values of HelmRelease default/cert-manager"},
 		},
 		"no chart at all": {
 			files: files{top: issuer},
@@ -202,7 +201,7 @@ func TestRules(t *testing.T) {
 			opts: check.Options{Serves: func(_, _ string) bool { return true }},
 		},
 		"a Secret that a chart nearby may make": {
-			files: files{top: reader("{name: password}") + releaseOf("wiki")},
+			files: files{top: reader("{name: wiki-password}") + releaseOf("wiki")},
 			want:  []string{"warning missing-secret: such as HelmRelease default/wiki"},
 		},
 		"a pod that waits for a dependent's Secret": {
@@ -241,7 +240,7 @@ func TestRules(t *testing.T) {
 			files: files{top: strings.Replace(releaseOf("wiki"), "tag: 1.0.0", "tag: latest", 1) + strings.Replace(releaseOf("blog"), "tag: 1.0.0", "semver: 1.x", 1)},
 			want:  []string{`warning unpinned-chart: follows "latest"`, `warning unpinned-chart: follows "1.x"`},
 		},
-		"a pinned operator and a floating Flux": {files: files{instance: floating}, want: []string{"warning unpinned-flux: 2.9.x"}},
+		"a pinned operator and a floating Flux": {files: files{instanceFile: floating}, want: []string{"warning unpinned-flux: 2.9.x"}},
 		"NetBird with no server": {
 			files: files{top: netBird(""), home + "/key.yaml": netBirdKey}, opts: check.Options{NetBirdURL: "https://netbird.example.com"},
 			want: []string{"warning netbird-url: cloud service, https://api.netbird.io, not to netbird.example.com"},

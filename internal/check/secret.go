@@ -7,10 +7,11 @@ import (
 	"strings"
 
 	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
-// use is an object's reference to a Secret or a ConfigMap.
+// use is an object's reference to a Secret or a ConfigMap, or a pod's to its account or a claim.
 type use struct {
 	by     *object
 	step   *step
@@ -21,25 +22,31 @@ type use struct {
 	doubt string
 	// pod marks a use by a pod, which any neighbour may serve at run time.
 	pod bool
+	// entry, if set, is the key that it cannot do without.
+	entry string
 }
 
-const substitutes = "substitutes from"
+const (
+	substitutes = "substitutes from"
+	takesValues = "takes values from"
+)
 
 func checkSecrets(c *cluster) {
-	makers := c.findMakers()
+	makers := findMakers(c)
 	var uses []use
 	for _, o := range c.objects {
 		switch _, workload := podTemplates[o.id.kind]; {
 		case workload:
-			uses = append(uses, c.podUses(o)...)
+			uses = append(uses, podUses(c, o)...)
 		case isFlux(o.id.Group):
-			uses = append(uses, c.fluxUses(o)...)
-		case slices.Contains([]string{"Issuer", "ClusterIssuer", "SecretStore", "ClusterSecretStore"}, o.id.Kind):
-			uses = append(uses, c.credentialUses(o)...)
+			uses = append(uses, fluxUses(c, o)...)
+		case makesObjects(o), slices.Contains([]string{"Issuer", "ClusterIssuer", "SecretStore", "ClusterSecretStore"}, o.id.Kind):
+			uses = append(uses, credentialUses(c, o)...)
 		}
+		uses = append(uses, serviceUses(c, o)...)
 	}
 	for _, r := range c.releases {
-		uses = append(uses, c.chartUses(r)...)
+		uses = append(uses, chartUses(c, r)...)
 	}
 
 	type pair struct {
@@ -49,16 +56,23 @@ func checkSecrets(c *cluster) {
 	seen := map[pair]bool{}
 	for _, u := range uses {
 		target := u.target
-		if seen[pair{u.by, target}] || target.name == "" || target.namespace == "" || target.vague() || c.given[target] || builtInData(target) {
+		checkEntry(c, u)
+		if seen[pair{u.by, target}] || target.name == "" || target.namespace == "" && !strings.HasPrefix(target.Kind, "Cluster") || target.vague() || c.given[target] || builtInData(target) {
 			continue
 		}
 		seen[pair{u.by, target}] = true
 		from, perhaps := makers.of(u)
-		u.step.need(&need{from: from, perhaps: perhaps, doubt: u.doubt, present: c.exists(target), fault: &fault{
+		n := &need{from: from, perhaps: perhaps, doubt: u.doubt, present: c.exists(target), fault: &fault{
 			rule: RuleMissingSecret, at: u.by, field: fieldNaming(u.by, target.name), target: target,
 			claim: fmt.Sprintf("%s %s %s", u.by, u.verb, target), fix: commitFix(target.ref()),
 			loopFix: "create it in a Kustomization that is applied first: a parent, or a dependency",
-		}})
+		}}
+		if target.kind != secret && target.kind != configMap {
+			n.rule = RuleMissingObject
+		} else if len(from) == 0 && c.nameless {
+			n.doubt, n.mild = "it may be among the objects whose names are encrypted", note
+		}
+		u.step.need(n)
 	}
 }
 
@@ -74,23 +88,30 @@ func fieldNaming(o *object, name string) string {
 
 func commitFix(target report.Ref) string {
 	if target.Kind == secret.Kind {
-		return "commit it encrypted, with `pilotlight secrets set`"
+		return "commit it encrypted, with `pilotlight secrets set`; if a running cluster has it, `pilotlight adopt` does that"
 	}
 	return "commit it, or correct the reference"
 }
 
-// builtInData is what Kubernetes or k3s creates.
+// builtInData is what Kubernetes, k3s or the installation of Flux may create.
 func builtInData(target id) bool {
+	if target.kind == serviceAccount {
+		return target.name == "default" || target.namespace == "kube-system" || target.namespace == "flux-system"
+	}
 	return target.name == "kube-root-ca.crt" || target.namespace == "kube-system" &&
 		slices.Contains([]string{"coredns", "extension-apiserver-authentication", "local-path-config", "k3s-serving"}, target.name)
 }
 
 // fluxUses are what a controller reads before it does anything for o.
-func (c *cluster) fluxUses(o *object) []use {
+func fluxUses(c *cluster, o *object) []use {
 	var uses []use
 	add := func(kindName string, ref nested.Fields, verb string) {
 		if ref.Get("optional") != true {
-			uses = append(uses, use{by: o, step: o.start, target: id{kind{Kind: kindName}, o.id.namespace, ref.Text("name")}, verb: verb})
+			u := use{by: o, step: o.start, target: id{kind{Kind: kindName}, o.id.namespace, ref.Text("name")}, verb: verb}
+			if verb == takesValues {
+				u.entry = cmp.Or(ref.Text("valuesKey"), "values.yaml")
+			}
+			uses = append(uses, u)
 		}
 	}
 	spec := o.spec()
@@ -100,7 +121,7 @@ func (c *cluster) fluxUses(o *object) []use {
 		}
 	}
 	for _, ref := range spec.Maps("valuesFrom") {
-		add(ref.Text("kind"), ref, "takes values from")
+		add(ref.Text("kind"), ref, takesValues)
 	}
 	add(secret.Kind, spec.Map("kubeConfig", "secretRef"), "reaches its cluster with")
 	add(configMap.Kind, spec.Map("kubeConfig", "configMapRef"), "reaches its cluster with")
@@ -117,13 +138,13 @@ func (c *cluster) fluxUses(o *object) []use {
 			uses[i].doubt = "only the charts that are pulled from it fail"
 		}
 	}
-	return slices.DeleteFunc(uses, c.seed)
+	return slices.DeleteFunc(uses, func(u use) bool { return isSeeded(c, u) })
 }
 
-// seed says whether `up` creates the Secret from git before Flux starts. It does
+// isSeeded says whether `up` creates the Secret from git before Flux starts. It does
 // so for a source or a substitution, if Flux would never apply the Secret, or
 // could not get far enough to.
-func (c *cluster) seed(u use) bool {
+func isSeeded(c *cluster, u use) bool {
 	if u.by == c.root.object && u.verb == substitutes && c.find(u.target) != nil {
 		return true // The root's ConfigMaps too.
 	}
@@ -132,7 +153,7 @@ func (c *cluster) seed(u use) bool {
 	}
 	seeded := c.find(u.target) != nil
 	if seeded {
-		seeded = u.by == c.root.object || c.given[u.by.id] || c.holdsOperator(u.by)
+		seeded = u.by == c.root.object || c.given[u.by.id] || holdsOperator(c, u.by)
 	} else if c.opts.InSops != nil {
 		seeded = c.opts.InSops(u.target.ref())
 	}
@@ -143,116 +164,30 @@ func (c *cluster) seed(u use) bool {
 }
 
 // holdsOperator says that o is the source of the operator's or the instance's chart.
-func (c *cluster) holdsOperator(o *object) bool {
+func holdsOperator(c *cluster, o *object) bool {
 	return slices.ContainsFunc(c.releases, func(r *release) bool {
 		return (r.chart == "flux-operator" || r.chart == "flux-instance") && r.flux != nil && r.flux.Source == o.Object
 	})
 }
 
-// podUses are what the kubelet wants before it starts a workload's pods.
-func (c *cluster) podUses(o *object) []use {
-	spec, pod := o.spec(), o.body().Map(podTemplates[o.id.kind]...)
-	if o.suspended() || fmt.Sprint(spec.Get("replicas")) == "0" {
-		return nil
+// checkEntry finds a key that the Secret or ConfigMap in git lacks. sops leaves keys readable.
+func checkEntry(c *cluster, u use) {
+	holders := c.byID[u.target]
+	if u.entry == "" || vague(u.entry) || u.doubt != "" || len(holders) != 1 || holders[0].Generator != nil {
+		return
 	}
-	s, doubt := o.ready, ""
-	switch {
-	case o.id.Kind == "CronJob":
-		s, doubt = c.aside(o), "its jobs fail when they are due"
-	case o.id.Kind == "DaemonSet" && (pod.Get("nodeSelector") != nil || pod.Get("affinity") != nil):
-		doubt = "unless no node is chosen for it"
-	}
-	var uses []use
-	add := func(k kind, ref nested.Fields) {
-		if ref.Get("optional") != true {
-			target := id{k, o.id.namespace, cmp.Or(ref.Text("secretName"), ref.Text("name"))}
-			uses = append(uses, use{by: o, step: s, target: target, verb: "reads", doubt: doubt, pod: true})
-		}
-	}
-	mounted := map[string]bool{}
-	for _, container := range slices.Concat(pod.Maps("initContainers"), pod.Maps("containers")) {
-		for _, env := range container.Maps("env") {
-			add(secret, env.Map("valueFrom", "secretKeyRef"))
-			add(configMap, env.Map("valueFrom", "configMapKeyRef"))
-		}
-		for _, env := range container.Maps("envFrom") {
-			add(secret, env.Map("secretRef"))
-			add(configMap, env.Map("configMapRef"))
-		}
-		for _, mount := range container.Maps("volumeMounts") {
-			mounted[mount.Text("name")] = true
-		}
-	}
-	for _, volume := range pod.Maps("volumes") {
-		start := len(uses)
-		for _, source := range append(volume.Maps("projected", "sources"), volume) {
-			add(secret, source.Map("secret"))
-			add(configMap, source.Map("configMap"))
-		}
-		for i := start; i < len(uses) && !mounted[volume.Text("name")]; i++ {
-			uses[i].doubt = "no container mounts it, so the kubelet skips it"
-		}
-	}
-	for _, ref := range pod.Maps("imagePullSecrets") {
-		target := id{secret, o.id.namespace, ref.Text("name")}
-		uses = append(uses, use{by: o, step: c.aside(o), target: target, verb: "pulls with", doubt: "a public image does without", pod: true})
-	}
-	return uses
-}
-
-// credentialUses are what an issuer or a secret store logs in with. These are
-// the Secrets that are most often made by hand.
-func (c *cluster) credentialUses(o *object) []use {
-	home := o.id.namespace
-	if o.id.Kind == "ClusterIssuer" {
-		if i := slices.IndexFunc(c.releases, func(r *release) bool { return r.chart == "cert-manager" }); i >= 0 {
-			custom, _ := c.releases[i].values.get("clusterResourceNamespace").(string)
-			home = cmp.Or(custom, c.releases[i].target)
-		}
-	}
-	var uses []use
-	walk("", o.body().Get("spec"), func(key string, value any) {
-		ref, _ := value.(map[string]any)
-		// cert-manager creates the key of an ACME account.
-		if ref := nested.Fields(ref); ref.Text("name") != "" && ref.Text("key") != "" && ref.Text("type") != configMap.Kind && key != "privateKeySecretRef" {
-			target := id{secret, cmp.Or(ref.Text("namespace"), home), ref.Text("name")}
-			uses = append(uses, use{by: o, step: c.aside(o), target: target, verb: "logs in with", doubt: "it is applied all the same, but cannot work"})
-		}
+	body := holders[0].body()
+	keys := slices.Concat(sets.Keys(body.Map("data")), sets.Keys(body.Map("stringData")), sets.Keys(body.Map("binaryData")))
+	// An empty one, or one with a controller's annotation, is there to be filled.
+	isFilled := len(keys) == 0 || slices.ContainsFunc(sets.Keys(body.Map("metadata", "annotations")), func(name string) bool {
+		return !strings.Contains(name, "fluxcd.") && !strings.HasPrefix(name, "pilotlight.sh/")
 	})
-	return uses
-}
-
-// chartUses are the Secrets that a release's values name.
-func (c *cluster) chartUses(r *release) []use {
-	if r.remote() {
-		return nil
+	if isFilled || slices.Contains(keys, u.entry) || slices.ContainsFunc(keys, vague) {
+		return
 	}
-	var uses []use
-	if r.facts.secretValue != "" {
-		name, set := r.values.get(r.facts.secretValue).(string)
-		u := use{by: r.object, step: r.ready, target: id{secret, r.target, cmp.Or(name, r.facts.secretDefault)}, verb: "runs pods that read"}
-		if r.spec().Get("install", "disableWait") == true {
-			u.step = c.aside(r.object)
-		}
-		if !set && r.values.partial {
-			u.doubt = "unless values that cannot be read name another"
-		}
-		uses = append(uses, u)
-	}
-	// Values from a Secret are not to be quoted.
-	walk("", r.spec().Get("values"), func(key string, value any) {
-		name, _ := value.(string)
-		if ref, _ := value.(map[string]any); (key == "secretKeyRef" || key == "secretRef") && ref["optional"] != true {
-			name = nested.Fields(ref).Text("name")
-		} else if key != "existingSecret" && key != "existingSecretName" {
-			return
-		}
-		if name != "" && !strings.Contains(name, "{{") && !r.Encrypted {
-			uses = append(uses, use{
-				by: r.object, step: c.aside(r.object), target: id{secret, r.target, name},
-				verb: "has values that name", doubt: "unless the chart creates it, or does not use it",
-			})
-		}
+	c.report(draft{
+		rule: RuleMissingSecret, severity: failure, at: u.by.Object, line: lineOf(u.by.Object, u.entry), stops: u.step, topic: u.target.String() + " " + u.entry,
+		message: fmt.Sprintf("%s %s %s, which has no key %s in git", u.by, u.verb, u.target, u.entry),
+		fix:     "add the key to " + holders[0].File + ", or correct the reference",
 	})
-	return uses
 }

@@ -28,7 +28,7 @@ func (c *cluster) needs() []*need {
 }
 
 // spreadDoubt marks the needs of each step that comes after a Kustomization
-// whose objects are not all known, since they may be what it is there for.
+// whose objects are not all known, if it could plausibly meet them.
 func (c *cluster) spreadDoubt() {
 	next := map[*step][]*step{}
 	for _, n := range c.needs() {
@@ -36,23 +36,34 @@ func (c *cluster) spreadDoubt() {
 			next[n.from[0]] = append(next[n.from[0]], n.step)
 		}
 	}
-	queue := slices.DeleteFunc(slices.Clone(c.steps), func(s *step) bool { return s.hides == nil })
-	for ; len(queue) > 0; queue = queue[1:] {
-		s := queue[0]
-		for _, n := range s.needs {
-			if n.fault != nil && n.doubt == "" && (len(n.from) == 0 || !n.waits && s.hides.fetches()) {
-				n.doubt = "it may come from " + s.hides.String() + ", whose objects are not all known"
-				if s.hides.kustomization.External && len(n.from) == 0 && !n.waits {
-					n.mild = note // the author has put it first
+	for _, a := range c.unread {
+		seen := map[*step]bool{a.applied: true}
+		for queue := []*step{a.applied}; len(queue) > 0; queue = queue[1:] {
+			for _, n := range queue[0].needs {
+				a.excuse(n)
+			}
+			for _, later := range next[queue[0]] {
+				if !seen[later] {
+					seen[later], queue = true, append(queue, later)
 				}
 			}
 		}
-		for _, later := range next[s] {
-			if later.hides == nil {
-				later.hides = s.hides
-				queue = append(queue, later)
-			}
-		}
+	}
+}
+
+// excuse lays doubt on a need that comes after a, if a's unread part may meet it.
+func (a *applier) excuse(n *need) {
+	if n.fault == nil {
+		return
+	}
+	known := len(n.from) > 0
+	named := a.names(n.target) && !known
+	if n.doubt != "" && !named || known && n.waits || !a.allows(n.target, known) && (known || !a.broken) {
+		return
+	}
+	n.doubt = "it may come from " + a.String() + ", whose objects are not all known"
+	if named {
+		n.mild = note // the author has put it first
 	}
 }
 
@@ -168,6 +179,8 @@ func weakest(loop []*need) int {
 		switch {
 		case n.fault == nil:
 			return 0
+		case n.doubt != "":
+			return 6
 		case len(n.from) == 0:
 			return 5
 		case !n.waits:

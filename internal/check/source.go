@@ -52,7 +52,11 @@ func checkSources(c *cluster) {
 			if source.name == "" || source.namespace == "" || source.vague() || c.given[source] || o.by == nil {
 				continue
 			}
-			n := c.needFlux(o, source, &fault{
+			// A source that lacks its namespace has a finding of its own.
+			if c.find(source) == nil && c.find(id{kind: source.kind, name: source.name}) != nil {
+				continue
+			}
+			n := needFlux(c, o, source, &fault{
 				rule: RuleMissingSource, field: field, claim: fmt.Sprintf("%s reads %s", o, source),
 				fix:     "commit the source, or correct the reference; without a namespace, it means the object's own",
 				loopFix: "move the source into a Kustomization that is applied first",
@@ -68,18 +72,18 @@ func checkSources(c *cluster) {
 }
 
 // needFlux is o's need for another of Flux's objects to be Ready.
-func (c *cluster) needFlux(o *object, target id, f *fault) *need {
+func needFlux(c *cluster, o *object, target id, f *fault) *need {
 	f.at, f.target, f.waits = o, target, true
 	n := &need{from: c.healthy(target), present: c.exists(target), fault: f}
 	if len(n.from) == 0 {
-		n.perhaps = slices.Concat(c.suspects(target.kind, false), c.fluxCharts(target))
+		n.perhaps = slices.Concat(c.suspects(target, false), fluxCharts(c, target))
 	}
 	return n
 }
 
 // fluxCharts are the unknown charts that may hold one of Flux's own objects:
 // those about Flux, those with the kind in their values, and those in git.
-func (c *cluster) fluxCharts(target id) []*step {
+func fluxCharts(c *cluster, target id) []*step {
 	var steps []*step
 	for _, r := range c.releases {
 		if !r.known && (r.local || strings.Contains(r.chart, "flux") || r.values.mention(target.Kind)) {

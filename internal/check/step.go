@@ -11,9 +11,6 @@ type step struct {
 	// of is the object that takes the step. It is nil for a step made by anyOf.
 	of    *object
 	needs []*need
-	// hides is the nearest Kustomization at or before this step whose objects
-	// are not all known.
-	hides *applier
 
 	// The rest belongs to the simulation.
 	serves []*need
@@ -52,6 +49,8 @@ type fault struct {
 	// claim says who needs what, as a clause that ends with the thing needed.
 	claim  string
 	target id
+	// absence, if set, says why nothing meets the need, as a clause after the claim.
+	absence string
 	// fix is for a thing that nothing creates, loopFix for one that comes too late.
 	fix, loopFix string
 	// waits marks a need that Flux waits for; for any other, it fails and retries.

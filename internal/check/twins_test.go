@@ -12,13 +12,25 @@ import (
 	"github.com/pilotlight-sh/pilotlight/manifests"
 )
 
+func allTwins() []twins.Twin {
+	return must(twins.All(twins.Setting{
+		Path: home, Recipient: clusterKey().Recipients()[0], Charts: "oci://registry.example.com/charts", Downloads: "https://downloads.example.com",
+	}))
+}
+
 // The lab runs the same twins through the real controllers.
 func TestTwins(t *testing.T) {
 	proven := map[string]bool{}
-	for _, twin := range must(twins.All(home, clusterKey().Recipients()[0])) {
+	for _, twin := range allTwins() {
 		proven[twin.Rule] = true
 		t.Run(twin.Name, func(t *testing.T) {
-			findings := check.Run(installed().with(twin.Files).render(true), check.Options{HaveKey: true})
+			repository := installed().with(twin.Files)
+			if twin.Late {
+				repository[instanceFile] += twins.Lockdown
+			}
+			findings := slices.DeleteFunc(check.Run(repository.render(true), check.Options{HaveKey: true}), func(f check.Finding) bool {
+				return f.Rule == check.RuleNotChecked && strings.Contains(f.Message, "reboot-daemon")
+			})
 			if !twin.Broken {
 				expect(t, findings)
 				return
@@ -39,6 +51,7 @@ func TestTwins(t *testing.T) {
 		check.RuleMissingPath, check.RuleBuildFailed, check.RuleDuplicateObject, check.RuleUnsetVariable, check.RuleMissingSource,
 		check.RuleMissingDependency, check.RuleDependencyCycle, check.RuleMissingHealthTarget, check.RuleRemovedAPI,
 		check.RuleMissingNamespace, check.RuleCRDOrder, check.RuleMissingCRD, check.RuleMissingSecret, check.RuleNoDecryption, check.RuleWrongKey,
+		check.RuleMissingObject, check.RuleAccessDenied,
 	} {
 		if !proven[rule] {
 			t.Errorf("%s has no twins", rule)
@@ -48,7 +61,7 @@ func TestTwins(t *testing.T) {
 
 func TestOneFaultHidesNoOther(t *testing.T) {
 	repository, broken := installed(), 0
-	all := must(twins.All(home, clusterKey().Recipients()[0]))
+	all := slices.DeleteFunc(allTwins(), func(twin twins.Twin) bool { return twin.Late })
 	for _, twin := range all {
 		repository = repository.with(twin.Files)
 	}

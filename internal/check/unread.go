@@ -1,29 +1,30 @@
 package check
 
 import (
+	"path"
 	"slices"
 	"strings"
 
-	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
+	"sigs.k8s.io/yaml"
+
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
+	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
 // findUnread collects what may create objects that the tree does not show.
 func (c *cluster) findUnread() {
-	var applied []*step
 	for _, a := range c.appliers {
-		k := a.kustomization
-		if k == nil || !k.Incomplete || k.Remote || isFluxRelease(k.Source) {
-			continue
+		switch k := a.kustomization; {
+		case k == nil || k.Remote || isFluxRelease(k.Source):
+		case c.isBroken(k):
+			a.broken = k.Incomplete
+		default:
+			a.clues = append(a.clues, c.cluesOf(k)...)
 		}
-		a.applied.hides = a
-		if !c.broken(k) {
-			a.label = labelOf(k)
+		if a.broken || len(a.clues) > 0 {
 			c.unread = append(c.unread, a)
-			applied = append(applied, a.start)
 		}
 	}
-	c.anyUnread = c.anyOf(applied)
 
 	c.anyVague = map[kind][]*step{}
 	var kinds []kind
@@ -40,84 +41,101 @@ func (c *cluster) findUnread() {
 	}
 }
 
-// broken says that the Kustomization applies nothing at all, whatever it holds.
-func (c *cluster) broken(k *tree.Kustomization) bool {
-	if k.External {
-		return k.Source == nil && !c.exists(sourceOf(k))()
+// isBroken says that the Kustomization applies nothing at all, whatever it holds.
+func (c *cluster) isBroken(k *tree.Kustomization) bool {
+	if k.External && k.Source == nil {
+		return !sourceOf(k).vague() && !c.exists(sourceOf(k))()
 	}
 	return slices.ContainsFunc(k.Problems, func(p tree.Problem) bool { return c.severityOf(p) == failure })
 }
 
-// suspects are the steps that cannot be read and may create an object of the
-// kind. If git is known to create it, a second creator is far-fetched, and only
-// those count whose name or address holds one of the words.
-func (c *cluster) suspects(k kind, known bool, words ...string) []*step {
-	if !known {
-		return slices.Concat(c.anyUnread, c.anyVague[k])
+// cluesOf has a clue for each part of a Kustomization that was left out.
+func (c *cluster) cluesOf(k *tree.Kustomization) (clues []clue) {
+	if !k.Incomplete {
+		return nil
 	}
-	var steps []*step
+	if k.External {
+		spec := bodyOf(k.Source).Map("spec")
+		found := addressClue(c, spec.Text("url"), k.Path)
+		found.private = found.private || spec.Get("secretRef") != nil || k.Spec.Decryption != nil
+		found.words = append(found.words, clueOf(k.Name, k.Spec.SourceRef.Name, k.Spec.TargetNamespace).words...)
+		return []clue{found}
+	}
+	for _, problem := range k.Problems {
+		switch {
+		case problem.Kind == tree.RemoteBase && !isFluxBase(addressOf(problem)):
+			found := addressClue(c, addressOf(problem), "")
+			// A namespace that is set on a base renames the base's own.
+			found.words = append(found.words, wordsOf(k.Spec.TargetNamespace, c.namespaceIn(problem.File), c.namespaceIn(path.Join(k.Path, "kustomization.yaml")))...)
+			clues = append(clues, found)
+		case problem.Kind == tree.NotRendered, problem.Kind == tree.TooLarge, problem.Kind == tree.MissingPath:
+			clues = append(clues, clue{words: clueOf(k.Name, problem.File).words, private: true})
+		}
+	}
+	return clues
+}
+
+// addressOf gives the address of a remote base, with which its problem's message starts.
+func addressOf(remoteBase tree.Problem) string {
+	address, _, _ := strings.Cut(remoteBase.Message, " ")
+	return address
+}
+
+func isFluxBase(address string) bool { return strings.Contains(address, "github.com/fluxcd/flux2/") }
+
+// namespaceIn gives the namespace that a kustomization.yaml sets.
+func (c *cluster) namespaceIn(file string) string {
+	var settings struct{ Namespace string }
+	_ = yaml.Unmarshal(c.tree.ReadFile(file), &settings) // One that does not parse has its own finding.
+	return settings.Namespace
+}
+
+// suspects are the steps that cannot be read and may create the target. known
+// says that git creates it too; then only a part that is named after it counts.
+func (c *cluster) suspects(target id, known bool) (steps []*step) {
 	for _, a := range c.unread {
-		if slices.ContainsFunc(words, func(word string) bool { return strings.Contains(a.label, word) }) {
+		if a.names(target) || !known && (a.allows(target, false) || a.broken && c.wouldApply(a, target)) {
 			steps = append(steps, a.start)
 		}
 	}
-	return steps
+	if known {
+		return steps
+	}
+	return append(steps, c.anyVague[target.kind]...)
 }
 
-// fetches says that the Kustomization applies something from elsewhere.
-func (a *applier) fetches() bool {
+func (a *applier) names(target id) bool {
+	return slices.ContainsFunc(a.clues, func(found clue) bool { return found.names(target) })
+}
+
+func (a *applier) allows(target id, known bool) bool {
+	return slices.ContainsFunc(a.clues, func(found clue) bool { return found.allows(target, known) })
+}
+
+// wouldApply says that a broken Kustomization has the target among its files,
+// so that mending the one fault is likely to mend both.
+func (c *cluster) wouldApply(a *applier, target id) bool {
+	if target.kind == crd {
+		return clueOf(a.id.name).names(target)
+	}
 	k := a.kustomization
-	return k.External || slices.ContainsFunc(k.Problems, func(p tree.Problem) bool { return p.Kind == tree.RemoteBase })
+	return slices.ContainsFunc(unappliedFiles(c, target), func(file string) bool {
+		return tree.Within(k.Path, file) || slices.ContainsFunc(k.Problems, func(p tree.Problem) bool { return p.File == file })
+	})
 }
 
-// labelOf is all the text that hints at what an unread Kustomization holds.
-func labelOf(k *tree.Kustomization) string {
-	parts := []string{k.Name, k.Path, k.Spec.SourceRef.Name}
-	if k.External && k.Source != nil {
-		parts = append(parts, nested.Fields(k.Source.Object).Text("spec", "url"))
-	}
-	for _, problem := range k.Problems {
-		parts = append(parts, problem.Message)
-	}
-	return strings.Join(parts, " ")
-}
-
-// nearest suggests the object that target was probably meant to name.
-func (c *cluster) nearest(target id) (near id, ok bool) {
-	best := 0
-	consider := func(other id) {
-		score := likeness(other.name, target.name)
-		if score > 0 && other.namespace == target.namespace {
-			score++
-		}
-		if score > best && other.kind == target.kind && other != target {
-			near, best = other, score
+// coverage counts what was read in full.
+func (c *cluster) coverage() report.Coverage {
+	read := report.Coverage{Kustomizations: len(c.tree.Kustomizations)}
+	for _, a := range c.unread {
+		if a.kustomization != nil {
+			read.Kustomizations--
 		}
 	}
-	consider(sourceOf(c.tree.Root))
-	for _, o := range c.byKind[target.kind] {
-		consider(o.id)
+	for _, r := range c.releases {
+		if r.rendered && r.is(helmRelease) {
+			read.Charts++
+		}
 	}
-	return near, best > 0
-}
-
-// likeness is zero unless one name is the other with a slip, or with more at
-// one end. Equal names score above all others.
-func likeness(a, b string) int {
-	if a == b {
-		return 1 << 16
-	}
-	shorter := min(len(a), len(b))
-	head, tail := 0, 0
-	for head < shorter && a[head] == b[head] {
-		head++
-	}
-	for head+tail < shorter && a[len(a)-1-tail] == b[len(b)-1-tail] {
-		tail++
-	}
-	shared := head + tail
-	if shared < 3 || shared < shorter && shared < max(len(a), len(b))-2 {
-		return 0
-	}
-	return 2 * (200 * shared / (len(a) + len(b)))
+	return read
 }

@@ -32,14 +32,12 @@ func (c *cluster) reportAbsent(n *need, certain bool) {
 	c.lacking = append(c.lacking, n)
 	d := c.draft(n, certain)
 	d.topic = n.target.Group + " " + n.target.String()
-	d.message = n.claim + ", which nothing in git creates"
-	if certain && n.loopRule == RuleCRDOrder && len(n.perhaps) > 0 {
+	d.message = n.claim + ", " + cmp.Or(n.absence, "which nothing in git creates")
+	if certain && n.loopRule == RuleCRDOrder && len(n.perhaps) > 0 && n.absence == "" {
 		d.message += " in time: any chart that could bring it comes later"
 		d.fix += "; if one of the tree's charts brings it, " + n.loopFix
 	}
-	if near, ok := c.nearest(n.target); ok {
-		d.message += "; did you mean " + near.String() + "?"
-	}
+	d.message += suggestion(c, n)
 	if !certain {
 		d.message += " (" + cmp.Or(n.doubt, n.suspect()) + ")"
 	}
@@ -77,6 +75,10 @@ func (c *cluster) reportLoop(loop []*need, certain bool) {
 	d := c.draft(n, certain)
 	d.rule, d.fix = cmp.Or(n.loopRule, n.rule), n.loopFix
 	d.message = n.claim + ", " + lateness(n, members)
+	d.topic = n.step.of.String() + " and " + fmt.Sprint(n.from[0].of)
+	if provider := n.from[0].of; d.rule == RuleCRDOrder && provider != nil && provider.by == c.root && n.step == c.root.applied {
+		d.fix = fmt.Sprintf("move %s into a Kustomization with wait: true, and this object into a second one that depends on it; keep both folders outside %s", provider, c.tree.Path)
+	}
 	if !certain {
 		d.message += " (" + cmp.Or(n.doubt, "unless something that cannot be read offline provides it first") + ")"
 	}
@@ -152,9 +154,18 @@ func (c *cluster) reportRace(n *need) {
 	retry := cmp.Or(user.spec().Text("retryInterval"), user.spec().Text("interval"))
 	d.message = fmt.Sprintf("%s, which comes with %s; %s does not wait for that, so it may fail first and retry only after %s",
 		n.claim, provider, user, retry)
-	d.fix = "add " + provider.String() + " to its dependsOn"
-	if !provider.is(kustomization) && provider.by != nil {
+	switch {
+	case provider.is(kustomization) || provider.by == nil:
+		d.fix = "add " + provider.String() + " to its dependsOn"
+	case user.descendsFrom(provider.by.object):
+		// A parent that waited for its release would also wait for this child.
+		d.fix = "move " + provider.String() + " into a Kustomization of its own with wait: true, and let " + user.String() + " depend on that"
+	default:
 		d.fix = "let it depend on " + provider.by.String() + ", and give that one wait: true"
 	}
 	c.report(d)
+}
+
+func (o *object) descendsFrom(ancestor *object) bool {
+	return o.by != nil && (o.by.object == ancestor || o.by.descendsFrom(ancestor))
 }

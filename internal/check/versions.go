@@ -27,6 +27,11 @@ type minor struct{ major, minor uint64 }
 
 func minorOf(v *semver.Version) minor { return minor{v.Major(), v.Minor()} }
 
+// before says that m is the older of the two.
+func (m minor) before(other minor) bool {
+	return m.major < other.major || m.major == other.major && m.minor < other.minor
+}
+
 func (m minor) String() string { return fmt.Sprintf("%d.%d", m.major, m.minor) }
 
 func kubernetesVersion(opts Options) minor {
@@ -46,17 +51,12 @@ func fluxVersion(t *tree.Tree, opts Options) minor {
 
 // fluxPin is the version or range of Flux that git asks for, if any.
 func fluxPin(t *tree.Tree) string {
-	switch {
-	case t.Instance != nil:
-		return nested.Fields(t.Instance.Object).Text("spec", "distribution", "version")
-	case t.Classic != nil && t.Classic.Version != "":
-		return t.Classic.Version
+	if version := tree.RunningVersion(t); version != "" {
+		return version
 	}
 	for _, k := range t.Kustomizations {
 		if isFluxRelease(k.Source) {
-			ref := nested.Fields(k.Source.Object).Map("spec", "ref")
-			tag, _, _ := strings.Cut(ref.Text("tag"), "@")
-			return cmp.Or(ref.Text("semver"), tag)
+			return bodyOf(k.Source).Text("spec", "ref", "semver")
 		}
 	}
 	return ""

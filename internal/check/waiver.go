@@ -19,12 +19,12 @@ var waiverSyntax = regexp.MustCompile(`^\s*([a-z-]+(?:\s*,\s*[a-z-]+)*)[\s:]*(.*
 
 // waive turns f into a note if its object, that object's Kustomization or its
 // file has a waiver with a reason.
-func (c *cluster) waive(f *Finding, d draft) {
+func waive(c *cluster, f *Finding, d draft) {
 	var waivers []string
 	if d.at != nil {
-		waivers = c.waiversOn(d.at)
+		waivers = waiversOn(c, d.at)
 		if d.at.Owner != nil {
-			waivers = slices.Concat(waivers, c.waiversOn(d.at.Owner.Definition))
+			waivers = slices.Concat(waivers, waiversOn(c, d.at.Owner.Definition))
 		}
 	}
 	if d.at == nil || d.at.File != f.File {
@@ -48,7 +48,7 @@ func (c *cluster) waive(f *Finding, d draft) {
 	}
 }
 
-func (c *cluster) waiversOn(o *tree.Object) []string {
+func waiversOn(c *cluster, o *tree.Object) []string {
 	waivers, ok := c.waivers[o]
 	if !ok {
 		annotation := nested.Fields(o.Object).Text("metadata", "annotations", waiverAnnotation)

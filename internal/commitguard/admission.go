@@ -10,6 +10,7 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/draft"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/lockdown"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
@@ -72,12 +73,12 @@ func (j *judge) canBeTried(c change) bool {
 // accountFor names the ServiceAccount to try a Kustomization's objects as. It
 // names none for an administrator, or if the commit itself grants rights.
 func (j *judge) accountFor(k *tree.Kustomization) report.Ref {
-	_, lockdown := j.lockdowns()
+	_, rules := j.lockdowns()
 	if k == j.after.Root { // The operator gives it the account of kustomize-controller.
-		lockdown = Lockdown{}
+		rules = lockdown.Rules{}
 	}
-	account := lockdown.accountOf(k.Definition)
-	if account.Name == "" || isFluxAccount(j.after, account) || len(j.Living.Controllers) == 0 ||
+	account, acts := rules.AccountOf(k.Definition)
+	if !acts || lockdown.IsFluxAccount(j.after, account) || len(j.Living.Controllers) == 0 ||
 		j.changesAny(func(o *tree.Object) bool { return o.GroupVersionKind().Group == rbacGroup }) {
 		return report.Ref{}
 	}

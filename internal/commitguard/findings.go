@@ -39,7 +39,10 @@ func (j *judge) checkFindings() ([]report.Finding, error) {
 }
 
 func (j *judge) errorsOf(t *tree.Tree) []check.Finding {
-	return slices.DeleteFunc(check.Run(t, j.Rules), func(f check.Finding) bool { return f.Severity != report.SeverityError })
+	return slices.DeleteFunc(check.Run(t, j.Rules), func(f check.Finding) bool {
+		// checkLockdown judges access, and knows the living cluster's bindings.
+		return f.Severity != report.SeverityError || f.Rule == check.RuleAccessDenied
+	})
 }
 
 // withoutPairs removes from both lists the findings that have a partner in the other.

@@ -6,12 +6,16 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
+	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
 
 	"github.com/pilotlight-sh/pilotlight/bootstrap"
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/check/twins"
 	"github.com/pilotlight-sh/pilotlight/internal/lab"
 	"github.com/pilotlight-sh/pilotlight/secrets"
@@ -39,25 +43,27 @@ func TestCheckAgreesWithFlux(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	all, err := twins.All("clusters/home", key.Recipients()[0])
+	downloads := httptest.NewServer(http.HandlerFunc(func(out http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(out, twins.Unrelated) }))
+	defer downloads.Close()
+	all, err := twins.All(twins.Setting{
+		Path: "clusters/home", Recipient: key.Recipients()[0], Charts: strings.TrimSuffix(w.Registry.ChartURL(""), "/"), Downloads: downloads.URL,
+	})
 	if err != nil {
 		t.Fatal(err)
 	}
-	repository := files{}
-	for _, twin := range all {
-		maps.Copy(repository, twin.Files)
-	}
-	w.Repo.Commit(t, "Add every twin", repository)
-	w.requestReconcile("flux-system", "gitrepository/flux-system")
-
-	w.step("check finds each fault", func(w world) {
+	late := sets.Where(all, func(twin twins.Twin) bool { return twin.Late })
+	all = sets.Where(all, func(twin twins.Twin) bool { return !twin.Late })
+	commitAndCheck := func(w world, added []twins.Twin, repository files) {
+		w.commitTwins(added, repository)
 		findings := check(w, command(w), 3).Findings
-		for _, twin := range all {
+		for _, twin := range added {
 			w.equal(twin.Name+" has a finding", slices.ContainsFunc(findings, func(f bootstrap.Finding) bool {
 				return f.Rule == twin.Rule && strings.HasPrefix(f.File, twin.Dir()+"/")
 			}), twin.Broken)
 		}
-	})
+	}
+
+	w.step("check finds each fault", func(w world) { commitAndCheck(w, all, files{}) })
 	w.step("the controllers agree", func(w world) {
 		w.Eventually("each twin to settle", func() error { return judgeTwins(all, w.fluxStates(), "") })
 		w.contains(w.secret("default", "ciphertext-broken")["password"], "ENC[")
@@ -71,6 +77,25 @@ func TestCheckAgreesWithFlux(t *testing.T) {
 		}
 		w.Eventually("each broken twin to fail again", func() error { return judgeTwins(all, w.fluxStates(), reconcileToken) })
 	})
+	w.step("they agree under a lockdown too", func(w world) {
+		const instance = "clusters/home/flux-system/flux-instance.yaml"
+		commitAndCheck(w, late, files{instance: w.Repo.Read(w.t, instance) + twins.Lockdown})
+		w.Eventually("each twin to settle", func() error { return judgeTwins(late, w.fluxStates(), "") })
+	})
+}
+
+// commitTwins publishes the charts of twins, and commits their files with more.
+func (w world) commitTwins(added []twins.Twin, more files) {
+	for _, twin := range added {
+		maps.Copy(more, twin.Files)
+		for name, chart := range twin.Charts {
+			if err := w.Registry.PushChart(name, twin.Version(), chart); err != nil {
+				w.t.Fatal(err)
+			}
+		}
+	}
+	w.Repo.Commit(w.t, "Add twins", more)
+	w.Kubectl("annotate", "--overwrite", "-n", "flux-system", "gitrepository/flux-system", "reconcile.fluxcd.io/requestedAt="+w.Repo.Head(w.t))
 }
 
 const reconcileToken = "again"

@@ -25,7 +25,7 @@ const patience = 5 * time.Minute
 var controllers = []string{
 	"namespace", "serviceaccount", "garbage-collector", "root-ca-certificate-publisher", "clusterrole-aggregation",
 	"deployment", "replicaset", "daemonset", "statefulset", "job", "cronjob", "ttl-after-finished",
-	"endpointslice", "persistentvolumeclaim-protection", "persistentvolume-protection",
+	"endpointslice", "persistentvolumeclaim-protection", "persistentvolume-protection", "persistentvolume-binder",
 }
 
 // cluster is the part of a lab that a wipe replaces.

@@ -32,17 +32,24 @@ func (r *runner) checkTree(ctx context.Context, cluster *kube.Client, changes pl
 	r.findings = sets.Where(check.Run(after, options), func(f check.Finding) bool { return f.Rule != check.RuleWrongKey })
 	upgrading := before.DefinesFlux() && after.FluxVersion() != before.FluxVersion()
 
-	var refusals []error
+	var blocking, others []check.Finding
 	for _, finding := range r.findings {
 		switch {
 		case slices.Contains(refused, finding.Finding):
 		case finding.Severity == report.SeverityError && (finding.BlocksRoot || upgrading && finding.FluxAPI):
-			refusals = append(refusals, finding.AsError(report.Refused))
+			blocking = append(blocking, finding)
 		case finding.Severity == report.SeverityNote:
 			r.Say(report.Debug, "%s: %s", finding.File, finding.Message)
 		default:
-			r.Send(finding.Finding)
+			others = append(others, finding)
 		}
+	}
+	for _, finding := range check.ByCause(others) {
+		r.Send(finding)
+	}
+	var refusals []error
+	for _, finding := range check.ByCause(blocking) {
+		refusals = append(refusals, finding.AsError(report.Refused))
 	}
 	return errors.Join(refusals...)
 }

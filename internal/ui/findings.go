@@ -38,7 +38,7 @@ func (u *UI) Diagnosis(d report.Diagnosis) {
 	if len(d.Passed) > 0 {
 		lines = append(lines, u.out.paint(faint, "passed: "+strings.Join(d.Passed, ", ")))
 	}
-	u.print(u.opts.Stdout, append(lines, u.layout.tally(d.Count))...)
+	u.print(u.opts.Stdout, append(lines, u.layout.tally(d.Count, u.layout.out.mark(report.Healthy)))...)
 }
 
 // Annotations is Findings as workflow commands of GitHub Actions.
@@ -108,19 +108,33 @@ func (l layout) heading(c report.Checked) string {
 		quantity(c.Kustomizations, "Kustomization"), quantity(c.HelmReleases, "HelmRelease"), c.Flux, c.Kubernetes)
 }
 
-func (l layout) tally(count func(report.Severity) int) string {
+// tally starts with mark, unless there is an error.
+func (l layout) tally(count func(report.Severity) int, mark string) string {
 	failures := count(report.SeverityError)
-	health := report.Healthy
 	if failures > 0 {
-		health = report.Failing
+		mark = l.out.mark(report.Failing)
 	}
-	return fmt.Sprintf("%s %s, %s, %s", l.out.mark(health), quantity(failures, "error"),
+	return fmt.Sprintf("%s %s, %s, %s", mark, quantity(failures, "error"),
 		quantity(count(report.SeverityWarning), "warning"), quantity(count(report.SeverityNote), "note"))
 }
 
 func (l layout) closingLines(c report.Checked) []string {
-	lines := []string{l.tally(c.Count)}
-	if len(c.Outside) == 0 {
+	mark, read := l.out.mark(report.Healthy), fmt.Sprintf("Read %d of %s in full", c.Read.Kustomizations, quantity(c.Kustomizations, "Kustomization"))
+	if c.HelmReleases > 0 {
+		read += fmt.Sprintf(", and %d of %s", c.Read.Charts, quantity(c.HelmReleases, "chart"))
+	}
+	if c.MostlyUnread() {
+		mark, read = l.out.paint(yellow, "?"), read+": too little to say that the cluster comes up"
+	}
+	lines := []string{l.tally(c.Count, mark), "  " + read + "."}
+	for _, sentence := range c.BeforeFlux {
+		lines = append(lines, "", l.filter.line(sentence))
+	}
+	switch {
+	case len(c.Outside) > 0:
+	case c.Read.Kustomizations < c.Kustomizations:
+		return append(lines, "", "What was read needs nothing from outside git.")
+	default:
 		return append(lines, "", "A rebuild needs nothing from outside git.")
 	}
 	lines = append(lines, "", l.out.paint(bold, "A rebuild needs from outside git:"))

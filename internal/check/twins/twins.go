@@ -32,6 +32,11 @@ type Twin struct {
 	Broken bool   `json:"-"`
 	// Files are keyed by their path in the repository.
 	Files map[string]string `json:"-"`
+	// Charts, of one file each, are to be published by name, in the twin's Version.
+	Charts map[string]map[string]string `json:"-"`
+	// Late marks a twin that would disturb the others. It is for a cluster whose
+	// FluxInstance ends with Lockdown, once the others have been judged.
+	Late bool `json:"late"`
 
 	// Rule, File and Finding are the one error that check has for the broken
 	// twin: Finding is a part of its message, and File is below the twin's folder.
@@ -45,8 +50,27 @@ type Twin struct {
 	Flux   string `json:"flux"`
 }
 
-// All returns every twin, for the cluster at clusterPath whose key is recipient.
-func All(clusterPath, recipient string) ([]Twin, error) {
+// Lockdown is one more of the patches that end a FluxInstance.
+const Lockdown = `      - target: {kind: Deployment, name: kustomize-controller}
+        patch: |
+          - {op: add, path: /spec/template/spec/containers/0/args/-, value: --no-cross-namespace-refs=true}
+`
+
+// Unrelated is a manifest that no twin needs.
+const Unrelated = "{apiVersion: v1, kind: ConfigMap, metadata: {name: reboot-daemon}}\n"
+
+// Setting is the cluster that the twins are for.
+type Setting struct {
+	// Path is its folder, and Recipient its age key.
+	Path, Recipient string
+	// Charts is the address below which the Charts are published.
+	Charts string
+	// Downloads is that of a server which answers with Unrelated.
+	Downloads string
+}
+
+// All returns every twin.
+func All(setting Setting) ([]Twin, error) {
 	stranger, err := secrets.Generate()
 	if err != nil {
 		return nil, err
@@ -59,7 +83,7 @@ func All(clusterPath, recipient string) ([]Twin, error) {
 	for _, file := range files {
 		for _, side := range []string{"broken", "fixed"} {
 			twin := Twin{Name: strings.TrimSuffix(path.Base(file), ".txtar") + "-" + side, Broken: side == "broken"}
-			if err := twin.render(file, clusterPath, map[string]string{"own": recipient, "stranger": stranger.Recipients()[0]}); err != nil {
+			if err := twin.render(file, setting, map[string]string{"own": setting.Recipient, "stranger": stranger.Recipients()[0]}); err != nil {
 				return nil, fmt.Errorf("%s: %w", twin.Name, err)
 			}
 			all = append(all, twin)
@@ -71,15 +95,26 @@ func All(clusterPath, recipient string) ([]Twin, error) {
 // Dir is the twin's folder. The cluster applies its subfolder top.
 func (t *Twin) Dir() string { return "cases/" + t.Name }
 
-func (t *Twin) render(file, clusterPath string, recipients map[string]string) error {
+// Version is that of the twin's Charts.
+func (t *Twin) Version() string { return "9.0.0-" + t.Name }
+
+func (t *Twin) render(file string, setting Setting, recipients map[string]string) error {
 	parsed, err := template.New(path.Base(file)).Funcs(template.FuncMap{
 		"sync": t.sync,
 		"namespace": func() string {
 			return fmt.Sprintf("---\n{apiVersion: v1, kind: Namespace, metadata: {name: %s}}", t.Name)
 		},
-		"configMap": t.configMap,
-		"release":   t.release,
-		"secret":    func(key, field string) (string, error) { return t.secret(recipients[key], field) },
+		"configMap":  t.configMap,
+		"release":    t.release,
+		"pulled":     func(chart string) string { return t.pulled(setting.Charts + "/" + chart) },
+		"deployment": deployment,
+		"crd":        definition,
+		"unrelated":  func() string { return setting.Downloads + "/reboot-daemon/v1.2.0/install.yaml" },
+		"wholeSecret": func() (string, error) {
+			encrypted, err := secrets.Encrypt(t.plainSecret("stringData"), secrets.YAML, secrets.Rule{Recipients: []string{setting.Recipient}})
+			return string(encrypted), err
+		},
+		"secret": func(key, field string) (string, error) { return t.secret(recipients[key], field) },
 	}).ParseFS(cases, file)
 	if err != nil {
 		return err
@@ -89,57 +124,15 @@ func (t *Twin) render(file, clusterPath string, recipients map[string]string) er
 		return err
 	}
 	archive := txtar.Parse(text.Bytes())
-	t.Files = map[string]string{path.Join(clusterPath, t.Name+".yaml"): t.sync("top")}
+	t.Files = map[string]string{path.Join(setting.Path, t.Name+".yaml"): t.sync("top")}
+	t.Charts = map[string]map[string]string{}
 	for _, f := range archive.Files {
-		t.Files[path.Join(t.Dir(), f.Name)] = string(f.Data)
+		if below, published := strings.CutPrefix(f.Name, "published/"); published {
+			chart, file, _ := strings.Cut(below, "/")
+			t.Charts[chart] = map[string]string{file: string(f.Data)}
+		} else {
+			t.Files[path.Join(t.Dir(), f.Name)] = string(f.Data)
+		}
 	}
 	return yaml.UnmarshalStrict(archive.Comment, t)
-}
-
-// sync writes the Kustomization NAME-folder, and the first lines of its spec.
-func (t *Twin) sync(folder string) string {
-	return fmt.Sprintf(`---
-apiVersion: kustomize.toolkit.fluxcd.io/v1
-kind: Kustomization
-metadata:
-  name: %s-%s
-  namespace: flux-system
-spec:
-  interval: 1h
-  retryInterval: 2m
-  timeout: 30s
-  prune: true
-  sourceRef: {kind: GitRepository, name: flux-system}
-  path: ./%s/%[2]s`, t.Name, folder, t.Dir())
-}
-
-func (t *Twin) configMap(name, namespace string) string {
-	return fmt.Sprintf(`---
-apiVersion: v1
-kind: ConfigMap
-metadata:
-  name: %s-%s
-  namespace: %q`, t.Name, name, namespace)
-}
-
-// release writes a HelmRelease of the chart in the twin's folder.
-func (t *Twin) release(namespace string) string {
-	return fmt.Sprintf(`---
-apiVersion: helm.toolkit.fluxcd.io/v2
-kind: HelmRelease
-metadata:
-  name: %s
-  namespace: %s
-spec:
-  interval: 1h
-  chart:
-    spec:
-      chart: ./%s/%[1]s
-      sourceRef: {kind: GitRepository, name: flux-system, namespace: flux-system}`, t.Name, namespace, t.Dir())
-}
-
-func (t *Twin) secret(recipient, field string) (string, error) {
-	plain := fmt.Sprintf("apiVersion: v1\nkind: Secret\nmetadata:\n  name: %s\n  namespace: default\n%s:\n  password: %s\n", t.Name, field, Password)
-	encrypted, err := secrets.EncryptSecret([]byte(plain), secrets.Rule{Recipients: []string{recipient}})
-	return string(encrypted), err
 }

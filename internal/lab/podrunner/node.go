@@ -52,6 +52,13 @@ func (p *pod) schedule(ctx context.Context) error {
 	if p.Spec.NodeName != "" {
 		return nil
 	}
+	for _, volume := range p.Spec.Volumes {
+		if claim := volume.PersistentVolumeClaim; claim != nil {
+			if _, err := p.runner.core.PersistentVolumeClaims(p.Namespace).Get(ctx, claim.ClaimName, metav1.GetOptions{}); err != nil {
+				return &obstacle{reason: corev1.PodReasonUnschedulable, message: err.Error(), eventReason: "FailedScheduling", eventMessage: err.Error()}
+			}
+		}
+	}
 	nodes, err := p.runner.core.Nodes().List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return err

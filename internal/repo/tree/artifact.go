@@ -138,6 +138,8 @@ func (a *artifact) missing(name string) *fault {
 		return faultf(NotRendered, "%s does not come from this repository as it is, so it is left out", name)
 	case strings.Contains(name, "${"):
 		return faultf(NotRendered, "%s depends on a variable whose value is not known", name)
+	case strings.Contains(name, "ENC["):
+		return faultf(NotRendered, "its path is encrypted")
 	case near != "":
 		f := faultf(MissingPath, "%s does not exist, but %s does, and case counts", name, near)
 		f.Near = near

@@ -10,6 +10,7 @@ import (
 
 	"github.com/Masterminds/semver/v3"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/flux"
 )
 
@@ -58,8 +59,13 @@ type controllerFlags struct {
 var strictGate = regexp.MustCompile(`StrictPostBuildSubstitutions=(\w+)`)
 
 func (t *Tree) findControllerFlags() controllerFlags {
-	version, namespace, arguments := t.controllerDefinition()
-	flags := controllerFlags{strict: strictByDefault(version)}
+	namespace, arguments := "", ControllerArguments(t, kustomizeController)
+	if t.Instance != nil {
+		namespace = t.Instance.GetNamespace()
+	} else if deployment := controllerIn(t, kustomizeController); deployment != nil {
+		namespace = deployment.GetNamespace()
+	}
+	flags := controllerFlags{strict: strictByDefault(RunningVersion(t))}
 	if name := flux.AgeSecret(arguments); name != "" {
 		flags.ageSecret = Ref{Kind: "Secret", Namespace: cmp.Or(namespace, fluxNamespace), Name: name}
 	}
@@ -69,29 +75,51 @@ func (t *Tree) findControllerFlags() controllerFlags {
 	return flags
 }
 
-// controllerDefinition returns the version of Flux, and text that holds the
-// arguments of kustomize-controller. For an instance that is its patches, as
-// only the operator has the Deployment that they apply to.
-func (t *Tree) controllerDefinition() (version, namespace, arguments string) {
-	if t.Instance != nil {
-		spec := t.Instance.spec()
-		for _, patch := range spec.Kustomize.Patches {
-			if selects(patch, "apps", Ref{Kind: "Deployment", Name: kustomizeController}) {
-				for line := range strings.Lines(patch.Patch) {
-					code, _, _ := cutComment(line)
-					arguments += code + "\n"
-				}
+func controllerIn(t *Tree, name string) *Object {
+	deployments := t.OfKind("apps", flux.Deployment)
+	if i := slices.IndexFunc(deployments, func(o *Object) bool { return o.GetName() == name }); i >= 0 {
+		return deployments[i]
+	}
+	return nil
+}
+
+// ControllerArguments returns text that holds the arguments of one of Flux's
+// controllers. For an instance that is its patches, as only the operator has
+// the Deployment that they apply to.
+func ControllerArguments(t *Tree, controller string) (arguments string) {
+	if t.Instance == nil {
+		if deployment := controllerIn(t, controller); deployment != nil {
+			return flux.Arguments(deployment.Unstructured)
+		}
+		return ""
+	}
+	for _, patch := range t.Instance.spec().Kustomize.Patches {
+		if selects(patch, "apps", Ref{Kind: flux.Deployment, Name: controller}) {
+			for line := range strings.Lines(patch.Patch) {
+				code, _, _ := cutComment(line)
+				arguments += code + "\n"
 			}
 		}
-		return spec.Distribution.Version, t.Instance.GetNamespace(), arguments
 	}
+	return arguments
+}
 
-	deployments := t.OfKind("apps", "Deployment")
-	i := slices.IndexFunc(deployments, func(o *Object) bool { return o.GetName() == kustomizeController })
-	if i < 0 {
-		return "", "", ""
+// Flux 2.N comes with kustomize-controller 1.N.
+var controllerMinor = regexp.MustCompile(`:v1\.(\d+)\.`)
+
+// RunningVersion is the version or range of Flux that git asks for, or else
+// the range that the image of its controller tells. It is empty if neither does.
+func RunningVersion(t *Tree) string {
+	deployment := controllerIn(t, kustomizeController)
+	if t.FluxVersion() != "" || deployment == nil {
+		return t.FluxVersion()
 	}
-	return deployments[i].GetLabels()[versionLabel], deployments[i].GetNamespace(), flux.Arguments(deployments[i].Unstructured)
+	for _, container := range flux.Containers(deployment.Unstructured) {
+		if match := controllerMinor.FindStringSubmatch(nested.Text(container, "image")); match != nil {
+			return "2." + match[1] + ".x"
+		}
+	}
+	return ""
 }
 
 // strictByDefault reports whether a version, or the newest in a range, is Flux

@@ -59,6 +59,7 @@ func (l *loader) generate(r recipe) (*layer, *fault) {
 		if f := l.readLayer(top, lenient); f != nil {
 			return nil, f
 		}
+		l.noteUnknownField(top)
 		if len(top.config.Resources) == 0 {
 			top.config.BuildMetadata = []string{types.OriginAnnotations}
 		}
@@ -84,6 +85,7 @@ func (l *loader) scan(top *layer, dir string) {
 			l.leaveOut(l.source.missing(opaque).inSpec("path"))
 		}
 	}
+	l.noteSkipped(dir)
 	for _, name := range l.source.list(dir) {
 		switch {
 		case l.source.isDir(name) && len(l.kustomizationFiles(name)) == 0:

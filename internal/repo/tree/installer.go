@@ -1,6 +1,7 @@
 package tree
 
 import (
+	"cmp"
 	"path"
 	"regexp"
 	"slices"
@@ -36,6 +37,7 @@ func findInstaller(t *Tree) *Installer {
 	for _, k := range t.Kustomizations {
 		if !k.Remote {
 			if installer := k.installer(); installer != nil {
+				installer.Version = cmp.Or(installer.Version, askedVersion(t, k, installer))
 				return installer
 			}
 		}
@@ -63,4 +65,18 @@ func (k *Kustomization) installer() *Installer {
 		return nil
 	}
 	return &found
+}
+
+var fluxBaseVersion = regexp.MustCompile(`(?m)^[^#\n]*fluxcd/flux2\S*(?:ref=|download/)(v\d+\.\d+\.\d+)`)
+
+// askedVersion reads the version from the address of manifests that were not read.
+func askedVersion(t *Tree, k *Kustomization, installer *Installer) string {
+	if k.External && k.Source != nil {
+		if tag, _, _ := strings.Cut(k.Source.text("spec", "ref", "tag"), "@"); strings.HasPrefix(tag, "v") {
+			return tag
+		}
+	} else if match := fluxBaseVersion.FindSubmatch(t.ReadFile(installer.File)); match != nil {
+		return string(match[1])
+	}
+	return ""
 }

@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 )
 
 // Blocks reports whether a problem of this kind stops Flux from applying the
@@ -24,6 +26,8 @@ func (k ProblemKind) hidesObjects() bool {
 type fault struct {
 	Problem
 	field []string
+	// fix is set for one that is skipped.
+	fix string
 }
 
 func faultf(kind ProblemKind, format string, args ...any) *fault {
@@ -52,6 +56,10 @@ func (f *fault) about(ref Ref) *fault {
 
 func (k *Kustomization) report(faults ...*fault) {
 	for _, f := range faults {
+		if f.Kind == skipped {
+			k.Skipped = sets.Add(k.Skipped, Skip{f.File, f.Line, f.Message, f.fix})
+			continue
+		}
 		problem := f.Problem
 		if problem.File == "" {
 			problem.File = k.Definition.File

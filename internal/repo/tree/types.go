@@ -113,6 +113,7 @@ type Kustomization struct {
 	Objects   []*Object
 	Encrypted []EncryptedFile
 	Problems  []Problem
+	Skipped   []Skip
 	// External is set when the source is missing or is not this repository.
 	// Nothing is rendered then, unless Options.Fetch has read it.
 	External bool
