@@ -3,15 +3,11 @@
 package kube
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"net/http"
-	"net/http/httptest"
 	"strings"
-	"sync/atomic"
 	"testing"
-	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -19,13 +15,6 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
-
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
 
 func labClient(t *testing.T, kubeconfig string) *Client {
 	t.Helper()
@@ -41,8 +30,7 @@ func TestAgainstTheAPIServer(t *testing.T) {
 		name string
 		test func(*testing.T, *lab.Lab, *Client)
 	}{
-		{"apply", testApply}, {"secrets", testSecrets}, {"permissions", testPermissions},
-		{"live lock", testLiveLock}, {"abandoned lock", testAbandonedLock}, {"restart", testRestart},
+		{"apply", testApply}, {"secrets", testSecrets}, {"permissions", testPermissions}, {"lock", testLock}, {"restart", testRestart},
 	} {
 		t.Run(part.name, func(t *testing.T) { part.test(t, l.For(t), c) })
 	}
@@ -148,50 +136,15 @@ func testPermissions(t *testing.T, l *lab.Lab, c *Client) {
 	wantProblem(t, visitor.RequireAdmin(t.Context()), report.Refused, "not a cluster administrator")
 }
 
-// testLiveLock gives the holder a disk on which a write takes ten seconds, and
-// loses the answer to its create.
-func testLiveLock(t *testing.T, l *lab.Lab, c *Client) {
-	var created atomic.Bool
-	slow := labClient(t, l.Proxy(func(next http.Handler) http.Handler {
-		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			switch {
-			case r.Method == http.MethodPatch:
-				time.Sleep(10 * time.Second)
-			case r.Method == http.MethodPost && !created.Swap(true):
-				time.Sleep(10 * time.Second)
-				next.ServeHTTP(httptest.NewRecorder(), r)
-				panic(http.ErrAbortHandler)
-			}
-			next.ServeHTTP(w, r)
-		})
-	}))
-	ctx, cancel := context.WithCancel(t.Context())
-	defer cancel()
-	unlock, err := slow.Lock(plan.AllowWrites(ctx))
+// testLock shows that the real server takes the renewals. The waits have tests with a clock of their own.
+func testLock(t *testing.T, _ *lab.Lab, c *Client) {
+	ctx := plan.AllowWrites(t.Context())
+	unlock, err := c.Lock(ctx)
 	must(t, err)
-
-	_, err = c.Lock(plan.AllowWrites(t.Context()))
-	wantProblem(t, err, report.Refused, "another pilotlight command", "held by process")
-
-	cancel()
+	_, err = c.Lock(ctx)
+	wantProblem(t, err, report.Refused, "another pilotlight command")
 	unlock()
-	if lease, err := c.Get(t.Context(), leaseVersion, leaseRef); lease != nil || err != nil {
-		t.Errorf("after unlock: %v, %v", lease, err)
-	}
-}
-
-func testAbandonedLock(t *testing.T, l *lab.Lab, c *Client) {
-	for _, year := range []string{"1970", "2999"} {
-		l.Apply(`{"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": "pilotlight", "namespace": "kube-system"},
-			"spec": {"holderIdentity": "killed", "leaseDurationSeconds": 1, "renewTime": "` + year + `-01-01T00:00:00.000000Z"}}`)
-		start := time.Now()
-		unlock, err := c.Lock(plan.AllowWrites(t.Context()))
-		must(t, err)
-		if time.Since(start) < time.Second {
-			t.Errorf("a Lease renewed in %s was taken without being watched for its duration", year)
-		}
-		unlock()
-	}
+	wantNoLease(t, c)
 }
 
 func testRestart(t *testing.T, l *lab.Lab, c *Client) {
