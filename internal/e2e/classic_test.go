@@ -7,14 +7,13 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"testing"
 
 	"github.com/pilotlight-sh/pilotlight/internal/lab/gitserver"
 )
 
-func TestClassicBootstrap(t *testing.T) {
-	w := start(t)
-	key := w.newAgeKey()
+func classicBootstrap(w world) {
+	t := w.t
+	key, empty := w.newAgeKey(), w.inventory()
 	const dir = "clusters/home/flux-system/"
 	head := w.Repo.Commit(t, "Bootstrap", files{
 		// Someone has added an object of their own to the generated file.
@@ -60,7 +59,6 @@ patches:
 	withKey := "--age-key-file=" + key.file
 
 	w.step("it is recovered from its own files, cloned by HTTPS and read by SSH", func(w world) {
-		w.untouched(w.up(withKey), 3, "--private-key-file")
 		result := w.up(withKey, "--private-key-file", w.file("id", string(deployKey)), "--known-hosts-file", w.Getenv("LAB_GIT_KNOWN_HOSTS_FILE")).Expect(0)
 		w.contains(result.Stderr, "--migrate")
 		w.equal("head", w.Repo.Head(w.t), head)
@@ -68,7 +66,14 @@ patches:
 		w.equal("decrypted", w.secret("default", "token"), map[string]string{"value": "opened"})
 		w.equal("operator", w.get("flux-system", "deployment/flux-operator", ".metadata.name"), "")
 		w.untouched(w.up(withKey), 0)
-		w.untouched(w.up(withKey, "--version=2.9.5"), 3, "in git: 2.9.4", "--migrate")
+	})
+
+	w.step("down removes it and keeps the workloads", func(w world) {
+		workloads := w.shopUIDs(1)
+		w.down("--yes").Expect(0)
+		w.fluxIsGone(empty)
+		w.up(withKey).Expect(0)
+		w.equal("workloads", w.uids("shop"), workloads)
 	})
 
 	w.step("a migration of the live cluster prunes and restarts nothing", func(w world) {

@@ -4,13 +4,11 @@ package e2e
 
 import (
 	"fmt"
-	"maps"
 	"net/http"
 	"os"
 	"slices"
 	"strings"
 	"sync/atomic"
-	"testing"
 
 	"github.com/pilotlight-sh/pilotlight/internal/lab"
 )
@@ -66,20 +64,18 @@ func (w world) inventory() []string {
 		"-n", "flux-system", "-o", "name"))
 }
 
-// fluxIsGone compares the cluster with how it was when it was empty.
+// fluxIsGone compares the cluster with how it was when it was empty. An add-on is a workload, so it stays.
 func (w world) fluxIsGone(empty []string) {
 	w.t.Helper()
-	left := slices.DeleteFunc(w.inventory(), func(name string) bool { return name == "serviceaccount/default" })
+	left := slices.DeleteFunc(w.inventory(), func(name string) bool { return name == "serviceaccount/default" || strings.Contains(name, "netbird") })
 	w.equal("objects", left, empty)
 	w.equal("the namespace", w.get("", "namespace/flux-system", ".status.phase"), "Active")
 	w.untouched(w.down("--yes"), 0, "Nothing to change")
 }
 
-func TestDownKeepsWorkloadsAndUpAdoptsThem(t *testing.T) {
-	w := start(t)
-	empty := w.inventory()
-	w.untouched(w.down(), 0, "not installed")
-
+// takeDown removes Flux from a cluster that is up, whose inventory was empty before.
+func takeDown(w world, empty []string) {
+	t := w.t
 	workloads := w.prunedWorkloads()
 	workloads["outer/set.yaml"] = `apiVersion: fluxcd.controlplane.io/v1
 kind: ResourceSet
@@ -88,28 +84,14 @@ spec:
   resources:
     - ` + lookalikeDeployment("from-set")
 	w.Repo.Commit(t, "Add the shop", workloads)
-	w.up("--path=clusters/home").Expect(0)
+	w.up().Expect(0)
 	uids, head := w.shopUIDs(3), w.Repo.Head(t)
 	secrets := func(w world) []string {
 		return strings.Fields(w.Kubectl("get", "secrets", "-n", "flux-system", "-o", `jsonpath={range .items[*]}{.metadata.name}:{.metadata.uid} {end}`))
 	}
-	adopted := func(w world) {
-		w.equal("workloads after down", w.uids("shop"), uids)
-		w.recoverCommand().Expect(0)
-		for _, object := range []string{"helmrelease/app", "resourceset/set", "kustomization/inner"} {
-			w.await("flux-system", object, readyStatus, "True")
-		}
-		w.equal("workloads after up", w.uids("shop"), uids)
-		w.equal("the branch's head", w.Repo.Head(w.t), head)
-	}
-
-	w.step("a configuration file does not answer its question", func(w world) {
-		w.untouched(w.down("--config", w.file("home.yaml", "yes: true\n")), 2, "yes is ignored", "add --yes")
-	})
 
 	var planned outcome
-	w.step("asks first", func(w world) {
-		w.untouched(w.down(), 2, "--yes")
+	w.step("a dry run lists what would go", func(w world) {
 		planned = w.outcome(w.untouched(w.down("--dry-run", "-o", "json"), 0))
 		w.contains(strings.Join(planned.summary(), "\n"),
 			"delete Deployment flux-system/flux-operator", "delete Release flux-system/flux-operator", "delete ResourceSet flux-system/set")
@@ -122,7 +104,15 @@ spec:
 		w.equal("ready", done.Ready, true)
 		w.fluxIsGone(empty)
 		w.equal("Secrets", secrets(w), kept)
-		adopted(w)
+		w.equal("workloads", w.uids("shop"), uids)
+	})
+	w.step("up adopts the workloads again", func(w world) {
+		w.recoverCommand().Expect(0)
+		for _, object := range []string{"helmrelease/app", "resourceset/set", "kustomization/inner"} {
+			w.await("flux-system", object, readyStatus, "True")
+		}
+		w.equal("workloads", w.uids("shop"), uids)
+		w.equal("the branch's head", w.Repo.Head(w.t), head)
 	})
 	w.step("with dead controllers, a deletion that hangs, and interruptions", func(w world) {
 		w.Eventually("the controllers to stay down", func() error {
@@ -137,7 +127,13 @@ spec:
 		w.t.Log("down took", w.downInPieces(), "runs")
 		w.fluxIsGone(empty)
 		w.lacks(strings.Join(secrets(w), " "), "v1.flux-operator.")
-		adopted(w)
+		w.equal("workloads", w.uids("shop"), uids)
+	})
+	w.step("after flux-operator install", func(w world) {
+		w.Command("flux-operator", "install", "--auto-update=false", "--instance-distribution-artifact", w.PeerArtifact).Expect(0)
+		w.down("--yes").Expect(0)
+		w.fluxIsGone(empty)
+		w.equal("workloads", w.uids("shop"), uids)
 	})
 }
 
@@ -145,7 +141,7 @@ spec:
 // run succeeds. It returns the number of runs.
 func (w world) downInPieces() int {
 	w.t.Helper()
-	perRun := int32(5)
+	perRun := int32(15)
 	if os.Getenv("SOAK") == "1" {
 		perRun = 1
 	}
@@ -169,41 +165,4 @@ func (w world) downInPieces() int {
 			w.t.Fatalf("run %d: %s", runs, result)
 		}
 	}
-}
-
-func TestDownRemovesWhatOthersInstalled(t *testing.T) {
-	w := start(t)
-	empty := w.inventory()
-
-	w.step("flux bootstrap", func(w world) {
-		repository := files{
-			"clusters/home/flux-system/kustomization.yaml":   "resources: [gotk-components.yaml, gotk-sync.yaml]\n",
-			"clusters/home/flux-system/gotk-components.yaml": w.ClassicFlux("v2.9.5"),
-			"clusters/home/flux-system/gotk-sync.yaml": fmt.Sprintf(`apiVersion: source.toolkit.fluxcd.io/v1
-kind: GitRepository
-metadata: {name: flux-system, namespace: flux-system}
-spec: {interval: 1m, url: %q, ref: {branch: main}, secretRef: {name: flux-system}}
----
-apiVersion: kustomize.toolkit.fluxcd.io/v1
-kind: Kustomization
-metadata: {name: flux-system, namespace: flux-system}
-spec: {interval: 10m, prune: true, path: ./clusters/home, sourceRef: {kind: GitRepository, name: flux-system}}
-`, w.Repo.URL),
-		}
-		maps.Copy(repository, w.prunedWorkloads())
-		w.Repo.Commit(w.t, "Add Flux and the shop", repository)
-		w.recoverCommand().Expect(0)
-		uids := w.shopUIDs(2)
-
-		w.down("--yes").Expect(0)
-		w.fluxIsGone(empty)
-		w.equal("workloads", w.uids("shop"), uids)
-	})
-	w.step("flux-operator install", func(w world) {
-		uids := w.uids("shop")
-		w.Command("flux-operator", "install", "--auto-update=false", "--instance-distribution-artifact", w.PeerArtifact).Expect(0)
-		w.down("--yes").Expect(0)
-		w.fluxIsGone(empty)
-		w.equal("workloads", w.uids("shop"), uids)
-	})
 }

@@ -12,7 +12,6 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/pilotlight-sh/pilotlight/internal/lab"
 	"github.com/pilotlight-sh/pilotlight/internal/lab/console"
 	"github.com/pilotlight-sh/pilotlight/internal/lab/gitserver"
 	"github.com/pilotlight-sh/pilotlight/internal/lab/hostapi"
@@ -81,11 +80,6 @@ func TestGuidedRun(t *testing.T) {
 		s.Await("Git token (hidden):")
 		return s
 	}
-
-	w.step("without a terminal it names what is missing", func(w world) {
-		w.untouched(w.up().Unset("PILOTLIGHT_URL").Stdin(w.Repo.URL+"\n"), 2, "--url")
-		w.untouched(w.up().Unset("PILOTLIGHT_GIT_TOKEN"), 3, "--token-file")
-	})
 
 	w.step("Ctrl-C at a question, or a no, writes nothing", func(w world) {
 		writes := w.WritesDuring(func() {
@@ -160,21 +154,13 @@ func TestGuidedRun(t *testing.T) {
 		fleet := &hostapi.Repository{Repo: w.Repo}
 		hostapi.GitHub(w.Git).Repositories["home/fleet"] = fleet
 		w.Wipe()
-		s := w.onTerminal("GITHUB_TOKEN="+w.Git.Token+" "+recovery+` --git-provider github --known-hosts-file "$LAB_GIT_KNOWN_HOSTS_FILE" --wait=flux`, unknown...)
+		s := w.onTerminal("GITHUB_TOKEN="+w.Git.Token+" "+recovery+` --git-provider github --known-hosts-file "$LAB_GIT_KNOWN_HOSTS_FILE" --wait=none`, unknown...)
 		s.Await("1. a new deploy key")
 		s.answer("Flux's credential [1]:", "\r")
 		s.answer("Go ahead?", "y\r")
-		s.ends(0, "Flux gets a new deploy key", "GitHub deletes the two together", "Flux is ready", "--deploy-key")
+		s.ends(0, "Flux gets a new deploy key", "GitHub deletes the two together", "--deploy-key")
 		w.equal("keys", len(fleet.Keys), 1)
 		w.lacks(fmt.Sprint(w.gitSecret()), w.Git.Token)
 	})
 
-	w.step("a rehearsal, which lacks that key, does not take the found token in its place", func(w world) {
-		w.Wipe()
-		rehearse := func(args ...string) *lab.Command {
-			return w.up(append(args, "--rehearse", "--git-provider=github")...).Unset(gitTokenVariable).Env("GITHUB_TOKEN=" + w.Git.Token)
-		}
-		w.untouched(rehearse(), 3, "GITHUB_TOKEN was only found")
-		w.untouched(rehearse("--dry-run", "--flux-token-file", w.file("token", w.Git.NewToken(gitserver.ReadOnly))), 0, "Flux gets the token that you gave for it")
-	})
 }

@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -36,6 +37,42 @@ func (w world) step(name string, part func(w world)) {
 	w.t.Helper()
 	if !w.t.Run(name, func(t *testing.T) { part(world{w.For(t), t}) }) {
 		w.t.FailNow()
+	}
+}
+
+// scenario is a journey that starts from an empty cluster and an empty repository.
+type scenario struct {
+	name string
+	run  func(w world)
+}
+
+// inTurn gives one lab to each of the scenarios, and empties it between them.
+func inTurn(t *testing.T, scenarios ...scenario) {
+	shared, used := start(t), false
+	for _, each := range scenarios {
+		t.Run(each.name, func(t *testing.T) {
+			w := world{shared.For(t), t}
+			if used {
+				w.startOver()
+			}
+			used = true
+			each.run(w)
+		})
+	}
+}
+
+func (w world) startOver() {
+	w.Wipe()
+	w.Git.Intercept(nil)
+	w.Registry.Intercept(nil)
+	w.succeeds(errors.Join(os.RemoveAll(w.Repo.Dir), os.RemoveAll(w.Getenv("SOPS_AGE_KEY_FILE"))))
+	w.Repo = w.Git.NewRepo(w.t, "home/fleet")
+}
+
+func (w world) succeeds(err error) {
+	w.t.Helper()
+	if err != nil {
+		w.t.Fatal(err)
 	}
 }
 

@@ -5,7 +5,6 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
-	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -64,10 +63,13 @@ func (w world) startFirstRun(c *cutter, args ...string) *lab.Running {
 	return w.up(append(args, "--kubeconfig", w.Proxy(c.wrap))...).Env(w.netBirdKey()).Start()
 }
 
-// TestInterruptedFirstRun stops a first run at its writes and by signals, and
-// holds what one more run reaches against an undisturbed run. With SOAK=1 it
-// tries every write, and otherwise a seeded sample.
+// TestInterruptedFirstRun stops a first run at each of its writes and by signals,
+// and holds what one more run reaches against an undisturbed run. The quick tier
+// does the same against a fake cluster.
 func TestInterruptedFirstRun(t *testing.T) {
+	if os.Getenv("SOAK") != "1" {
+		t.Skip("this sweep starts a cluster for each write, so it runs only with SOAK=1")
+	}
 	t.Parallel()
 	counter := &cutter{}
 	var undisturbed map[string]string
@@ -92,13 +94,7 @@ func TestInterruptedFirstRun(t *testing.T) {
 		w.equal("the end state", w.endState(), undisturbed)
 	}
 
-	random := rand.New(rand.NewPCG(2026, 12))
-	cuts, moments := random.Perm(counter.writes), []string{"Apply the FluxInstance", "Push the commit", "Save a new age key", "Install the Flux Operator", "HelmRelease"}
-	if os.Getenv("SOAK") == "" {
-		cuts, moments = cuts[:3], moments[:2]
-	}
-	t.Logf("a first run makes %d writes; cutting at %d, and signalling at %d moments", counter.writes, len(cuts), len(moments))
-	for _, index := range cuts {
+	for index := range counter.writes {
 		// A write that is lost is much like a lost answer to the one before it.
 		c := &cutter{at: index + 1, lands: index != counter.writes-1}
 		t.Run(fmt.Sprintf("cut at write %d", c.at), func(t *testing.T) {
@@ -113,7 +109,7 @@ func TestInterruptedFirstRun(t *testing.T) {
 			resume(w)
 		})
 	}
-	for i, moment := range moments {
+	for i, moment := range []string{"Apply the FluxInstance", "Push the commit", "Save a new age key", "Install the Flux Operator", "HelmRelease"} {
 		signal := []syscall.Signal{syscall.SIGKILL, syscall.SIGINT}[i%2]
 		t.Run(fmt.Sprintf("%s at %s", signal, moment), func(t *testing.T) {
 			w := start(t)

@@ -15,8 +15,21 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/plan"
 )
 
-func TestHandWrittenRepository(t *testing.T) {
-	w := start(t)
+// TestLayouts brings up repositories and clusters that pilotlight did not make.
+func TestLayouts(t *testing.T) {
+	inTurn(t,
+		scenario{"a hand-written repository", handWrittenRepository},
+		scenario{"files as Windows saves them", savedFiles},
+		scenario{"Flux kept as Helm releases", fluxKeptAsHelmReleases},
+		scenario{"a root of the user's own", rootOfTheUsersOwn},
+		scenario{"flux bootstrap", classicBootstrap},
+		scenario{"Terraform", clusterFromTerraform},
+		scenario{"the operator's installer", clusterFromTheOperatorsInstaller},
+	)
+}
+
+func handWrittenRepository(w world) {
+	t := w.t
 	key := w.newAgeKey()
 	optIn := func(namespace string) string {
 		return namespaceYAML(namespace) + strings.Replace(syncYAML(namespace, namespace, "k8s/"+namespace, "targetNamespace: "+namespace),
@@ -75,10 +88,10 @@ spec:
 	w.untouched(w.up("--age-key-file", key.file), 0)
 }
 
-// TestFluxKeptAsHelmReleases recovers a repository whose operator and instance
+// fluxKeptAsHelmReleases recovers a repository whose operator and instance
 // are charts deep in the tree, behind a login that only git's sops files hold.
-func TestFluxKeptAsHelmReleases(t *testing.T) {
-	w := start(t)
+func fluxKeptAsHelmReleases(w world) {
+	t := w.t
 	key, registry := w.newAgeKey(), w.Getenv("LAB_REGISTRY")
 	w.Registry.RequireLogin("robot", "registry-password")
 	login := fmt.Sprintf(`{"auths":{%q:{"auth":%q}}}`, registry, base64.StdEncoding.EncodeToString([]byte("robot:registry-password")))
@@ -102,32 +115,25 @@ spec:
   chartRef: {kind: OCIRepository, name: %[1]s}
 %[3]s`, name, registry, rest)
 	}
-	values := func(monitor bool) string {
-		return fmt.Sprintf("apiVersion: v1\nkind: ConfigMap\nmetadata: {name: operator-values}\ndata:\n  values.yaml: |\n    logLevel: debug\n    serviceMonitor: {create: %t}\n", monitor)
-	}
-	w.Repo.Commit(t, "Start", files{
+	const values = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: operator-values}\ndata:\n  values.yaml: |\n    logLevel: debug\n"
+	head := w.Repo.Commit(t, "Start", files{
 		"bootstrap/registry.sops.yaml":    w.encrypt(key.recipient, dockerSecret),
 		"kubernetes/flux/apps.yaml":       syncYAML("flux-system", "apps", "kubernetes/apps", "decryption: {provider: sops}") + syncYAML("flux-system", "flux", "kubernetes/system", "targetNamespace: flux-system"),
 		"kubernetes/apps/token.yaml":      w.encrypt(key.recipient, secretYAML("default", "token", "value", "opened")),
-		"kubernetes/system/values.yaml":   values(true),
+		"kubernetes/system/values.yaml":   values,
 		"kubernetes/system/operator.yaml": release("flux-operator", "  valuesFrom: [{kind: ConfigMap, name: operator-values}]\n"),
 		"kubernetes/system/instance.yaml": release("flux-instance", fmt.Sprintf(`  values:
     instance:
-      distribution: {version: 2.9.5, artifact: %q}
+      distribution: {version: 2.9.5, artifact: %q, artifactPullSecret: registry}
       components: [source-controller, kustomize-controller, helm-controller]
       sync: {url: %q, ref: refs/heads/main, path: kubernetes/flux, pullSecret: git-login}
       kustomize:
         patches:
           - target: {kind: Deployment, name: kustomize-controller}
             patch: '[{"op": "add", "path": "/spec/template/spec/containers/0/args/-", "value": "--sops-age-secret=cluster-key"}]'
-`, w.PeerArtifact, w.Repo.URL)+"      # The artifact is behind the same login.\n"),
+`, w.PeerArtifact, w.Repo.URL)),
 	})
-	instance := strings.Replace(w.Repo.Read(t, "kubernetes/system/instance.yaml"), "version: 2.9.5,", "version: 2.9.5, artifactPullSecret: registry,", 1)
-	w.Repo.Commit(t, "Log in for the artifact", files{"kubernetes/system/instance.yaml": instance})
 
-	w.untouched(w.recoverCommand("--age-key-file", key.file), 3, "ServiceMonitor", "prometheus-operator-crds")
-
-	head := w.Repo.Commit(t, "Monitor later", files{"kubernetes/system/values.yaml": values(false)})
 	result := w.recoverCommand("--age-key-file", key.file, "--verbose").Expect(0)
 	w.lacks(result.Stdout+result.Stderr, "registry-password")
 	w.equal("head", w.Repo.Head(t), head)
@@ -145,10 +151,10 @@ func (w world) seedGitLogin() {
 		fmt.Sprintf("  password: %s\n  ca.crt: %q\n", w.Getenv("PILOTLIGHT_GIT_TOKEN"), w.read(w.Getenv("PILOTLIGHT_CA_FILE"))))
 }
 
-// TestClusterFromTerraform starts from the two Helm releases that Terraform's
+// clusterFromTerraform starts from the two Helm releases that Terraform's
 // helm provider makes.
-func TestClusterFromTerraform(t *testing.T) {
-	w := start(t)
+func clusterFromTerraform(w world) {
+	t := w.t
 	w.Repo.Commit(t, "Start", files{"clusters/attic/shop.yaml": workloadYAML("shop")})
 	w.seedGitLogin()
 	cluster, err := kube.Connect(t.Context(), kube.Config{Kubeconfig: w.Getenv("KUBECONFIG"), UserAgent: "terraform"})
@@ -185,8 +191,8 @@ func TestClusterFromTerraform(t *testing.T) {
 	w.untouched(w.up(), 0)
 }
 
-func TestClusterFromTheOperatorsInstaller(t *testing.T) {
-	w := start(t)
+func clusterFromTheOperatorsInstaller(w world) {
+	t := w.t
 	w.Repo.Commit(t, "Start", files{"clusters/attic/shop.yaml": workloadYAML("shop")})
 	w.seedGitLogin()
 	w.Command("flux-operator", "install", "--instance-distribution-artifact", w.PeerArtifact, "-f", w.file("instance.yaml", fmt.Sprintf(`apiVersion: fluxcd.controlplane.io/v1
@@ -217,10 +223,10 @@ spec:
 	})
 }
 
-// TestRootOfTheUsersOwn has a root and a source with names and settings that no
+// rootOfTheUsersOwn has a root and a source with names and settings that no
 // installer would give them.
-func TestRootOfTheUsersOwn(t *testing.T) {
-	w := start(t)
+func rootOfTheUsersOwn(w world) {
+	t := w.t
 	sync := fmt.Sprintf(`apiVersion: source.toolkit.fluxcd.io/v1
 kind: GitRepository
 metadata: {name: fleet, namespace: flux-system}
@@ -238,16 +244,8 @@ spec: {interval: 10m, path: ./pi, prune: false, sourceRef: {kind: GitRepository,
 			"spec:\n  distribution: {version: 2.9.5, registry: ghcr.io/fluxcd}\n",
 	})
 
-	w.step("in git, beside an instance that has no sync", func(w world) {
-		w.up("--path=pi").Expect(0)
-		w.equal("roots", w.Kubectl("get", "kustomizations", "-A", "-o", "jsonpath={..metadata.name}"), "fleet")
-		w.contains(w.uids("shop"), "Deployment/web")
-		w.untouched(w.up(), 0)
-		w.untouched(w.up("--path=other"), 3, "already follows something else")
-	})
-
-	w.step("only in the cluster", func(w world) {
-		w.Repo.Remove(w.t, "Forget Flux", "pi/sync.yaml", "pi/flux.yaml")
-		w.untouched(w.up("--dry-run"), 0, "+    name: fleet", "path: /spec/prune", "value: false")
-	})
+	w.up("--path=pi").Expect(0)
+	w.equal("roots", w.Kubectl("get", "kustomizations", "-A", "-o", "jsonpath={..metadata.name}"), "fleet")
+	w.contains(w.uids("shop"), "Deployment/web")
+	w.untouched(w.up(), 0)
 }

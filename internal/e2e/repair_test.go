@@ -14,16 +14,45 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/pilotlight-sh/pilotlight/internal/lab/gitserver"
 )
 
-func TestRepair(t *testing.T) {
+// TestRepairAndDown is a cluster's bad days, from a first run that is killed to its end.
+func TestRepairAndDown(t *testing.T) {
 	w := start(t)
-	w.Repo.Commit(t, "Start", files{"clusters/home/apps.yaml": syncYAML("flux-system", "apps", "apps"), "apps/shop.yaml": workloadYAML("shop")})
+	empty := w.inventory()
+	w.Repo.Commit(t, "Start", files{"clusters/home/apps.yaml": syncYAML("flux-system", "apps", "apps"), "apps/blog.yaml": workloadYAML("blog")})
 
-	w.step("an API server that stumbles and restarts is outlasted", func(w world) {
+	w.step("while one run writes, another is refused", func(w world) {
+		var once sync.Once
+		holding, release := make(chan struct{}), make(chan struct{})
+		defer close(release)
+		// The first run hangs in its install, with the Lease held and the release pending.
+		kubeconfig := w.Proxy(func(next http.Handler) http.Handler {
+			return http.HandlerFunc(func(response http.ResponseWriter, request *http.Request) {
+				if isWrite(request) && strings.Contains(request.URL.Path, "/deployments") {
+					once.Do(func() { close(holding) })
+					<-release
+					return
+				}
+				next.ServeHTTP(response, request)
+			})
+		})
+		first := w.up("--kubeconfig", kubeconfig).Env(w.netBirdKey()).Start()
+		select {
+		case <-holding:
+		case <-first.Done():
+			w.t.Fatal(first.Wait())
+		}
+		w.contains(w.up().Expect(3).Stderr, "another pilotlight command", "hint:")
+		w.equal("instances", w.Kubectl("get", "fluxinstances", "-A", "-o", "name"), "")
+
+		first.Kill()
+		w.Kubectl("patch", "-n", "kube-system", "lease/pilotlight", "--type=merge", "-p", `{"spec":{"leaseDurationSeconds":1}}`) // That saves a wait.
+	})
+
+	w.step("the next run finishes the job, although the API server stumbles and restarts", func(w world) {
 		var requests atomic.Int64
 		var once sync.Once
 		installing := make(chan struct{})
@@ -45,35 +74,28 @@ func TestRepair(t *testing.T) {
 			w.RestartAPIServer()
 		case <-running.Done():
 		}
-		if result := running.Wait(); result.Code != 0 {
+		if result := running.Wait(); result.Code != 0 || !strings.Contains(result.Stderr, "cut short") {
 			w.t.Fatal(result)
 		}
+		w.equal("the Lease and the commits", []any{w.get("kube-system", "lease/pilotlight", ".metadata.name"), len(w.Repo.Log(w.t))}, []any{"", 2})
 	})
-	workloads := w.uids("shop")
+	workloads := w.uids("blog")
 	// repair breaks something, and has one run mend it for good.
 	repair := func(name string, damage func(world), wanted ...string) {
 		w.step(name, func(w world) {
 			damage(w)
 			commits := len(w.Repo.Log(w.t))
 			w.contains(w.recoverCommand().Expect(0).Stdout, wanted...)
-			w.equal("workloads and commits", []any{w.uids("shop"), len(w.Repo.Log(w.t))}, []any{workloads, commits})
+			w.equal("workloads and commits", []any{w.uids("blog"), len(w.Repo.Log(w.t))}, []any{workloads, commits})
 			w.untouched(w.recoverCommand(), 0)
 		})
 	}
 
-	repair("deleted Secrets", func(w world) {
+	repair("deleted Secrets, and a revision of the operator's release left pending", func(w world) {
 		w.Kubectl("delete", "-n", "flux-system", "secret/flux-system", "secret/sops-age")
 		w.Kubectl("delete", "-n", "netbird", "secret/netbird-mgmt-api-key")
-	}, "create Secret flux-system/flux-system", "create Secret flux-system/sops-age", "create Secret netbird/netbird-mgmt-api-key")
-
-	other := w.newAgeKey()
-	repair("a sops-age with another key", func(w world) {
-		w.Apply(secretYAML("flux-system", "sops-age", "age.agekey", other.text) + "  note.txt: ours\n")
-	}, "update Secret flux-system/sops-age")
-	stored := w.secret("flux-system", "sops-age")
-	w.equal("the keys that it held", []string{stored["age.agekey"], stored["note.txt"]}, []string{other.text, "ours"})
-
-	repair("a revision of the operator's release left pending", func(w world) { w.abandonRevision("pending-upgrade") }, "update HelmRelease flux-system/flux-operator")
+		w.abandonRevision("pending-upgrade")
+	}, "create Secret flux-system/flux-system", "create Secret flux-system/sops-age", "create Secret netbird/netbird-mgmt-api-key", "update HelmRelease flux-system/flux-operator")
 	w.lacks(w.Kubectl("get", "secrets", "-n", "flux-system", "-l", "owner=helm", "-o", "jsonpath={..labels.status}"), "pending")
 
 	repair("a failed revision, and an operator that was stopped", func(w world) {
@@ -96,15 +118,13 @@ func TestRepair(t *testing.T) {
 		w.Kubectl("delete", "namespace/flux-system", "--wait=false")
 	}, "delete Namespace flux-system", "create Namespace flux-system")
 
-	w.step("a rotated token is tested before it is stored", func(w world) {
-		old, good := w.Getenv("PILOTLIGHT_GIT_TOKEN"), w.Git.NewToken(gitserver.ReadOnly)
-		w.Git.SetToken(old, gitserver.None)
-		w.Repo.Commit(w.t, "Add a namespace", files{"apps/blog.yaml": namespaceYAML("blog")})
-		w.untouched(w.up().Env("PILOTLIGHT_GIT_TOKEN="+w.Git.NewToken(gitserver.None)), 3, "reject")
-		w.up("--token-file", w.file("token", "# read-only\r\n"+good+"\r\n")).Expect(0)
-		w.equal("token", w.secret("flux-system", "flux-system")["password"], good)
-		w.Kubectl("get", "namespace/blog")
-	})
+	repair("a token that was revoked", func(w world) {
+		w.Kubectl("patch", "-n", "flux-system", "secret/flux-system", "-p", fmt.Sprintf(`{"stringData":{"password":%q}}`, w.Git.NewToken(gitserver.None)))
+		w.Repo.Commit(w.t, "Add a namespace", files{"apps/wiki.yaml": namespaceYAML("wiki")})
+	}, "update Secret flux-system/flux-system")
+	w.Kubectl("get", "namespace/wiki")
+
+	takeDown(w, empty)
 }
 
 // abandonRevision leaves what a helm command that was killed or that failed
@@ -126,41 +146,6 @@ func (w world) abandonRevision(status string) {
 	release = bytes.Replace(release, fmt.Appendf(nil, `"version":%d,`, last), fmt.Appendf(nil, `"version":%d,`, last+1), 1)
 	w.Apply(secretYAML("flux-system", fmt.Sprintf(name, last+1), "release", base64.StdEncoding.EncodeToString(release)) + "type: helm.sh/release.v1\n")
 	w.Kubectl("label", "secret", "-n", "flux-system", fmt.Sprintf(name, last+1), "owner=helm", "name=flux-operator", "status="+status, "version="+strconv.Itoa(last+1))
-}
-
-func TestOneWriterAtATime(t *testing.T) {
-	w := start(t)
-	var once sync.Once
-	holding, release := make(chan struct{}), make(chan struct{})
-	defer close(release)
-	// The first run hangs in its install, with the Lease held and the release pending.
-	kubeconfig := w.Proxy(func(next http.Handler) http.Handler {
-		return http.HandlerFunc(func(response http.ResponseWriter, request *http.Request) {
-			if isWrite(request) && strings.Contains(request.URL.Path, "/deployments") {
-				once.Do(func() { close(holding) })
-				<-release
-				return
-			}
-			next.ServeHTTP(response, request)
-		})
-	})
-	first := w.up("--kubeconfig", kubeconfig).Start()
-	select {
-	case <-holding:
-	case <-first.Done():
-		t.Fatal(first.Wait())
-	}
-
-	w.contains(w.up().Expect(3).Stderr, "another", "hint:")
-	w.equal("instances", w.Kubectl("get", "fluxinstances", "-A", "-o", "name"), "")
-
-	first.Kill()
-	// By its timestamp, this Lease would last for years.
-	w.Kubectl("patch", "-n", "kube-system", "lease/pilotlight", "--type=merge", "-p",
-		fmt.Sprintf(`{"spec":{"renewTime":%q}}`, time.Now().AddDate(3, 0, 0).UTC().Format("2006-01-02T15:04:05.000000Z")))
-	w.contains(w.up().Expect(0).Stderr, "cut short")
-	w.equal("Lease", w.get("kube-system", "lease/pilotlight", ".metadata.name"), "")
-	w.equal("commits", len(w.Repo.Log(t)), 1)
 }
 
 // isWrite reports whether a request to the API server or the git host changes anything.

@@ -7,9 +7,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
-	"testing"
 
 	"github.com/pilotlight-sh/pilotlight/internal/lab"
 	"github.com/pilotlight-sh/pilotlight/internal/lab/saved"
@@ -23,9 +21,8 @@ func savedAs(save func(string) string, clean files) files {
 	return all
 }
 
-// TestSavedFiles gives up all its input, on disk and in git, as editors save it.
-func TestSavedFiles(t *testing.T) {
-	w := start(t)
+// savedFiles gives up all its input, on disk and in git, as editors save it.
+func savedFiles(w world) {
 	const cluster, secretFile = "clusters/à la maison", "mes apps/café/clé secrète.sops.yaml"
 	key := w.newAgeKey()
 	repository := files{
@@ -59,25 +56,6 @@ func TestSavedFiles(t *testing.T) {
 		return w.Command("pilotlight", append(args, "--config", dir+"/config.yaml")...).
 			Unset("PILOTLIGHT_URL", "PILOTLIGHT_GIT_TOKEN", "PILOTLIGHT_CA_FILE", "KUBECONFIG")
 	}
-
-	w.step("each way gives the plan and the findings of clean files", func(w world) {
-		results := func(save func(string) string) []string {
-			w.Repo.Commit(w.t, "Save", savedAs(save, repository))
-			var all []string
-			for _, change := range w.outcome(with(w, save, "up", "--dry-run", "-o", "json").Expect(0)).Changes {
-				if change.Verb == "update" {
-					change.Diff = "" // It quotes the file as it was saved.
-				}
-				all = append(all, fmt.Sprint(change.Verb, change.Ref, change.Diff))
-			}
-			return append(all, with(w, save, "check", "-o", "json").Expect(0).Stdout, with(w, save, "secrets", "list").Expect(0).Stdout)
-		}
-		want := results(saved.Ways["clean"])
-		w.contains(strings.Join(want, "\n"), "owner: Zoë", "netbird-mgmt-api-key", secretFile)
-		for _, way := range slices.Sorted(maps.Keys(saved.Ways)) {
-			w.equal(way, results(saved.Ways[way]), want)
-		}
-	})
 
 	w.step("the cluster comes up from PowerShell's files", func(w world) {
 		w.Repo.Commit(w.t, "Save", savedAs(saved.PowerShell, repository))

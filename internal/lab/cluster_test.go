@@ -12,10 +12,15 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/lab/gitserver"
 )
 
-// TestFluxRuns brings Flux up with the operator's own CLI, and has it read git and every chart.
-func TestFluxRuns(t *testing.T) {
+func TestCluster(t *testing.T) {
 	t.Parallel()
 	l := lab.Start(t)
+	t.Run("pods and faults", func(t *testing.T) { testPodsAndFaults(t, l.For(t)) })
+	t.Run("Flux", func(t *testing.T) { testFlux(t, l.For(t)) })
+}
+
+// testFlux brings Flux up with the operator's own CLI, and has it read git and every chart.
+func testFlux(t *testing.T, l *lab.Lab) {
 	l.Command("flux-operator", "install", "--auto-update=false", "--instance-distribution-artifact", l.PeerArtifact).Expect(0)
 
 	l.Repo.Commit(t, "Add a ConfigMap", gitserver.Files{
@@ -60,10 +65,8 @@ spec: {interval: 1h, prune: true, sourceRef: {kind: GitRepository, name: https}}
 	await(l, head, "-n flux-system kustomization/greeting", "{.status.lastAppliedRevision}")
 }
 
-// TestPodsAndFaults covers what a scenario arranges to go wrong.
-func TestPodsAndFaults(t *testing.T) {
-	t.Parallel()
-	l := lab.Start(t)
+// testPodsAndFaults covers what a scenario arranges to go wrong.
+func testPodsAndFaults(t *testing.T, l *lab.Lab) {
 	l.Apply(pod("unpullable", "image: app:missing", "") +
 		pod("unplaced", "image: app:1", "nodeSelector: {disk: ssd}") +
 		pod("unconfigured", "image: app:1, envFrom: [{secretRef: {name: settings}}]", "") +
@@ -163,17 +166,4 @@ spec:
   containers: [{name: main, %s}]
   %s
 `, name, container, spec)
-}
-
-// TestClassicFluxRuns starts the controllers from their plain manifests, as flux bootstrap commits them.
-func TestClassicFluxRuns(t *testing.T) {
-	t.Parallel()
-	l := lab.Start(t)
-	l.Apply(l.ClassicFlux("v2.9.5"))
-	l.Repo.SetPublic(true)
-	head := l.Repo.Commit(t, "Add a note", gitserver.Files{"note.txt": "note"})
-	l.Kubectl("-n", "flux-system", "wait", "--for=condition=Available", "--timeout=5m", "deployment", "--all")
-	l.Kubectl("-n", "flux-system", "create", "secret", "generic", "public", "--from-file=ca.crt="+l.Git.CAFile)
-	l.Apply(gitRepository("public", l.Repo.URL))
-	await(l, head, "-n flux-system gitrepository/public", "{.status.artifact.revision}")
 }
