@@ -79,7 +79,7 @@ type RepositoryOptions struct {
 	PullRequest bool
 }
 
-// KeyOptions say where the age key is.
+// KeyOptions say where the keys for sops are.
 type KeyOptions struct {
 	// Key is a key that the user named. If it is empty, keys are looked for
 	// where sops looks, but a new cluster takes none of those.
@@ -89,6 +89,9 @@ type KeyOptions struct {
 	// Recipients are more public keys to encrypt to, such as a backup key's.
 	// Their private keys stay out of the cluster.
 	Recipients []string
+	// PGP are private keys for the files that sops has encrypted with PGP. Those
+	// that git or the cluster holds are found without it.
+	PGP secrets.PGPKeys
 }
 
 // Wait says what has to be ready before a command returns.

@@ -8,6 +8,7 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/steps/beforeflux"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/preflight"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/rehearsal"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/seed"
 )
 
 // RehearsalOptions turn Up into a drill on a throwaway cluster.
@@ -36,13 +37,15 @@ func rehearse(ctx context.Context, opts UpOptions) (Result, error) {
 
 	r, flux := newUp(opts)
 	r.Rehearses, r.Target.Revision = true, &opts.Rehearsal.Ref
-	asked := rehearsal.Options{Ref: opts.Rehearsal.Ref, Include: opts.Rehearsal.Include, KeyIsNamed: !opts.Keys.Key.Empty()}
+	asked := rehearsal.Options{Ref: opts.Rehearsal.Ref, Include: opts.Rehearsal.Include, KeyIsNamed: !opts.Keys.Key.Empty() || !opts.Keys.PGP.Empty()}
 	drill, err := rehearsal.New(asked, r.Options, opts.Migrate)
 	r.note(err)
 
 	result, err := r.execute(ctx, func() []pipeline.Step {
 		prelude := beforeflux.ForRehearsal(drill.HoldsBack)
-		return drill.Around(&r.outcome,
+		// The seeds are proved on this machine, and stay out of the cluster.
+		proofs := append(seed.ReadFiles(opts.Seeds), seed.ProveSealingKeys())
+		return append(proofs, drill.Around(&r.outcome,
 			preflight.SameTarget(),
 			flux.DefineOperator(),
 			flux.CompareWithGit(),
@@ -51,7 +54,7 @@ func rehearse(ctx context.Context, opts UpOptions) (Result, error) {
 			prelude.Step(),
 			flux.StartOperator(prelude.Kinds),
 			flux.StartFlux(),
-		)
+		)...)
 	})
 	result.Rehearsal = drill.Report
 	return result, err

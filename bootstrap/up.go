@@ -34,6 +34,8 @@ type UpOptions struct {
 	NetBird    NetBirdOptions
 	Rehearsal  RehearsalOptions
 
+	// Seeds are saved objects to put in before Flux, such as the keys of Sealed Secrets.
+	Seeds []SeedFile
 	// ClusterName defaults to the last element of the path.
 	ClusterName string
 	// AddonsDir defaults to the folder addons under the path.
@@ -48,6 +50,9 @@ type UpOptions struct {
 	// Confirm, if set, is called before a plan that writes. An error from it ends the command.
 	Confirm func(ctx context.Context, cluster string, changes []Change) error
 }
+
+// SeedFile is YAML or JSON, which sops may have encrypted, and the name that messages call it by.
+type SeedFile = seed.File
 
 // FluxOptions describe Flux and its operator. An empty field is not a choice:
 // git's value counts, or else the default.
@@ -114,7 +119,7 @@ func Up(ctx context.Context, opts UpOptions) (Result, error) {
 	var needs *Recovery
 	result, err := r.execute(ctx, func() []pipeline.Step {
 		key, prelude := agekey.New(r.Keys), beforeflux.New()
-		return []pipeline.Step{
+		return append(seed.ReadFiles(opts.Seeds),
 			preflight.SameTarget(),
 			agekey.OpensTree(),
 			classic.Migrate(opts.Migrate),
@@ -126,6 +131,8 @@ func Up(ctx context.Context, opts UpOptions) (Result, error) {
 			seed.AgeKey(key),
 			seed.EarlySecrets(),
 			adopt.Restore(),
+			seed.Files(),
+			seed.SealingKeys(),
 			addon.Context{Dir: r.addonsDir, Key: key}.Restore(addons),
 			install.NameAccounts(),
 			key.Settle(),
@@ -139,7 +146,7 @@ func Up(ctx context.Context, opts UpOptions) (Result, error) {
 			flux.StartFlux(),
 			recovery.Step(key, func(found recovery.Needs) { needs = new(Recovery(found)) }),
 			r.outcome.ForTree(),
-		}
+		)
 	})
 	result.Recovery = needs
 	return result, err

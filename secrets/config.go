@@ -88,6 +88,9 @@ func AddRule(config []byte, rule Rule, samplePath string) ([]byte, error) {
 		return nil, err
 	}
 	written := creationRule{Rule: rule, Keys: keyGroup{Age: splitRecipients(rule.Recipients)}}
+	for _, recipient := range rule.PGP {
+		written.Keys.PGP = append(written.Keys.PGP, recipient.Fingerprint)
+	}
 	if i < len(rules) && reflect.DeepEqual(rules[i], written.rule()) {
 		return config, nil
 	}
@@ -104,7 +107,7 @@ type creationRule struct {
 type keyGroup struct {
 	Merge    []keyGroup    `yaml:"merge,omitempty"`
 	Age      recipientList `yaml:"age,omitempty"`
-	PGP      any           `yaml:"pgp,omitempty"`
+	PGP      recipientList `yaml:"pgp,omitempty"`
 	AWS      any           `yaml:"kms,omitempty"`
 	Google   any           `yaml:"gcp_kms,omitempty"`
 	Huawei   any           `yaml:"hckms,omitempty"`
@@ -115,12 +118,12 @@ type keyGroup struct {
 
 func (c creationRule) rule() Rule {
 	rule := c.Rule
-	rule.Recipients, rule.OtherKeys = nil, len(c.KeyGroups) > 1
+	rule.Recipients, rule.PGP, rule.KeyServices = nil, nil, len(c.KeyGroups) > 1
 	if len(c.KeyGroups) > 0 {
 		c.Keys = keyGroup{Merge: c.KeyGroups} // sops ignores the keys beside key_groups
 	}
 	c.Keys.addTo(&rule)
-	rule.Recipients = splitRecipients(rule.Recipients)
+	rule.Recipients, rule.OtherKeys = splitRecipients(rule.Recipients), rule.KeyServices || len(rule.PGP) > 0
 	return rule
 }
 
@@ -129,9 +132,10 @@ func (g keyGroup) addTo(rule *Rule) {
 		merged.addTo(rule)
 	}
 	rule.Recipients = append(rule.Recipients, g.Age...)
-	for _, keys := range []any{g.PGP, g.AWS, g.Google, g.Huawei, g.Azure, g.Vault, g.VaultURI} {
+	rule.PGP = append(rule.PGP, pgpRecipients(splitRecipients(g.PGP))...)
+	for _, keys := range []any{g.AWS, g.Google, g.Huawei, g.Azure, g.Vault, g.VaultURI} {
 		if list, isList := keys.([]any); len(list) > 0 || !isList && keys != nil && keys != "" {
-			rule.OtherKeys = true
+			rule.KeyServices = true
 		}
 	}
 }

@@ -45,14 +45,14 @@ func TestRuleForAgreesWithSops(t *testing.T) {
 	for _, path := range []string{"comma/list", "a/comma/x", "a/folded/x", "list", "merged", "group", "split", "pgp"} {
 		theirs := must(sopsconfig.LoadCreationRuleForFile(file, path, nil))
 		want := secrets.Rule{
-			OtherKeys: len(theirs.KeyGroups) > 1, EncryptedRegex: theirs.EncryptedRegex,
+			OtherKeys: len(theirs.KeyGroups) > 1, KeyServices: len(theirs.KeyGroups) > 1, EncryptedRegex: theirs.EncryptedRegex,
 			UnencryptedSuffix: theirs.UnencryptedSuffix, MACOnlyEncrypted: theirs.MACOnlyEncrypted,
 		}
 		for _, key := range slices.Concat(theirs.KeyGroups...) {
 			if key.TypeToIdentifier() == "age" {
 				want.Recipients = append(want.Recipients, key.ToString())
 			} else {
-				want.OtherKeys = true
+				want.OtherKeys, want.PGP = true, append(want.PGP, secrets.PGPRecipient{Fingerprint: key.ToString()})
 			}
 		}
 		for _, config := range []string{manyRules, "\ufeff" + crlf(manyRules)} {

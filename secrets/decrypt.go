@@ -11,8 +11,10 @@ import (
 	"github.com/getsops/sops/v3"
 	"github.com/getsops/sops/v3/aes"
 	sopsage "github.com/getsops/sops/v3/age"
+	sopspgp "github.com/getsops/sops/v3/pgp"
 	"github.com/getsops/sops/v3/shamir"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/base/textfile"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
@@ -30,6 +32,10 @@ type Envelope struct {
 	// OtherKeys is set if Recipients is not the whole story: the file is also
 	// encrypted to PGP or a key service, or its key is split among key groups.
 	OtherKeys bool
+	// PGP are the fingerprints of the PGP recipients.
+	PGP []string
+	// KeyServices is set if there are other keys than age and PGP, or several key groups.
+	KeyServices bool
 }
 
 // Inspect reads the envelope of a sops file, for which it needs no key. It
@@ -57,14 +63,18 @@ func hasMetadata(branches sops.TreeBranches, format Format) bool {
 }
 
 func envelopeOf(metadata sops.Metadata) Envelope {
-	envelope := Envelope{OtherKeys: len(metadata.KeyGroups) > 1}
+	envelope := Envelope{KeyServices: len(metadata.KeyGroups) > 1}
 	for _, master := range slices.Concat(metadata.KeyGroups...) {
-		if key, ok := master.(*sopsage.MasterKey); !ok {
-			envelope.OtherKeys = true
-		} else if !slices.Contains(envelope.Recipients, key.Recipient) {
-			envelope.Recipients = append(envelope.Recipients, key.Recipient)
+		switch key := master.(type) {
+		case *sopsage.MasterKey:
+			envelope.Recipients = sets.Add(envelope.Recipients, key.Recipient)
+		case *sopspgp.MasterKey:
+			envelope.PGP = sets.Add(envelope.PGP, key.Fingerprint)
+		default:
+			envelope.KeyServices = true
 		}
 	}
+	envelope.OtherKeys = envelope.KeyServices || len(envelope.PGP) > 0
 	return envelope
 }
 
@@ -169,6 +179,13 @@ func (k Keyring) openGroup(group sops.KeyGroup) ([]byte, bool) {
 			}
 		}
 	}
+	for _, master := range group {
+		if key, ok := master.(*sopspgp.MasterKey); ok {
+			if share, err := k.pgp.decrypt(key.EncryptedKey); err == nil {
+				return share, true
+			}
+		}
+	}
 	return nil, false
 }
 
@@ -177,8 +194,11 @@ func (k Keyring) wrongKeyError(envelope Envelope) error {
 	if len(envelope.Recipients) > 0 {
 		err = err.WithDetails("encrypted to: " + listRecipients(envelope.Recipients))
 	}
-	if envelope.OtherKeys {
-		err = err.WithDetails("it uses PGP, a key service or several key groups")
+	if len(envelope.PGP) > 0 {
+		err = err.WithDetails("and with PGP: " + strings.Join(envelope.PGP, ", "))
+	}
+	if envelope.KeyServices {
+		err = err.WithDetails("it uses a key service or several key groups")
 	}
 	atHand := "at hand:      " + k.String()
 	if sources := k.Sources(); len(sources) > 0 {

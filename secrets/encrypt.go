@@ -1,7 +1,6 @@
 package secrets
 
 import (
-	"crypto/rand"
 	"slices"
 	"strings"
 	"time"
@@ -20,26 +19,31 @@ const sopsVersion = "3.13.3"
 // Encrypt encrypts a file as sops would under rule, whose PathRegex it ignores.
 // Each call gives different bytes, so compare plaintexts to tell a change.
 //
-// A rule with OtherKeys is refused, since the result would lock those keys out.
+// A rule is refused if the result would lock one of its keys out: a key service,
+// or a PGP recipient whose public key [PGPKeys.Complete] has not filled in.
 func Encrypt(plain []byte, format Format, rule Rule) ([]byte, error) {
 	if err := rule.validate(); err != nil {
 		return nil, err
 	}
-	return seal(plain, format, rule.metadata(), rule.Recipients)
+	fresh, err := newLock(rule.Recipients, rule.PGP)
+	if err != nil {
+		return nil, err
+	}
+	return seal(plain, format, rule.metadata(), fresh)
 }
 
 // Reencrypt encrypts a sops file afresh, with a new data key, for exactly the
-// given recipients. The same values stay readable as before. A file whose
-// [Envelope] has OtherKeys is refused, since the result would lock those out.
+// given age recipients. The same values stay readable as before. A file whose
+// [Envelope] has KeyServices is refused, since the result would lock those out.
+//
+// The file keeps its PGP recipients. If the keyring lacks one of their public
+// keys, the file keeps its data key too, and so cannot lose an age recipient.
 func (k Keyring) Reencrypt(data []byte, format Format, recipients []string) ([]byte, error) {
 	tree, err := k.openVerified(data, format)
 	if err != nil {
 		return nil, err
 	}
-	if envelopeOf(tree.Metadata).OtherKeys {
-		return nil, otherKeysError("the file")
-	}
-	return sealTree(tree, format, recipients)
+	return k.reseal(tree, format, tree.Metadata, recipients)
 }
 
 // Edit passes the plaintext of a sops file through change, and encrypts the
@@ -61,20 +65,15 @@ func (k Keyring) Edit(data []byte, format Format, change func(plain []byte) ([]b
 	if slices.Equal(before, after) {
 		return data, nil
 	}
-	envelope := envelopeOf(tree.Metadata)
-	if envelope.OtherKeys {
-		return nil, otherKeysError("the file")
+	next, err := k.nextLock(tree.Metadata, envelopeOf(tree.Metadata).Recipients)
+	if err != nil {
+		return nil, err
 	}
-	return seal(after, format, tree.Metadata, envelope.Recipients)
-}
-
-func otherKeysError(subject string) error {
-	return report.Errorf(report.Refused, "%s uses PGP, a key service or several key groups, and pilotlight encrypts to age recipients only", subject).
-		WithHint("encrypt this file with the sops program, or give it a rule in %s that has only age recipients", ConfigFile)
+	return seal(after, format, tree.Metadata, next)
 }
 
 // seal encrypts the values of a plain file that metadata selects.
-func seal(plain []byte, format Format, metadata sops.Metadata, recipients []string) ([]byte, error) {
+func seal(plain []byte, format Format, metadata sops.Metadata, l lock) ([]byte, error) {
 	branches, err := format.loadPlain(plain)
 	if err != nil {
 		return nil, err
@@ -86,27 +85,24 @@ func seal(plain []byte, format Format, metadata sops.Metadata, recipients []stri
 		return nil, report.Errorf(report.Usage, "the text to encrypt is already encrypted, or has a top-level key \"sops\"").
 			WithHint("decrypt it first, or rename that key")
 	}
-	return sealTree(sops.Tree{Branches: branches, Metadata: metadata}, format, recipients)
+	return sealTree(sops.Tree{Branches: branches, Metadata: metadata}, format, l)
 }
 
-// sealTree encrypts a plain tree under a new data key.
-func sealTree(tree sops.Tree, format Format, recipients []string) ([]byte, error) {
-	group, err := parseRecipients(recipients)
+// reseal encrypts a tree that has been opened, for these age recipients and its PGP ones.
+func (k Keyring) reseal(tree sops.Tree, format Format, opened sops.Metadata, recipients []string) ([]byte, error) {
+	next, err := k.nextLock(opened, recipients)
 	if err != nil {
 		return nil, err
 	}
-	dataKey := make([]byte, 32)
-	_, _ = rand.Read(dataKey) // it never fails
-	for _, key := range group {
-		if err := key.Encrypt(dataKey); err != nil {
-			return nil, report.Errorf(report.Usage, "cannot encrypt to %s: %w", listRecipients([]string{key.ToString()}), err).
-				WithHint("if this recipient belongs to an age plugin, install the plugin")
-		}
-	}
-	tree.Metadata.KeyGroups = []sops.KeyGroup{group}
+	return sealTree(tree, format, next)
+}
+
+// sealTree encrypts a plain tree.
+func sealTree(tree sops.Tree, format Format, l lock) ([]byte, error) {
+	tree.Metadata.KeyGroups = []sops.KeyGroup{l.group}
 	tree.Metadata.LastModified = time.Now().UTC()
 	tree.Metadata.Version = sopsVersion
-	encrypted, err := emitEncrypted(tree, format, dataKey)
+	encrypted, err := emitEncrypted(tree, format, l.dataKey)
 	if err != nil {
 		return nil, report.Errorf(report.Usage, "the text has a key or a value that sops cannot encrypt").
 			WithHint("quote keys that look like numbers or booleans, and numbers beyond 64 bits")

@@ -146,7 +146,7 @@ func TestEncryptRefusals(t *testing.T) {
 		{secret, secrets.Rule{}, report.Usage, "no age recipient"},
 		{secret, secrets.Rule{Recipients: []string{home.public, home.private}}, report.Usage, "recipient 2 is a private key"},
 		{secret, secrets.Rule{Recipients: []string{password}}, report.Usage, "recipient 1 is not a valid public key"},
-		{secret, secrets.Rule{Recipients: to, OtherKeys: true}, report.Refused, "age recipients only"},
+		{secret, secrets.Rule{Recipients: to, OtherKeys: true}, report.Refused, "age and PGP recipients only"},
 		{secret, secrets.Rule{Recipients: to, EncryptedRegex: "(data"}, report.Usage, "missing closing )"},
 		{secret, secrets.Rule{Recipients: to, EncryptedRegex: "a", EncryptedSuffix: "b"}, report.Usage, "more than one way"},
 		{"", home.rule(), report.Usage, "nothing to encrypt"},
@@ -227,9 +227,9 @@ func TestEdit(t *testing.T) {
 	wantError(t, err, report.Usage, `top-level key "sops"`)
 }
 
-func TestAFileThatIsAlsoEncryptedToPGP(t *testing.T) {
+func TestAFileThatAlsoUsesAKeyService(t *testing.T) {
 	data := []byte(strings.Replace(encrypt(secrets.YAML, home.rule()), "sops:\n",
-		"sops:\n  pgp:\n    - {fp: ABCD, enc: x, created_at: \"2024-01-01T00:00:00Z\"}\n", 1))
+		"sops:\n  gcp_kms:\n    - {resource_id: projects/p, enc: x, created_at: \"2024-01-01T00:00:00Z\"}\n", 1))
 	if envelope, _ := secrets.Inspect(data, secrets.YAML); !envelope.OtherKeys || len(envelope.Recipients) != 1 {
 		t.Errorf("got %+v", envelope)
 	}
@@ -237,7 +237,7 @@ func TestAFileThatIsAlsoEncryptedToPGP(t *testing.T) {
 		t.Error(err)
 	}
 	_, err := home.Reencrypt(data, secrets.YAML, backup.Recipients())
-	wantError(t, err, report.Refused, "the file uses PGP")
+	wantError(t, err, report.Refused, "the file uses a key service")
 	_, err = home.Edit(data, secrets.YAML, func([]byte) ([]byte, error) { return []byte(secret), nil })
-	wantError(t, err, report.Refused, "the file uses PGP")
+	wantError(t, err, report.Refused, "the file uses a key service")
 }

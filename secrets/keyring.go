@@ -1,4 +1,4 @@
-// Package secrets handles age keys, sops encryption and .sops.yaml. It knows
+// Package secrets handles age and PGP keys, sops encryption and .sops.yaml. It knows
 // no cluster and no network.
 //
 // Start with [Discover] or [ParseKeyring] to get a [Keyring], which decrypts.
@@ -20,9 +20,19 @@ import (
 
 // Keyring is an ordered set of age identities. The zero value is empty, and no
 // method changes its receiver. Printing it never shows a private key.
+//
+// It may also carry [PGPKeys], with which it decrypts and encrypts. The methods
+// that count, list, pick or save keys speak of the age identities alone.
 type Keyring struct {
 	keys []key
+	pgp  PGPKeys
 }
+
+// WithPGP returns the keyring with more PGP keys.
+func (k Keyring) WithPGP(more PGPKeys) Keyring { return Keyring{k.keys, k.pgp.Merge(more)} }
+
+// PGP returns the PGP keys that the keyring carries.
+func (k Keyring) PGP() PGPKeys { return k.pgp }
 
 type key struct {
 	recipient string
@@ -87,9 +97,10 @@ func (k Keyring) Only(recipients ...string) Keyring {
 	return only
 }
 
-// Merge returns the identities of k, followed by those that only other has.
+// Merge returns the identities of k, followed by those that only other has,
+// and the PGP keys of both.
 func (k Keyring) Merge(other Keyring) Keyring {
-	var merged Keyring
+	merged := Keyring{pgp: k.pgp.Merge(other.pgp)}
 	for _, key := range slices.Concat(k.keys, other.keys) {
 		merged.add(key)
 	}

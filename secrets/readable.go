@@ -103,7 +103,7 @@ func (r Rule) ForSecrets() Rule {
 	if r.hidesSecrets() {
 		return r
 	}
-	return r.selectingSecretData()
+	return r.Selecting(secretDataRegex)
 }
 
 // Reseal is [Keyring.Reencrypt], except that it also encrypts the values of a
@@ -117,9 +117,6 @@ func (k Keyring) Reseal(data []byte, format Format, recipients []string) ([]byte
 		return nil, err
 	}
 	written, _ := format.loadEncrypted(data) // It has just been opened.
-	if envelopeOf(tree.Metadata).OtherKeys {
-		return nil, otherKeysError("the file")
-	}
 	rule := Rule{MACOnlyEncrypted: tree.Metadata.MACOnlyEncrypted}
 	if objects := objectsIn(written.Branches); len(objects) > 0 {
 		// Flux needs the rest of an object readable, and what was hidden stays so.
@@ -132,8 +129,7 @@ func (k Keyring) Reseal(data []byte, format Format, recipients []string) ([]byte
 			rule.EncryptedRegex += "|^" + regexp.QuoteMeta(key) + "$"
 		}
 	}
-	tree.Metadata = rule.metadata()
-	return sealTree(tree, format, recipients)
+	return k.reseal(sops.Tree{Branches: tree.Branches, Metadata: rule.metadata()}, format, tree.Metadata, recipients)
 }
 
 func exposureOf(documents sops.TreeBranches) Exposure {

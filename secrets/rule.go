@@ -17,6 +17,10 @@ type Rule struct {
 	// OtherKeys is set if Recipients is not the whole story: the rule also
 	// names PGP or a key service, or has several key groups.
 	OtherKeys bool `yaml:"-"`
+	// PGP are the PGP recipients.
+	PGP []PGPRecipient `yaml:"-"`
+	// KeyServices is set if there are other keys than age and PGP, or several key groups.
+	KeyServices bool `yaml:"-"`
 
 	// At most one of these selects the values to encrypt, as the sops option of
 	// the same name does. With none, all are, except under keys that end in
@@ -30,6 +34,13 @@ type Rule struct {
 
 	// MACOnlyEncrypted lets the readable values be edited without sops.
 	MACOnlyEncrypted bool `yaml:"mac_only_encrypted,omitempty"`
+}
+
+// Selecting returns the rule with an encrypted_regex in place of its own choice of values.
+func (r Rule) Selecting(encryptedRegex string) Rule {
+	r.UnencryptedRegex, r.EncryptedSuffix, r.UnencryptedSuffix, r.EncryptedCommentRegex, r.UnencryptedCommentRegex = "", "", "", "", ""
+	r.EncryptedRegex = encryptedRegex
+	return r
 }
 
 // selections counts the options that select values.
@@ -48,8 +59,8 @@ func (r Rule) selections() int {
 
 // validate checks that a file can be encrypted under the rule.
 func (r Rule) validate() error {
-	if r.OtherKeys {
-		return otherKeysError("the sops rule")
+	if r.KeyServices || r.OtherKeys && len(r.PGP) == 0 {
+		return keyServicesError("the sops rule")
 	}
 	if r.selections() > 1 {
 		return report.Errorf(report.Usage, "the sops rule selects the values to encrypt in more than one way").
@@ -60,6 +71,9 @@ func (r Rule) validate() error {
 		if _, err := regexp.Compile(expression); err != nil {
 			return report.Errorf(report.Usage, "the sops rule cannot select values: %w", err).WithHint("correct it in %s", ConfigFile)
 		}
+	}
+	if len(r.Recipients) == 0 && len(r.PGP) > 0 {
+		return nil
 	}
 	_, err := parseRecipients(r.Recipients)
 	return err

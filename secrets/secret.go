@@ -26,14 +26,9 @@ func EncryptSecret(plain []byte, rule Rule) ([]byte, error) {
 			WithHint("keep Secrets in a file of their own")
 	}
 	if !suitsSecrets(rule, branches) {
-		rule = rule.selectingSecretData()
+		rule = rule.Selecting(secretDataRegex)
 	}
 	return Encrypt(plain, YAML, rule)
-}
-
-// selectingSecretData returns the rule with just data and stringData to encrypt.
-func (r Rule) selectingSecretData() Rule {
-	return Rule{PathRegex: r.PathRegex, Recipients: r.Recipients, OtherKeys: r.OtherKeys, MACOnlyEncrypted: r.MACOnlyEncrypted, EncryptedRegex: secretDataRegex}
 }
 
 // isOtherKind reports whether a document has fields but is no Secret. Its

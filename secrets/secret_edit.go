@@ -29,12 +29,12 @@ type SecretEdit struct {
 	Namespace, Name string
 	// Values are set byte for byte. A nil value removes its key.
 	Values map[string][]byte
-	// Recipients, if there are any, take the place of the file's.
+	// Recipients, if there are any, take the place of the file's age recipients.
 	Recipients []string
 }
 
-// EditSecret changes values of a Secret, and encrypts the file under a new data
-// key. Whatever was encrypted stays so, comments included, and so is every value
+// EditSecret changes values of a Secret, and encrypts the file as
+// [Keyring.Reencrypt] does. Whatever was encrypted stays so, comments included, and so is every value
 // of a Secret: where the file's choice of what to encrypt falls short, it is
 // widened. A file that has the values already, and hides them all, stays as it is.
 func (k Keyring) EditSecret(data []byte, format Format, edit SecretEdit) ([]byte, error) {
@@ -48,15 +48,12 @@ func (k Keyring) EditSecret(data []byte, format Format, edit SecretEdit) ([]byte
 		if err != nil || !changed && len(ReadableValues(data)) == 0 {
 			return data, err
 		}
-		envelope := envelopeOf(tree.Metadata)
-		if envelope.OtherKeys {
-			return nil, otherKeysError("the file")
-		}
-		if len(edit.Recipients) > 0 {
-			envelope.Recipients = edit.Recipients
+		opened, recipients := tree.Metadata, edit.Recipients
+		if len(recipients) == 0 {
+			recipients = envelopeOf(opened).Recipients
 		}
 		adjust(&tree)
-		return sealTree(tree, format, envelope.Recipients)
+		return k.reseal(tree, format, opened, recipients)
 	}
 
 	edited, err := attempt(func(*sops.Tree) {})

@@ -21,6 +21,7 @@ type upFlags struct {
 	netBird    netBirdFlags
 
 	instanceValuesFile string
+	seedFiles          []string
 }
 
 func upCommand(a *app) *cobra.Command {
@@ -31,6 +32,7 @@ func upCommand(a *app) *cobra.Command {
 		Short: "Bring a cluster up from git, the first time or after a disaster",
 		Long: `Installs the Flux Operator and Flux, seeds the secrets that they need, commits
 what the repository does not say yet, and waits until the cluster is ready.
+On nodes that have no network, it first installs the network plug-in that git has.
 
 On a terminal it asks for what is missing, shows the plan before it writes, and
 ends with the command that rebuilds the cluster. Elsewhere it never asks.
@@ -45,6 +47,9 @@ Git wins: an option that disagrees with it is refused, unless you add --update.`
 
   # After a disaster
   pilotlight up --url https://github.com/OWNER/fleet --token-file token.txt --age-key-file keys.txt
+
+  # The same, with a backup of the keys of Sealed Secrets
+  pilotlight up --url https://github.com/OWNER/fleet --token-file token.txt --age-key-file keys.txt --seed sealed-secrets-keys.yaml
 
   # Try that on a throwaway cluster, such as kind's
   pilotlight up --url https://github.com/OWNER/fleet --token-file token.txt --age-key-file keys.txt --rehearse
@@ -97,6 +102,7 @@ func (f *upFlags) add(flags *pflag.FlagSet) {
 	flags.SortFlags = false
 	f.repository.add(flags)
 	f.keys.add(flags)
+	flags.StringArrayVar(&f.seedFiles, "seed", nil, "a `file` of saved objects to put in before Flux, such as the keys of Sealed Secrets; may be repeated")
 	addClusterFlags(flags, &f.opts.Cluster)
 	flags.StringVar(&f.opts.ClusterName, "cluster-name", "", "the cluster's `name` in NetBird (default the path's last element)")
 	flags.StringVar(&f.opts.AddonsDir, "addons-dir", "", "the `folder` for add-ons (default <path>/addons)")
@@ -130,6 +136,10 @@ func (f *upFlags) read(cmd *cobra.Command, a *app) (bootstrap.UpOptions, error) 
 	opts.Keys, errs[1] = f.keys.read(cmd.Context(), a)
 	opts.Flux.InstanceValues, errs[2] = a.readText("instance-values", f.instanceValuesFile)
 	opts.NetBird, errs[3] = f.netBird.read(a)
+	for _, name := range f.seedFiles {
+		content, err := a.readFile("seed", name)
+		opts.Seeds, errs = append(opts.Seeds, bootstrap.SeedFile{Name: sourceOf("seed", name), Content: content}), append(errs, err)
+	}
 	return opts, errors.Join(errs...)
 }
 

@@ -25,6 +25,8 @@ var (
 		"github-app-id", "github-app-installation-owner", "github-app-private-key-file",
 		"git-provider", "git-api-url", "ca-file", "allow-insecure-http",
 	}
+	// savedFlagNames supply what git lacks.
+	savedFlagNames = []string{"sops-pgp-key-file", "seed"}
 	// uncommittedFlagNames are needed again if --no-commit has kept them out of git.
 	uncommittedFlagNames = []string{
 		"no-commit", "version", "registry", "components", "components-extra", "cluster-type", "cluster-size",
@@ -52,6 +54,7 @@ func recoveryAdvice(flags *pflag.FlagSet, opts bootstrap.UpOptions, recovery boo
 	up.add("branch", recovery.Branch)
 	up.add("path", recovery.Path)
 	up.repeat(flags, accessFlagNames)
+	up.repeat(flags, savedFlagNames)
 	if opts.NoCommit {
 		up.repeat(flags, uncommittedFlagNames)
 	}
@@ -115,18 +118,26 @@ func (c *commandLine) repeat(flags *pflag.FlagSet, names []string) {
 		case value == flag.DefValue:
 		case flag.Value.Type() == "bool":
 			c.options = append(c.options, "--"+name)
+		case isList && namesFile(flag):
+			for _, each := range list.GetSlice() {
+				c.addFile(name, each)
+			}
 		case isList:
 			c.add(name, strings.Join(list.GetSlice(), ","))
-		case !namesFile(flag):
-			c.add(name, value)
+		case namesFile(flag):
+			c.addFile(name, value)
 		default:
-			if file, lasts := lastingFile(value); lasts {
-				c.add(name, file)
-				c.files = append(c.files, file)
-			} else if name != "token-file" { // That one is asked for.
-				c.add(name, strings.ToUpper(name))
-			}
+			c.add(name, value)
 		}
+	}
+}
+
+func (c *commandLine) addFile(flag, name string) {
+	if file, lasts := lastingFile(name); lasts {
+		c.add(flag, file)
+		c.files = append(c.files, file)
+	} else if flag != "token-file" { // That one is asked for.
+		c.add(flag, strings.ToUpper(flag))
 	}
 }
 

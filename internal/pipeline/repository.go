@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/client/git"
 	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/draft"
@@ -41,6 +42,11 @@ type Repository struct {
 	// inCluster reads an object of the core group, or gives nil.
 	inCluster    func(report.Ref) (*unstructured.Unstructured, error)
 	looseSecrets func() []*tree.Object
+	// seeds are the objects that the user has supplied.
+	seeds []*tree.Object
+	// savedKeys are the age keys in the saved copies of Flux's key Secrets. They
+	// open the tree, but may be a tenant's, and so are not among Keys.
+	savedKeys secrets.Keyring
 
 	// placeholders and undisguised are set in a rehearsal.
 	placeholders Placeholders
@@ -112,8 +118,15 @@ func (r *Repository) LooseSecret(ref report.Ref) *tree.Object {
 	return nil
 }
 
-// render starts a draft with no edits.
+// render starts a draft with no edits. What one key opens may hold another.
 func (r *Repository) render() {
+	r.renderOnce()
+	for r.placeholders == nil && r.findMoreKeys() {
+		r.renderOnce()
+	}
+}
+
+func (r *Repository) renderOnce() {
 	seen := *r
 	r.looseSecrets = sync.OnceValue(seen.findLooseSecrets)
 	seen.looseSecrets = r.looseSecrets
@@ -124,8 +137,8 @@ func (r *Repository) render() {
 	}
 	if r.placeholders != nil {
 		options.Keys = r.placeholders
-	} else if !r.Keys.Empty() {
-		options.Keys = r.Keys
+	} else if r.canDecrypt() {
+		options.Keys = r.allKeys()
 	}
 	*r.draft = *draft.New(r.Head(), options) // Steps hold the pointer.
 	r.draft.ChooseRecipientsWith(r.recipientsByRule)
@@ -133,7 +146,7 @@ func (r *Repository) render() {
 
 func (r *Repository) addKeys(more secrets.Keyring) {
 	r.Keys = r.Keys.Merge(more)
-	r.draft.UseKeys(r.Keys)
+	r.draft.UseKeys(r.allKeys())
 }
 
 // lookUp gives the values of a Secret or ConfigMap that the tree lacks.
@@ -147,13 +160,20 @@ func (r *Repository) lookUp(ref report.Ref) (map[string]string, bool) {
 	if object != nil && ref.Kind == flux.Secret && r.placeholders != nil {
 		object = r.placeholders.For(object)
 	}
+	if seed := r.Seed(ref); object == nil && seed != nil {
+		object = seed.Unstructured
+	}
 	return nested.Data(object), object != nil
 }
 
-// findLooseSecrets puts those nearest to the cluster's folder first.
+// LooseSecrets lists those among the seeds, and then those in the sops files
+// that the keys open, nearest to the cluster's folder first.
+func (r *Repository) LooseSecrets() []*tree.Object { return r.looseSecrets() }
+
 func (r *Repository) findLooseSecrets() (all []*tree.Object) {
-	if r.Keys.Empty() && r.placeholders == nil {
-		return nil
+	seeds := sets.Where(r.seeds, func(seed *tree.Object) bool { return utils.IsSecret(seed.Unstructured) })
+	if !r.canDecrypt() && r.placeholders == nil {
+		return seeds
 	}
 	for file, data := range tree.YAMLFiles(r.branch, ".") {
 		for _, object := range r.decrypt(data) {
@@ -163,7 +183,7 @@ func (r *Repository) findLooseSecrets() (all []*tree.Object) {
 		}
 	}
 	slices.SortStableFunc(all, func(a, b *tree.Object) int { return r.nearness(b.File) - r.nearness(a.File) })
-	return all
+	return append(seeds, all...)
 }
 
 // decrypt gives nothing for a file that is not encrypted, or does not open or parse.
@@ -175,10 +195,11 @@ func (r *Repository) decrypt(file []byte) []*unstructured.Unstructured {
 		}
 		return objects
 	}
-	if envelope, _ := secrets.Inspect(file, secrets.YAML); r.Keys.Only(envelope.Recipients...).Empty() {
+	keys := r.allKeys()
+	if envelope, _ := secrets.Inspect(file, secrets.YAML); keys.Only(envelope.Recipients...).Empty() && keys.PGP().Private().Only(envelope.PGP...).Empty() {
 		return nil
 	}
-	decrypted, _ := r.Keys.DecryptUnverified(file, secrets.YAML)
+	decrypted, _ := keys.DecryptUnverified(file, secrets.YAML)
 	objects, _ := utils.ReadObjects(bytes.NewReader(decrypted))
 	return objects
 }

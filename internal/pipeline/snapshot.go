@@ -6,6 +6,7 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/live"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/draft"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/secrets"
 )
@@ -55,12 +56,18 @@ func (e Editor) StartOver(keys secrets.Keyring) {
 	e.render()
 }
 
+// Supply reads the repository anew as if the cluster had these objects too, and drops all edits.
+func (e Editor) Supply(seeds []*tree.Object) {
+	e.seeds = seeds
+	e.render()
+}
+
 // Disguise makes the steps that follow see placeholders in place of all secrets.
 // It returns a Snapshot that still has the real ones.
 func (e Editor) Disguise(placeholders Placeholders) *Snapshot {
 	snapshot, repository := *e.Snapshot, *e.Repository
 	snapshot.Repository, repository.draft = &repository, e.Draft.Fork()
-	e.placeholders, e.undisguised = placeholders, &repository
+	e.placeholders, e.undisguised, e.seeds, e.savedKeys = placeholders, &repository, nil, secrets.Keyring{}
 	e.StartOver(secrets.Keyring{})
 	return &snapshot
 }

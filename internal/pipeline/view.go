@@ -168,7 +168,7 @@ func (v *lazyView) readRepository(ctx context.Context, command Command) (*Reposi
 	if command.FetchesSources {
 		clone.Fetch = clone.Fetcher(ctx)
 	}
-	r, _ := NewRepository(clone, clone.Git.FS(), keys, func(ref report.Ref) (*unstructured.Unstructured, error) {
+	r, _ := NewRepository(clone, clone.Git.FS(), keys.WithPGP(command.Keys.PGP), func(ref report.Ref) (*unstructured.Unstructured, error) {
 		cluster, err := v.cluster()
 		if err != nil {
 			return nil, err

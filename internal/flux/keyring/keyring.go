@@ -1,4 +1,4 @@
-// Package keyring finds age keys: on this machine, and in the Secrets that Flux decrypts with.
+// Package keyring finds age and PGP keys: on this machine, and in the Secrets that Flux decrypts with.
 package keyring
 
 import (
@@ -14,11 +14,15 @@ import (
 // Suffix marks the entries of a Secret that kustomize-controller loads.
 const Suffix = ".agekey"
 
-// Options say where the age key is.
+// PGPSuffix marks the entries that it imports with gpg.
+const PGPSuffix = ".asc"
+
+// Options say where the keys are.
 type Options struct {
 	Key        secrets.Keyring
 	Passphrase func(source string) (string, error)
 	Recipients []string
+	PGP        secrets.PGPKeys
 }
 
 // Find gives the key that the user named, or else those that sops would find.
@@ -40,13 +44,28 @@ func InSecret(data map[string][]byte) secrets.Keyring {
 	return keys
 }
 
-// FreeEntry names an entry for a key that a Secret does not have yet.
-func FreeEntry(data map[string][]byte) string {
-	name := "age" + Suffix
+// FreeEntry names an entry for an age key that a Secret does not have yet.
+func FreeEntry(data map[string][]byte) string { return freeEntry(data, "age", Suffix) }
+
+// FreePGPEntry is FreeEntry for a PGP key.
+func FreePGPEntry(data map[string][]byte) string { return freeEntry(data, "sops", PGPSuffix) }
+
+func freeEntry(data map[string][]byte, stem, suffix string) string {
+	name := stem + suffix
 	for n := 2; data[name] != nil; n++ {
-		name = "age-" + strconv.Itoa(n) + Suffix
+		name = stem + "-" + strconv.Itoa(n) + suffix
 	}
 	return name
+}
+
+// PGPInSecret returns the private PGP keys that kustomize-controller loads from a Secret.
+func PGPInSecret(data map[string][]byte) (keys secrets.PGPKeys) {
+	for _, name := range sets.Keys(data) {
+		if strings.HasSuffix(name, PGPSuffix) {
+			keys = keys.Merge(secrets.PGPKeysIn(data[name]).Private())
+		}
+	}
+	return keys
 }
 
 // Without leaves out the keys of some recipients.

@@ -69,7 +69,8 @@ func (p *pod) launch(program program, s *seat) (*process.Process, error) {
 	for name, value := range p.env {
 		cmd.Env = append(cmd.Env, name+"="+value)
 	}
-	cmd.Env = append(cmd.Env, "HOME="+p.dir, "TMPDIR="+p.dir, "TUF_ROOT="+p.dir, "KUBECONFIG="+p.kubeconfig())
+	// kustomize-controller runs gpg, whose sockets need a short path.
+	cmd.Env = append(cmd.Env, "PATH="+os.Getenv("PATH"), "HOME="+p.dir, "TMPDIR="+p.runner.Dir, "TUF_ROOT="+p.dir, "KUBECONFIG="+p.kubeconfig())
 	cmd.Env = append(append(cmd.Env, p.runner.Env...), program.env...)
 	cmd.Dir = p.dir
 	return process.StartLogged(cmd, filepath.Join(p.runner.LogDir, p.Namespace+"_"+p.Name+".log"))

@@ -1,6 +1,7 @@
 package rekey
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"slices"
@@ -74,7 +75,9 @@ func (r Rotation) Apply(d *draft.Draft) ([]Leftover, error) {
 				return nil, err
 			}
 			if !sets.Equal(recipients, file.Recipients) {
-				if err := file.Reencrypt(d, r.Keys, recipients); err != nil {
+				if err := file.Reencrypt(d, r.Keys, recipients); errors.Is(err, secrets.ErrNoPublicKey) {
+					return nil, fmt.Errorf("cannot encrypt %s anew: %w", file.Name, err)
+				} else if err != nil {
 					left = append(left, Leftover{File: file.Name, Reason: err.Error()})
 					continue
 				}
@@ -145,7 +148,7 @@ func (r Rotation) recipientsFor(fsys fs.FS, file File, neighbours []neighbour) (
 			kept = sets.Union(kept, sets.Without(theirs, r.Removed))
 		}
 	}
-	if !rule.OtherKeys && !file.OtherKeys && sets.Overlap(rule.Recipients, sets.Union(r.Retired(), r.Backup, r.New.Recipients())) {
+	if !rule.KeyServices && !file.KeyServices && sets.Overlap(rule.Recipients, sets.Union(r.Retired(), r.Backup, r.New.Recipients())) {
 		recipients = sets.Union(sets.Without(r.replaced(rule.Recipients), notTheirs), r.New.Recipients(), kept)
 	}
 	if r.sharerOf(file, neighbours) != "" {

@@ -26,7 +26,7 @@ type vault struct {
 // open returns the plaintext, if both the keys and the controller give it.
 func (v *vault) open(file string, data []byte, format secrets.Format) ([]byte, bool) {
 	envelope, _ := secrets.Inspect(data, format)
-	entry := EncryptedFile{File: file, Recipients: envelope.Recipients, OtherKeys: envelope.OtherKeys}
+	entry := EncryptedFile{File: file, Recipients: envelope.Recipients, OtherKeys: envelope.OtherKeys, PGP: envelope.PGP, KeyServices: envelope.KeyServices}
 	var plain []byte
 	if v.keys != nil {
 		var err error

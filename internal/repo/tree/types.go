@@ -172,6 +172,9 @@ type EncryptedFile struct {
 	Recipients []string
 	// OtherKeys says that a PGP or KMS key opens it too.
 	OtherKeys bool
+	// PGP are its PGP recipients. KeyServices says that it has others still, or several key groups.
+	PGP         []string
+	KeyServices bool
 	// Opened says that Options.Keys decrypt it, whether or not the
 	// Kustomization asks for that.
 	Opened bool

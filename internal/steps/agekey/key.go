@@ -74,7 +74,7 @@ func (k *Key) choose(e pipeline.Editor) (secrets.Keyring, error) {
 	if inTree := tree.RecipientsOf(e.Before().Ciphertext()); len(inTree) > 0 {
 		key := k.Among(e.Snapshot, sets.Union(rule.Recipients, inTree), inTree)
 		if k.treeIsClosed = key.Empty(); k.treeIsClosed {
-			return key, Missing(e.Snapshot, encryptedFiles, describeFilesWithoutKey(e.Snapshot)...)
+			return key, Missing(e.Snapshot, encryptedFiles, describe(filesWithoutKey(e.Snapshot))...)
 		}
 		return key, nil
 	}

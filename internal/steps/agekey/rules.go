@@ -53,7 +53,7 @@ func (k *Key) RuleFor(e pipeline.Editor, file string) (secrets.Rule, error) {
 	}
 	present, err := rekey.RuleFor(e.Files(), file)
 	if err != nil || sets.Overlap(present.Recipients, key.Recipients()) {
-		return present.Rule, err
+		return e.Keys.PGP().Complete(present.Rule), err
 	}
 	usual, _, err := ClusterRule(e.Snapshot)
 	if err = cmp.Or(err, keyring.CheckRecipients("--age-recipient", k.Backups())); err != nil {
@@ -70,6 +70,8 @@ func (k *Key) RuleFor(e pipeline.Editor, file string) (secrets.Rule, error) {
 		dir = e.Path
 	}
 	rule := secrets.Rule{PathRegex: present.RegexFor(dir), Recipients: recipients, EncryptedRegex: "^(data|stringData)$"}
+	// Those who open the folder's files with PGP go on doing so, if their public keys are at hand.
+	rule.PGP = sets.Where(e.Keys.PGP().Complete(present.Rule).PGP, func(recipient secrets.PGPRecipient) bool { return recipient.PublicKey != nil })
 	e.Draft.Because("Encrypt the secrets under " + dir + " to the cluster's age key")
 	return rule, e.Draft.Edit(present.Config, func(config []byte) ([]byte, error) {
 		return secrets.AddRule(config, rule, present.Relative(file))
@@ -121,7 +123,7 @@ func (k *Key) encryptToBackups(e pipeline.Editor) error {
 	var errs []error
 	governed := []string{sample}
 	for _, file := range k.filesLackingBackups(e.Snapshot) {
-		if err := file.Reencrypt(e.Draft, k.chosen, sets.Union(file.Recipients, wanted)); err != nil {
+		if err := file.Reencrypt(e.Draft, k.chosen.WithPGP(e.Keys.PGP()), sets.Union(file.Recipients, wanted)); err != nil {
 			errs = append(errs, fmt.Errorf("cannot write %s: %w", file.Name, err))
 		}
 		governed = append(governed, file.Name)

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
+	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
 	"github.com/pilotlight-sh/pilotlight/internal/live"
 	"github.com/pilotlight-sh/pilotlight/internal/pipeline"
 	"github.com/pilotlight-sh/pilotlight/internal/plan"
@@ -76,6 +77,9 @@ func (p *planner) rehearses() bool { return p.holds != nil }
 func (p *planner) plan(ctx context.Context) (_ plan.Plan, err error) {
 	if p.offline, err = live.NodesWithoutNetwork(ctx, p.Cluster); err != nil {
 		return nil, err
+	}
+	for _, seed := range p.Seeds() {
+		p.coming = append(p.coming, kube.KindsOf(seed.Unstructured)...)
 	}
 	parts := precede.Flux(p.Tree())
 	if err := p.checkNetworkWillCome(ctx, parts); err != nil {

@@ -20,6 +20,7 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/pipeline"
 	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/precede"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -44,7 +45,7 @@ func (p *planner) checkNetworkWillCome(ctx context.Context, parts []precede.Part
 		return nil
 	}
 	daemonSets, err := p.Cluster.List(ctx, "apps/v1", "DaemonSet", "")
-	if err != nil || slices.ContainsFunc(daemonSets, mayBePlugin) {
+	if err != nil || slices.ContainsFunc(append(daemonSets, tree.Unwrap(p.Seeds()...)...), mayBePlugin) {
 		return err
 	}
 	return report.Errorf(report.Refused, "the nodes have no network, and git has no network plug-in for %s", p.Path).
@@ -59,8 +60,8 @@ func startsOwnFlannel(node *unstructured.Unstructured) bool {
 	return strings.HasPrefix(arguments, `["server"`) && !strings.Contains(arguments, `"--flannel-backend","none"`)
 }
 
-func mayBePlugin(daemonSet *unstructured.Unstructured) bool {
-	return nested.Bool(daemonSet, "spec", "template", "spec", "hostNetwork") && daemonSet.GetName() != "kube-proxy"
+func mayBePlugin(workload *unstructured.Unstructured) bool {
+	return nested.Bool(workload, "spec", "template", "spec", "hostNetwork") && workload.GetName() != "kube-proxy"
 }
 
 // pluginWasCutShort reports whether an earlier run stopped while it installed

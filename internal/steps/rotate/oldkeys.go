@@ -10,6 +10,7 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/live"
 	"github.com/pilotlight-sh/pilotlight/internal/pipeline"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/rekey"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/agekey"
 	"github.com/pilotlight-sh/pilotlight/secrets"
@@ -69,9 +70,15 @@ func (a *attempt) keysMeantFor(secret *live.KeySecret) secrets.Keyring {
 	}
 	if keys.Empty() {
 		rule, _, _ := agekey.ClusterRule(a.Snapshot) // The edit of the rules reports a fault.
-		return a.key.Among(a.Snapshot, rule.Recipients, rule.Recipients)
+		// Where Flux decrypts with PGP alone, the age key shows only in the adopted files.
+		named := sets.Union(rule.Recipients, adoptedRecipients(a.Before()))
+		return a.key.Among(a.Snapshot, named, named)
 	}
 	return keys
+}
+
+func adoptedRecipients(t *tree.Tree) []string {
+	return tree.RecipientsOf(sets.Where(t.Ciphertext(), func(file tree.EncryptedFile) bool { return tree.Within(tree.AdoptedDir(t.Path), file.File) }))
 }
 
 // checkRemoval refuses to remove a key that Flux goes on decrypting with, or

@@ -50,11 +50,16 @@ func planNamespaces(ctx context.Context, s *pipeline.Snapshot, names []string, m
 func NamespacesOf(s *pipeline.Snapshot) []string {
 	t := s.Tree()
 	names := []string{t.Root.Namespace}
-	for _, ref := range t.AgeKeySecrets() {
+	for _, ref := range keySecrets(s) {
 		names = append(names, ref.Namespace)
 	}
 	for _, need := range EarlyNeeds(s) {
 		names = append(names, need.Namespace)
+	}
+	for _, seed := range s.Seeds() {
+		if seed.GetNamespace() != "" {
+			names = append(names, seed.GetNamespace())
+		}
 	}
 	if operator, found := t.FindRelease(flux.Operator); found {
 		names = append(names, operator.TargetNamespace, operator.StorageNamespace)

@@ -26,7 +26,7 @@ func (e editor) createSecretFile(name string, secret Secret) error {
 		return err
 	}
 	if revealing := secret.revealingMetadata(); len(revealing) > 0 {
-		rule = secrets.Rule{Recipients: rule.Recipients, OtherKeys: rule.OtherKeys, EncryptedRegex: "^(data|stringData|" + strings.Join(revealing, "|") + ")$"}
+		rule = rule.Selecting("^(data|stringData|" + strings.Join(revealing, "|") + ")$")
 		manifest, err = secrets.Encrypt(manifest, secrets.YAML, rule)
 	} else {
 		manifest, err = secrets.EncryptSecret(manifest, rule)
