@@ -5,10 +5,13 @@ import (
 	"errors"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
 	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/check"
 	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
 	"github.com/pilotlight-sh/pilotlight/internal/plan"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -25,7 +28,9 @@ func (r *runner) checkTree(ctx context.Context, cluster *kube.Client, changes pl
 		options.Kubernetes, options.Exists = cluster.Version(), willExist(ctx, cluster, changes)
 		options.Serves = func(apiVersion, kind string) bool {
 			served, _ := cluster.Serves(apiVersion, kind) // What cannot be asked counts as missing.
-			return served
+			return served || slices.ContainsFunc(r.repository.seeds, func(seed *tree.Object) bool {
+				return slices.Contains(kube.KindsOf(seed.Unstructured), schema.FromAPIVersionAndKind(apiVersion, kind))
+			})
 		}
 	}
 	// The step that judges the keys knows more of them.

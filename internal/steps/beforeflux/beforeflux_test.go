@@ -1,6 +1,7 @@
 package beforeflux_test
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
@@ -9,7 +10,9 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/lab/registry"
 	"github.com/pilotlight-sh/pilotlight/internal/pipeline"
 	"github.com/pilotlight-sh/pilotlight/internal/pipeline/pipelinetest"
+	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
+	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/beforeflux"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/install"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/preflight"
@@ -18,7 +21,7 @@ import (
 
 const (
 	mark      = `annotations: {pilotlight.sh/before-flux: "true"}`
-	namespace = "---\napiVersion: v1\nkind: Namespace\nmetadata: {name: net, labels: {pod-security.kubernetes.io/enforce: privileged}}\n"
+	namespace = "---\napiVersion: v1\nkind: Namespace\nmetadata: {name: net, labels: {pod-security.kubernetes.io/enforce: privileged}}\nspec: {}\n"
 	offline   = `apiVersion: v1
 kind: Node
 metadata: {name: pi}
@@ -227,4 +230,43 @@ func TestRehearsal(t *testing.T) {
 	}, func() []pipeline.Step {
 		return []pipeline.Step{beforeflux.ForRehearsal(func(object *tree.Object) bool { return object.GetKind() == "Widget" }).Step()}
 	})
+}
+
+func TestTheWaitForTheNetwork(t *testing.T) {
+	const stuck = `---
+apiVersion: v1
+kind: Pod
+metadata: {namespace: net, name: agent}
+spec: {hostNetwork: true}
+status: {containerStatuses: [{state: {waiting: {reason: ImagePullBackOff}}}]}
+`
+	s := rebuild(offline+stuck, fmt.Sprintf(agent, "kube-flannel-ds")).Start(t)
+	s.Wait = pipeline.WaitTree
+	run := func(before beforeWait) *pipelinetest.Outcome { return s.Run(waitHook{beforeflux.New().Step(), before}) }
+	run(func(ctx plan.WriteContext) (plan.WriteContext, context.CancelFunc) { return plan.WithTimeout(ctx, 0) }).
+		Failed(report.Failed, "Flannel is installed, but no node has a network yet", "Pod net/agent: ImagePullBackOff")
+	run(func(ctx plan.WriteContext) (plan.WriteContext, context.CancelFunc) {
+		s.Cluster.Put(strings.Replace(offline, `"False"`, `"True"`, 1))
+		return plan.WithCancel(ctx)
+	}).WroteNothing().Said("Wait for the network of Flannel")
+}
+
+// waitHook is the Prelude's step, with a say in the context of its last change.
+type waitHook struct {
+	pipeline.Step
+	before beforeWait
+}
+
+type beforeWait func(plan.WriteContext) (plan.WriteContext, context.CancelFunc)
+
+func (h waitHook) Plan(ctx context.Context, view pipeline.View) (plan.Plan, error) {
+	changes, err := h.Step.Plan(ctx, view)
+	wait := changes[len(changes)-1]
+	apply := wait.Apply
+	wait.Apply = func(ctx plan.WriteContext) error {
+		ctx, cancel := h.before(ctx)
+		defer cancel()
+		return apply(ctx)
+	}
+	return changes, err
 }

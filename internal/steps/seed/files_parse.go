@@ -83,6 +83,8 @@ func asNew(saved *unstructured.Unstructured) *unstructured.Unstructured {
 	object.SetName(name)
 	object.SetNamespace(namespace)
 	object.SetLabels(labels)
-	object.SetAnnotations(annotations)
+	if len(annotations) > 0 {
+		object.SetAnnotations(annotations)
+	}
 	return object
 }

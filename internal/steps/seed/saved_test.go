@@ -25,6 +25,14 @@ type seedCase struct {
 
 const fluxNamespaceYAML = "---\napiVersion: v1\nkind: Namespace\nmetadata: {name: flux-system}\n"
 
+// decryptingApps is a Kustomization for the folder apps.
+func decryptingApps(keySecret string) string {
+	return `apiVersion: kustomize.toolkit.fluxcd.io/v1
+kind: Kustomization
+metadata: {namespace: default, name: apps}
+spec: {path: ./apps, sourceRef: {kind: GitRepository, namespace: flux-system, name: flux-system}, decryption: {provider: sops, secretRef: {name: ` + keySecret + "}}}\n"
+}
+
 func checkSeeds(t *testing.T, cases map[string]seedCase, steps func(*pipelinetest.Scene) []pipeline.Step) {
 	for name, c := range cases {
 		var files []seed.File
@@ -81,6 +89,9 @@ items:
 		"a CRD and its object": {[]string{widget, pipelinetest.CRD("example.com/v1", "Widget")}, pipelinetest.Case{
 			Writes: []string{"create Widget default/w", "create CustomResourceDefinition widgets.example.com"},
 		}},
+		"a CRD that the root needs": {[]string{pipelinetest.CRD("example.com/v1", "Widget")}, pipelinetest.Case{
+			World: pipelinetest.World{Files: map[string]string{"clusters/home/widget.yaml": widget}}, Writes: []string{"create CustomResourceDefinition widgets.example.com"},
+		}},
 		"the cluster's Secret stays": {[]string{login}, pipelinetest.Case{World: pipelinetest.World{Objects: other}, Says: []string{"the cluster has the Secret web/login with other values"}}},
 		"the adopted one wins": {[]string{login}, pipelinetest.Case{
 			World: pipelinetest.World{Keys: key, Files: map[string]string{
@@ -123,7 +134,7 @@ metadata: {namespace: kube-system, name: sealing-1, ownerReferences: [{apiVersio
 spec: {containers: [{name: controller, image: "example.com/sealed-secrets-controller:1"}]}
 `
 	world := func(cluster string, more ...string) pipelinetest.World {
-		files := map[string]string{"clusters/home/sealed.yaml": controller + old.SealedSecret(t, "default", "a") + latest.SealedSecret(t, "default", "b")}
+		files := map[string]string{"clusters/home/apps.yaml": decryptingApps("sops-age"), "apps/sealed.yaml": controller + old.SealedSecret(t, "default", "a") + latest.SealedSecret(t, "default", "b")}
 		for i := 0; i < len(more); i += 2 {
 			files[more[i]] = more[i+1]
 		}
@@ -134,7 +145,7 @@ spec: {containers: [{name: controller, image: "example.com/sealed-secrets-contro
 	stray := testkeys.NewSealing(t).Secret("kube-system", "new")
 
 	checkSeeds(t, map[string]seedCase{
-		"no key":             {nil, pipelinetest.Case{World: world(""), Refusal: []string{"neither in git nor in the cluster", "SealedSecret default/a in clusters/home/sealed.yaml", "--seed", "adopt"}}},
+		"no key":             {nil, pipelinetest.Case{World: world(""), Refusal: []string{"neither in git nor in the cluster", "SealedSecret default/a in apps/sealed.yaml", "--seed", "adopt"}}},
 		"a backup":           {[]string{both}, pipelinetest.Case{World: world(""), Writes: written}},
 		"a backup each":      {[]string{oldKey, latestKey}, pipelinetest.Case{World: world(""), Writes: written}},
 		"an outdated backup": {[]string{oldKey}, pipelinetest.Case{World: world(""), Refusal: []string{"do not open all", "SealedSecret default/b", "every 30 days"}}},
@@ -143,7 +154,7 @@ spec: {containers: [{name: controller, image: "example.com/sealed-secrets-contro
 		}},
 		"keys in the tree go in before Flux": {nil, pipelinetest.Case{World: world("", "clusters/home/keys.sops.yaml", pipelinetest.Encrypt(t, age, both)), Writes: written}},
 		"so do keys beside it":               {nil, pipelinetest.Case{World: world("", "bootstrap/keys.sops.yaml", pipelinetest.Encrypt(t, age, both)), Writes: written}},
-		"a store has the key": {nil, pipelinetest.Case{World: world("", "clusters/home/key.yaml", `apiVersion: external-secrets.io/v1
+		"a store has the key": {nil, pipelinetest.Case{World: world("", "apps/key.yaml", `apiVersion: external-secrets.io/v1
 kind: ExternalSecret
 metadata: {namespace: kube-system, name: key}
 spec: {target: {template: {metadata: {labels: {sealedsecrets.bitnami.com/sealed-secrets-key: active}}}}}
@@ -159,11 +170,7 @@ func TestPGPAndSavedKeys(t *testing.T) {
 	age, tenant, pgp, personal := pipelinetest.NewKey(t), pipelinetest.NewKey(t), testkeys.NewPGP(t, ""), testkeys.NewPGP(t, "")
 	login := pipelinetest.Secret("default", "login", map[string]string{"password": "x"})
 	world := func(file string, keys secrets.Keyring, adopted string) pipelinetest.World {
-		files := map[string]string{"apps/login.yaml": file, "clusters/home/apps.yaml": `apiVersion: kustomize.toolkit.fluxcd.io/v1
-kind: Kustomization
-metadata: {namespace: default, name: apps}
-spec: {path: ./apps, sourceRef: {kind: GitRepository, namespace: flux-system, name: flux-system}, decryption: {provider: sops, secretRef: {name: keys}}}
-`}
+		files := map[string]string{"apps/login.yaml": file, "clusters/home/apps.yaml": decryptingApps("keys")}
 		if adopted != "" {
 			files["clusters/home/pilotlight-adopted/kustomization.yaml"] = "resources: []\n"
 			files["clusters/home/pilotlight-adopted/keys.sops.yaml"] = pipelinetest.Encrypt(t, age, adopted)
