@@ -27,9 +27,10 @@ func (p *planner) planNamespaces(ctx context.Context, parts []precede.Part) (pla
 	var others []string
 	for _, name := range precede.Namespaces(p.Tree(), parts) {
 		namespace := p.Tree().Find("", flux.Namespace, "", name)
-		if namespace == nil {
+		switch {
+		case namespace == nil && !slices.ContainsFunc(p.Tree().Adopted, func(saved *tree.Object) bool { return saved.GetNamespace() == name }):
 			others = append(others, name)
-		} else if !slices.ContainsFunc(parts, func(part precede.Part) bool { return part.Object == namespace }) {
+		case namespace != nil && !slices.ContainsFunc(parts, func(part precede.Part) bool { return part.Object == namespace }):
 			inGit = append(inGit, precede.Part{Object: namespace})
 		}
 	}
