@@ -114,6 +114,13 @@ func (r *Repo) Commit(t testing.TB, message string, files Files) string {
 	return r.commit(t, message, changes)
 }
 
+// AddSubmodule commits a repository's only submodule.
+func (r *Repo) AddSubmodule(t testing.TB, path, url, commit string) {
+	t.Helper()
+	r.Commit(t, "Name a submodule", Files{".gitmodules": fmt.Sprintf("[submodule %q]\n\tpath = %s\n\turl = %s\n", path, path, url)})
+	r.commit(t, "Add a submodule", fmt.Appendf(nil, "M 160000 %s %q\n", commit, path))
+}
+
 // Remove deletes files or folders and returns the new commit's hash.
 func (r *Repo) Remove(t testing.TB, message string, paths ...string) string {
 	t.Helper()

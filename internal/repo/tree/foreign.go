@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/client/git"
 	"github.com/pilotlight-sh/pilotlight/internal/flux"
 )
@@ -112,6 +113,20 @@ func (r *round) archiveOf(repo *repository, source *Object, above []Ref) *artifa
 		r.archives[key] = repo.archive(spec, parts)
 	}
 	return r.archives[key]
+}
+
+// IncludedByRoot lists the GitRepositories without which the root's source has
+// no artifact, so that Flux cannot apply them itself.
+func IncludedByRoot(t *Tree) []*Object {
+	sources := []*Object{t.Root.Source}
+	for i := 0; i < len(sources); i++ {
+		for _, include := range specOf[gitSpec](sources[i]).Include {
+			if other := t.Find(flux.SourceGroup, flux.GitRepository, sources[i].GetNamespace(), include.Repository.Name); other != nil {
+				sources = sets.Add(sources, other)
+			}
+		}
+	}
+	return sources[1:]
 }
 
 // submodulesOf leaves out those that a working copy has checked out.

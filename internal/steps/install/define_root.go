@@ -83,11 +83,13 @@ func planInstaller(ctx context.Context, s *pipeline.Snapshot) (plan.Plan, error)
 		WithHint("install Flux by hand, as with `flux install`, and run the command again; or remove that from git, and pilotlight adds the Flux Operator")
 }
 
-// planRoot applies a root and a source of git's own, and those of Flux's objects
-// that no Kustomization applies. installation is what comes before, and may have some of them.
+// planRoot applies a root and a source of git's own, what that source includes,
+// and those of Flux's objects that no Kustomization applies. installation comes
+// before it, and may have some of them.
 func planRoot(ctx context.Context, s *pipeline.Snapshot, installation plan.Plan) (plan.Plan, error) {
 	const title = "Apply the root Kustomization and its source"
 	t := s.Tree()
+	included := tree.IncludedByRoot(t)
 	var applied []*tree.Object
 	var byHand []*unstructured.Unstructured
 	var crds []string
@@ -99,7 +101,7 @@ func planRoot(ctx context.Context, s *pipeline.Snapshot, installation plan.Plan)
 			continue
 		case object.ByHand:
 			byHand = append(byHand, object.Unstructured)
-		case object == t.Root.Source || object == t.Root.Definition:
+		case t.HasOwnRoot() && (object == t.Root.Source || object == t.Root.Definition), slices.Contains(included, object):
 			applied = append(applied, object)
 		default:
 			continue
@@ -107,8 +109,8 @@ func planRoot(ctx context.Context, s *pipeline.Snapshot, installation plan.Plan)
 		resource, _ := meta.UnsafeGuessKindToResource(kind) // It is right for Flux's kinds.
 		crds = sets.Add(crds, resource.GroupResource().String())
 	}
-	if !t.HasOwnRoot() || s.Live.Instance != nil && t.Instance == nil {
-		applied = nil // The operator generates them.
+	if s.Live.Instance != nil && t.Instance == nil {
+		applied = nil // The operator runs this Flux, although git does not say so yet.
 	}
 	own, err := planObjects(ctx, s, title, applied...)
 	if err != nil {

@@ -91,6 +91,9 @@ func EarlyNeeds(s *pipeline.Snapshot) []Need {
 	}
 
 	needsOfSource(t.Root.Source, "read the repository", false)
+	for _, source := range tree.IncludedByRoot(t) {
+		needsOfSource(source, "read what the repository includes", false)
+	}
 	if t.Instance != nil {
 		for _, field := range []string{"imagePullSecret", "artifactPullSecret"} {
 			need(t.Instance.GetNamespace(), nested.Text(t.Instance.Unstructured, "spec", "distribution", field), "pull its own images", false)
