@@ -252,7 +252,7 @@ func TestUpPlansFromWhatFluxReads(t *testing.T) {
 					"pi/apps.yaml": strings.Replace(applier("apps", "flux-system", "./apps", needsKey), flux.GitRepository, flux.OCIRepository, 1),
 				})
 			},
-			writes: []string{proof, "create FluxInstance"}, spares: []string{anyPush}, says: []string{"read the artifact stable@sha256:"},
+			writes: []string{proof, "create FluxInstance"}, spares: []string{anyPush}, says: []string{"read the artifact stable"},
 		},
 		"an artifact that is not there": {files: fromArtifact, refusal: []string{"k8s/pi/apps.yaml"}, says: []string{"the plan is made from main"}},
 		"an include": {
@@ -282,7 +282,7 @@ func TestUpPlansFromWhatFluxReads(t *testing.T) {
 
 func TestSecretsSetOnARootThatReadsAnArtifact(t *testing.T) {
 	s := pipelinetest.World{Flux: pipelinetest.FluxUp, Keys: pipelinetest.NewKey(t), Files: map[string]string{
-		"clusters/home/flux.yaml": instanceFollowing("kind: OCIRepository, url: '$CHARTS/fleet', ref: stable, path: clusters/home") +
+		"clusters/home/flux.yaml": instanceFollowing("kind: OCIRepository, url: '$CHARTS/fleet', ref: stable, path: home") +
 			`  kustomize: {patches: [{target: {kind: Kustomization}, patch: '[{"op": "add", "path": "/spec/decryption", "value": {"provider": "sops", "secretRef": {"name": "sops-age"}}}]'}]}`,
 	}}.Start(t)
 	s.Observe(func(events report.Sink) ([]report.Change, error) {

@@ -88,6 +88,13 @@ func (r *Repository) Commits() []draft.Commit { return r.draft.Commits() }
 // Vanishing lists the objects that the edits take out of the tree.
 func (r *Repository) Vanishing() []*tree.Object { return r.draft.Vanishing() }
 
+// OtherClusters lists the folders of all clusters but this one. The folder from
+// which this one's root is applied by hand is no cluster of its own.
+func (r *Repository) OtherClusters() []string {
+	root := r.Before().Root.Definition
+	return sets.Where(r.Clusters(), func(dir string) bool { return dir != r.Path && (!root.ByHand || dir != path.Dir(root.File)) })
+}
+
 // SourceURL is the address of the root's source, with the edits so far.
 func (r *Repository) SourceURL() git.URL { return r.SyncURL(r.Tree().Access().URL) }
 

@@ -6,7 +6,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/client/git"
 	"github.com/pilotlight-sh/pilotlight/internal/client/githost"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
@@ -44,9 +43,6 @@ func (c *Clone) FluxFolder() string { return path.Join(c.Path, manifests.Default
 func (c *Clone) ClusterName() string {
 	return path.Base(path.Join(strings.TrimSuffix(c.URL.Path(), ".git"), c.Path))
 }
-
-// OtherClusters lists the folders of all clusters but this one.
-func (c *Clone) OtherClusters() []string { return sets.Without(c.Clusters(), []string{c.Path}) }
 
 // HostAPI fails for a host that has none, or without a token for it.
 func (c *Clone) HostAPI() (*githost.Client, error) { return c.Target.Host.Client(c.Auth) }

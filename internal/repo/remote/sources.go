@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io/fs"
@@ -55,7 +56,7 @@ func (c *Clone) Read(ctx context.Context, source *tree.Object, data SecretData) 
 		if err != nil {
 			return Content{}, err
 		}
-		return Content{Files: artifact.Files, Name: "the artifact " + artifact.Revision()}, nil
+		return Content{Files: artifact.Files, Name: "the artifact " + cmp.Or(artifact.Tag, artifact.Digest)}, nil
 	}
 	return Content{}, fmt.Errorf("pilotlight reads no %s", source.GetKind())
 }

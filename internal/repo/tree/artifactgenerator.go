@@ -48,7 +48,11 @@ func (r *round) artifactRequests() map[Ref]artifactRequest {
 		sources := map[string]*artifact{}
 		for _, source := range spec.Sources {
 			ref := Ref{Kind: source.Kind, Namespace: cmp.Or(source.Namespace, generator.GetNamespace()), Name: source.Name}
-			_, sources["@"+source.Alias], _ = r.resolveSource(ref) // What is not read makes its copies opaque.
+			_, files, _ := r.resolveSource(ref) // What is not read makes its copies opaque.
+			if files == r.rootFiles && r.packagedFolder != "" {
+				files = r.copyOf(files, r.packagedFolder, ".")
+			}
+			sources["@"+source.Alias] = files
 		}
 		for _, captures := range matchFolders(spec.PathPattern, sources) {
 			for _, output := range spec.Artifacts {

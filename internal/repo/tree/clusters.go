@@ -52,7 +52,8 @@ func (s *survey) appliesItsClaim(dir string) bool {
 		return true
 	}
 	t := s.renderCluster(dir)
-	if t.HasOwnRoot() || t.Instance != nil && (t.Instance.Err != nil || t.Instance.Source.Substituted || t.Follows().Path == t.Root.Path) {
+	_, packaged := ArtifactFolder(t)
+	if t.HasOwnRoot() || t.Instance != nil && (t.Instance.Err != nil || t.Instance.Source.Substituted || t.Follows().Path == dir || packaged) {
 		return true
 	}
 	return slices.ContainsFunc(t.Kustomizations, func(k *Kustomization) bool {

@@ -130,6 +130,8 @@ type round struct {
 	outset
 	// rootFiles is the artifact of the root's source.
 	rootFiles *artifact
+	// packagedFolder is set if that is made from one folder of the repository.
+	packagedFolder string
 
 	outputs, knownOutputs       map[outputKey]cachedOutput
 	expansions, knownExpansions map[expansionKey]*expansion

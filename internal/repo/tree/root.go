@@ -2,6 +2,7 @@ package tree
 
 import (
 	"cmp"
+	"fmt"
 	"path"
 	"slices"
 	"strings"
@@ -28,16 +29,25 @@ func (r *round) defineRoot() {
 	k.Source, k.Remote = source, false
 	k.report(faults...)
 
-	r.tree.Root = k
+	k.Path, r.tree.Root = r.tree.Path, k
 	r.rootFiles = r.archiveOf(r.repo, source, nil)
 	if base, found := ArtifactFolder(r.tree); found && base != "." {
-		contents := []copyOperation{{From: "@repository/" + base + "/**", To: "@artifact/"}}
-		if made := r.generate(artifactRequest{sources: map[string]*artifact{"@repository": r.rootFiles}, operations: contents}); made.files != nil {
-			r.rootFiles = made.files
-			return
-		}
+		// The files keep their paths in the repository, so that a command can edit them.
+		r.rootFiles = r.copyOf(r.rootFiles, base, base)
+		r.packagedFolder = base
 	}
-	k.Path = r.tree.Path
+}
+
+// copyOf gives an artifact that has one folder of another, at the path to.
+func (r *renderer) copyOf(source *artifact, from, to string) *artifact {
+	key := fmt.Sprintf("%p %q %q", source, from, to)
+	if r.archives[key] == nil {
+		copied := newArtifact(source.repo)
+		copied.generated = true
+		copied.graft(source, from, to, func(string, bool) bool { return true })
+		r.archives[key] = copied
+	}
+	return r.archives[key]
 }
 
 // ArtifactFolder gives the folder that the root's OCI artifact or bucket is made

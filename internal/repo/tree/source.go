@@ -2,6 +2,7 @@ package tree
 
 import (
 	"cmp"
+	"path"
 	"slices"
 	"strings"
 
@@ -26,6 +27,9 @@ func (r *round) artifactOf(k *Kustomization) *artifact {
 	if !generated {
 		source, files, f := r.resolveSource(ref)
 		k.Source, k.External = source, files == nil || files.repo != r.repo
+		if files == r.rootFiles {
+			k.Path = path.Join(r.packagedFolder, k.Path)
+		}
 		if f != nil {
 			k.report(f)
 		}

@@ -94,7 +94,8 @@ type Classic struct {
 // Kustomization is a Flux Kustomization and what it applies.
 type Kustomization struct {
 	Ref
-	// Path is the cleaned spec.path, relative to the root of its source. The
+	// Path is the cleaned spec.path, relative to the root of its source, or of
+	// the repository where that source is made from one of its folders. The
 	// root's is the cluster path, whatever its spec says.
 	Path string
 	// Parent applies Definition. It is nil for the root.
