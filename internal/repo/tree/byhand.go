@@ -4,6 +4,7 @@ import (
 	"path"
 	"slices"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/flux"
 )
 
@@ -50,19 +51,19 @@ func completeness(t *Tree) (parts int) {
 
 // fluxFolder gives the objects of the cluster's flux-system folder, which `flux
 // bootstrap` applies whether or not a kustomization.yaml lists it.
-func (r *renderer) fluxFolder(t *Tree) []*Object {
-	dir := path.Join(t.Path, fluxNamespace)
-	if !slices.Contains(r.repo.dirs, dir) {
-		pointers := r.survey().pointers
-		i := slices.IndexFunc(pointers, func(p pointer) bool {
-			return p.path == t.Path && isClassicSync(p.Object) && path.Base(path.Dir(p.File)) == fluxNamespace
-		})
-		if i < 0 {
-			return nil
+func (r *renderer) fluxFolder(t *Tree) (objects []*Object) {
+	dirs := []string{path.Join(t.Path, fluxNamespace)}
+	for _, p := range r.survey().pointers {
+		if dir := path.Dir(p.File); p.path == t.Path && isClassicSync(p.Object) && path.Base(dir) == fluxNamespace {
+			dirs = sets.Add(dirs, dir)
 		}
-		dir = path.Dir(pointers[i].File)
 	}
-	return slices.Concat(r.render(dir, outset{}).Root.Objects, r.asWritten(path.Join(dir, componentsFile)), r.asWritten(path.Join(dir, syncFile)))
+	for _, dir := range dirs {
+		if slices.Contains(r.repo.dirs, dir) {
+			objects = slices.Concat(objects, r.render(dir, outset{}).Root.Objects, r.asWritten(path.Join(dir, componentsFile)), r.asWritten(path.Join(dir, syncFile)))
+		}
+	}
+	return objects
 }
 
 // rootOutside gives a root and its source that lie outside the folder that they apply.
