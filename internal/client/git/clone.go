@@ -16,7 +16,6 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp/capability"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp/sideband"
 	"github.com/go-git/go-git/v5/plumbing/transport"
-	"github.com/go-git/go-git/v5/storage/memory"
 
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
@@ -26,8 +25,8 @@ const (
 	defaultBranch = "main"
 )
 
-// Repository is the head of one branch, held in memory. It is safe for
-// concurrent use.
+// Repository is the head of one branch, held in memory but for its photos and
+// the like. It is safe for concurrent use.
 type Repository struct {
 	remote *remote
 	branch string
@@ -177,6 +176,6 @@ func (s session) download(ctx context.Context, depth packp.DepthCommits, commits
 	if req.Capabilities.Supports(capability.Sideband64k) {
 		pack = sideband.NewDemuxer(sideband.Sideband64k, answer)
 	}
-	storage := memory.NewStorage()
+	storage := newSpillingStorage()
 	return storage.Objects, packfile.UpdateObjectStorage(storage, pack)
 }
