@@ -2,6 +2,7 @@ package git
 
 import (
 	"context"
+	"fmt"
 	"io/fs"
 	"maps"
 	"slices"
@@ -50,9 +51,14 @@ func CheckOut(ctx context.Context, u URL, auth Auth, revision flux.Revision) (fo
 		default:
 			files, err = s.search(ctx, revision.Commit, commit)
 		}
-		found.Files, found.Commit = treeFS{files.root}, commit.String()
+		if err == nil {
+			found.Files, found.Commit = treeFS{files.root}, commit.String()
+		}
 		return err
 	})
+	if err != nil && revision.Commit != "" && report.CodeOf(err) != report.Refused {
+		err = fmt.Errorf("cannot fetch the commit %s: %w", revision.Commit, err)
+	}
 	return found, err
 }
 
