@@ -86,10 +86,15 @@ func (s *Server) Handler() http.Handler { return http.HandlerFunc(s.authenticate
 // role belong to one service user.
 func (s *Server) NewToken(role Role) string {
 	value := tokenFor((rand.Text() + rand.Text())[:30])
+	s.AddToken(value, role)
+	return value
+}
+
+// AddToken is NewToken for a value that a fixture holds.
+func (s *Server) AddToken(value string, role Role) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.tokens[value] = &token{ID: s.newID(), Name: "cluster", Expires: time.Now().AddDate(1, 0, 0), role: role}
-	return value
 }
 
 // ExpireAt sets the time from which a token answers 401.
