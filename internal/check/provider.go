@@ -17,7 +17,7 @@ type groupProviders struct {
 	withheld []*release
 	// operator says that a program of its name has the right to create CRDs.
 	operator bool
-	// first says that one of the known goes in before Flux.
+	// first says that a chart that may bring it goes in before Flux.
 	first bool
 }
 
@@ -45,9 +45,9 @@ func (f *crdFinder) providers(group string) groupProviders {
 		case resembles(r.chart, group):
 			relatives = append(relatives, r.start)
 		case r.local, ofCRDs && r.clue().allows(target, true):
-			found.crdCharts = append(found.crdCharts, r.start)
+			found.crdCharts, found.first = append(found.crdCharts, r.start), found.first || r.first
 		case r.clue().allows(target, false), r.bundles(group):
-			found.possible = append(found.possible, r.start)
+			found.possible, found.first = append(found.possible, r.start), found.first || r.first
 		}
 	}
 	for _, o := range f.installers {
