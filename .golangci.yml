@@ -75,7 +75,7 @@ linters:
         layer-clients:
           files: ["${base-path}/internal/client/**", "!$test"]
           deny:
-            - &repo {pkg: github.com/pilotlight-sh/pilotlight/internal/repo, desc: imports point down}
+            - &repo {pkg: github.com/pilotlight-sh/pilotlight/internal/repo/, desc: imports point down}
             - *ui
             - *bootstrap
             - *steps

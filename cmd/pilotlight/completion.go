@@ -24,7 +24,7 @@ var choices = map[string][]string{
 	"components-extra": manifests.AllComponents(),
 }
 
-func completionCommand(a *app) *cobra.Command {
+func completionCommand() *cobra.Command {
 	shells := []string{"bash", "zsh", "fish", "powershell"}
 	return &cobra.Command{
 		Use:   "completion SHELL",

@@ -136,7 +136,7 @@ Exit status: 0 done; 1 failed, safe to run again; 2 bad input; 3 refused;
 	root.AddCommand(
 		upCommand(a), statusCommand(a), checkCommand(a), doctorCommand(a),
 		secretsCommand(a), addCommand(a), exposeCommand(a), downCommand(a),
-		versionCommand(a), completionCommand(a),
+		versionCommand(a), completionCommand(),
 	)
 	root.InitDefaultHelpCmd()
 	help, _, _ := root.Find([]string{"help"})

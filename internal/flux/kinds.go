@@ -44,8 +44,9 @@ const (
 	// DefaultRegistry has the images of Flux's own releases.
 	DefaultRegistry = "ghcr.io/fluxcd"
 
-	// ProviderGitHub makes a source read git as a GitHub App. ProviderGeneric is every other way.
-	ProviderGitHub  = "github"
+	// ProviderGitHub makes a source read git as a GitHub App.
+	ProviderGitHub = "github"
+	// ProviderGeneric is every other way.
 	ProviderGeneric = "generic"
 
 	// NameLabel is how charts name the program of a workload.

@@ -8,12 +8,14 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
 	"github.com/pilotlight-sh/pilotlight/internal/pipeline"
 	"github.com/pilotlight-sh/pilotlight/internal/pipeline/change"
 	"github.com/pilotlight-sh/pilotlight/internal/pipeline/pipelinetest"
 	"github.com/pilotlight-sh/pilotlight/internal/plan"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/draft"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/publish"
 )
@@ -29,13 +31,13 @@ var fluxIsUp = pipelinetest.World{Flux: pipelinetest.FluxUp}
 
 func publisher() pipeline.Step { return (&publish.Publisher{}).Step() }
 
-// addFile is a step that gives Flux one more file, unless git has it.
-func addFile(name, content string) pipeline.Step {
+// addNote is a step that gives Flux one more file, unless git has it.
+func addNote(content string) pipeline.Step {
 	return pipeline.Funcs{Edits: func(_ context.Context, e pipeline.Editor) error {
-		if e.Draft.Exists(name) {
+		if e.Draft.Exists(noteFile) {
 			return nil
 		}
-		return errors.Join(e.Draft.Create(name, []byte(content)), e.Draft.Include(name))
+		return errors.Join(e.Draft.Create(noteFile, []byte(content)), e.Draft.Include(noteFile))
 	}}
 }
 
@@ -62,7 +64,7 @@ func refuse(text string) pipeline.Step {
 
 func TestADryRunPlansWhatARunWritesOnce(t *testing.T) {
 	s := fluxIsUp.Start(t)
-	steps := []pipeline.Step{addFile(noteFile, note), addNamespace("shop", plan.Namespaces), publisher()}
+	steps := []pipeline.Step{addNote(note), addNamespace("shop", plan.Namespaces), publisher()}
 	writes := []string{"create Namespace shop", "create File " + noteFile, "create Commit main"}
 
 	s.DryRun = true
@@ -145,9 +147,9 @@ func TestEveryListOfStepsPassesTheGuards(t *testing.T) {
 		"the same root, in a cluster that has the namespace": {
 			files: files{"clusters/home/media.yaml": homeless, "media/note.yaml": note}, objects: "{apiVersion: v1, kind: Namespace, metadata: {name: nowhere}}",
 		},
-		"a commit that breaks the tree": {step: addFile(noteFile, "kind: [\n"), words: []string{noteFile}},
+		"a commit that breaks the tree": {step: addNote("kind: [\n"), words: []string{noteFile}},
 		"a commit that Flux could not apply": {
-			step: addFile(noteFile, strings.Replace(note, "default", "nowhere", 1)), words: []string{noteFile, "missing-namespace"},
+			step: addNote(strings.Replace(note, "default", "nowhere", 1)), words: []string{noteFile, "missing-namespace"},
 		},
 		"the cluster of a rehearsal": {
 			objects: "{apiVersion: v1, kind: ConfigMap, metadata: {name: pilotlight-rehearsal, namespace: kube-system}}", words: []string{"belongs to a rehearsal"},
@@ -188,7 +190,7 @@ func TestAPushThatLosesARaceIsPlannedAgain(t *testing.T) {
 		s.Repo.Commit(t, "Win the race", files{list: listing + "- blog.yaml\r\n", "clusters/home/blog.yaml": strings.Replace(note, "note", "blog", 1)})
 	}))
 
-	s.Run(addFile(noteFile, note), addNamespace("shop", plan.Namespaces), publisher()).Said("planning again").
+	s.Run(addNote(note), addNamespace("shop", plan.Namespaces), publisher()).Said("planning again").
 		Wrote("create Namespace shop", "update File "+list, "create File "+noteFile, "create Commit main")
 	if got := s.Repo.Read(t, list); got != listing+"- blog.yaml\r\n- note.yaml\r\n" || s.Repo.Log(t)[1].Subject != "Win the race" {
 		t.Errorf("the list is %q after %v", got, s.Repo.Log(t))
@@ -198,7 +200,7 @@ func TestAPushThatLosesARaceIsPlannedAgain(t *testing.T) {
 func TestARunGivesUpWhileOthersKeepPushing(t *testing.T) {
 	s := fluxIsUp.Start(t)
 	beforePush(s, func() { s.Repo.Commit(t, "Win the race", files{"README.md": s.Repo.Head(t)}) })
-	outcome := s.Run(addFile(noteFile, note), publisher()).Failed(report.Failed, "someone else pushed")
+	outcome := s.Run(addNote(note), publisher()).Failed(report.Failed, "someone else pushed")
 	if _, pushed := s.Repo.Files(t)[noteFile]; pushed || outcome.Commits != 6 {
 		t.Errorf("after %d races, git has the note: %t", outcome.Commits, pushed)
 	}
@@ -214,7 +216,7 @@ func TestGitNamesTheBranch(t *testing.T) {
 	s := pipelinetest.World{Flux: pipelinetest.FluxInGit}.Start(t)
 	s.Repo.Commit(t, "Follow live", files{instance: strings.Replace(s.Repo.Read(t, instance), "heads/main", "heads/live", 1)})
 	s.Repo.Git(t, "branch", "live", "main")
-	s.Run(addFile(noteFile, note), publisher()).Wrote("create File "+noteFile, "create Commit live").Said("follow the branch live")
+	s.Run(addNote(note), publisher()).Wrote("create File "+noteFile, "create Commit live").Said("follow the branch live")
 }
 
 func TestConsentComesBeforeTheLease(t *testing.T) {
@@ -266,3 +268,22 @@ func TestOnlyOneRunWritesAtATime(t *testing.T) {
 		t.Errorf("the run has written %s", kube.RefOf(shop))
 	}
 }
+
+func TestACleanupOutlivesAnInterrupt(t *testing.T) {
+	ctx, interrupt := context.WithCancel(t.Context())
+	withdrawn := report.Change{Verb: report.Delete, Ref: report.Ref{Kind: "Key", Name: "unused"}}
+	step := plansOnly{{
+		Apply:   func(plan.WriteContext) error { interrupt(); return nil },
+		Cleanup: func(ctx plan.WriteContext) ([]report.Change, error) { return []report.Change{withdrawn}, ctx.Err() },
+	}}
+	writes, err := pipeline.Execute(ctx, pipeline.Command{Timeout: time.Minute}, func() []pipeline.Step { return []pipeline.Step{step} })
+	if err != nil || len(writes) != 1 || writes[0].Ref != withdrawn.Ref {
+		t.Errorf("got %v, %v", writes, err)
+	}
+}
+
+// plansOnly is a step that needs neither git nor a cluster.
+type plansOnly plan.Plan
+
+func (plansOnly) Edit(context.Context, pipeline.View, *draft.Draft) error  { return nil }
+func (p plansOnly) Plan(context.Context, pipeline.View) (plan.Plan, error) { return plan.Plan(p), nil }

@@ -54,9 +54,9 @@ func agents(nodeB string) []doc {
 	}
 }
 
-// variables is a Secret whose data was written at an offset.
-func variables(written time.Duration) doc {
-	return newDoc(kindSecret, "vars").set("metadata.managedFields", `[{manager: flux, time: %q, fieldsV1: {"f:data": {}}}]`, at(written))
+// variables is a Secret whose data was written a minute after the start.
+func variables() doc {
+	return newDoc(kindSecret, "vars").set("metadata.managedFields", `[{manager: flux, time: %q, fieldsV1: {"f:data": {}}}]`, at(time.Minute))
 }
 
 func (d doc) substituting() doc {
@@ -150,11 +150,11 @@ func TestWorkloadsAndInputs(t *testing.T) {
 			docs: fleet(apps(webRelease()), chart("one"), webRelease().ready().holding(web()), web(), crashing("web"))},
 
 		{name: "a variable that changed in the second of the reconciliation", requests: []string{"apps: input changed"}, ended: 2 * second,
-			docs: fleet(apps().substituting().reconciled(time.Minute), variables(time.Minute))},
-		{name: "a variable that was read", docs: fleet(apps().substituting().reconciled(time.Minute+2*second), variables(time.Minute))},
+			docs: fleet(apps().substituting().reconciled(time.Minute), variables())},
+		{name: "a variable that was read", docs: fleet(apps().substituting().reconciled(time.Minute+2*second), variables())},
 		{name: "Helm values that changed", requests: []string{"web: input changed"}, ended: 2 * second,
-			docs: fleet(chart("one"), webRelease().ready().set("spec.valuesFrom", "[{kind: Secret, name: vars}]").reconciled(0), variables(time.Minute))},
-		{name: "an earlier run has asked", docs: fleet(variables(time.Minute),
+			docs: fleet(chart("one"), webRelease().ready().set("spec.valuesFrom", "[{kind: Secret, name: vars}]").reconciled(0), variables())},
+		{name: "an earlier run has asked", docs: fleet(variables(),
 			apps().substituting().set("metadata.managedFields", "[{manager: %s, time: %q}]", fieldManager, at(time.Minute+second)))},
 		{name: "a Secret that was changed by hand", opts: Options{Reapply: []report.Ref{ref(kindKustomization, "apps")}}, docs: fleet(apps()),
 			requests: []string{"apps: objects differ from git"}, ended: second},

@@ -42,17 +42,15 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-// run returns what a program prints, without the last line break.
-func run(t *testing.T, stdin string, args ...string) string {
+// run fails the test if a program does.
+func run(t *testing.T, stdin string, args ...string) {
 	t.Helper()
 	var stderr strings.Builder
 	cmd := exec.CommandContext(t.Context(), args[0], args[1:]...)
 	cmd.Stdin, cmd.Stderr = strings.NewReader(stdin), &stderr
-	out, err := cmd.Output()
-	if err != nil {
+	if err := cmd.Run(); err != nil {
 		t.Fatalf("%v: %v\n%s", args, err, &stderr)
 	}
-	return strings.TrimSuffix(string(out), "\n")
 }
 
 func writeFile(t *testing.T, name string, content []byte) string {

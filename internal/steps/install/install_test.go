@@ -79,7 +79,7 @@ func TestWhatAFirstRunCommits(t *testing.T) {
 		}},
 		"the Flux that an older operator ships": {Options{OperatorVersion: "0.58.1"}, pipelinetest.Case{Writes: firstCommit, Then: committed(instanceFile, "version: 2.9.4")}},
 		"no Secret for a public repository": {Case: pipelinetest.Case{
-			Given: func(t *testing.T, s *scene) {
+			Given: func(_ *testing.T, s *scene) {
 				s.Repo.SetPublic(true)
 				s.Trust(s.Git.CA)
 			},

@@ -91,9 +91,9 @@ func (s scene) addOnce(line string) *pipelinetest.Outcome {
 	return s.commitsOnce(func() *pipelinetest.Outcome { return s.add(line) })
 }
 
-func (s scene) updateOnce(line string) *pipelinetest.Outcome {
+func (s scene) updateOnce(line string) {
 	s.t.Helper()
-	return s.commitsOnce(func() *pipelinetest.Outcome { return s.update(line) })
+	s.commitsOnce(func() *pipelinetest.Outcome { return s.update(line) })
 }
 
 func (s scene) exposeOnce(options expose.Options) *pipelinetest.Outcome {
