@@ -52,6 +52,10 @@ func TestRecoveryAdvice(t *testing.T) {
 			args: []string{"--age-key-file=-", "--token-file=/dev/stdin", "--context=pi"}, opts: named, recovery: bootstrap.Recovery{AgeRecipients: key.Recipients()},
 			want: []string{"--age-key-file", "age-key.txt", "--context", "pi"}, says: "pilotlight secrets export-key age-key.txt --context pi",
 		},
+		"keys that git lacks": {
+			args: []string{"--seed=key.txt", "--seed", odd, "--sops-pgp-key-file=-"}, says: here + "/key.txt, ",
+			want: []string{"--sops-pgp-key-file", "SOPS-PGP-KEY-FILE", "--seed", here + "/key.txt", "--seed", here + "/" + odd},
+		},
 		"what was not committed": {
 			args: []string{"--no-commit", "--components-extra=a,b"}, opts: bootstrap.UpOptions{NoCommit: true},
 			want: []string{"--no-commit", "--components-extra", "a,b"},

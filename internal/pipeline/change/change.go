@@ -3,6 +3,7 @@
 package change
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -68,7 +69,7 @@ func mayHoldSecret(t *tree.Tree, object *unstructured.Unstructured) bool {
 	})
 }
 
-// Namespaces creates those that are missing, as they were adopted or else bare.
+// Namespaces creates those that are missing, as they were adopted or seeded, or else bare.
 // One that exists is not touched, so it keeps its labels and annotations.
 func Namespaces(ctx context.Context, s *pipeline.Snapshot, names []string) (plan.Plan, error) {
 	var changes plan.Plan
@@ -79,8 +80,8 @@ func Namespaces(ctx context.Context, s *pipeline.Snapshot, names []string) (plan
 			return nil, err
 		}
 		namespace := kube.Stub("v1", ref)
-		if adopted := s.Tree().AdoptedCopy(ref); adopted != nil && !adopted.Sealed {
-			namespace = adopted.Unstructured
+		if saved := cmp.Or(s.Seed(ref), s.Tree().AdoptedCopy(ref)); saved != nil && !saved.Sealed {
+			namespace = saved.Unstructured
 		}
 		if present == nil {
 			changes = append(changes, One("Create Namespace "+name, report.Create, ref, func(ctx plan.WriteContext) error {

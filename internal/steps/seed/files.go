@@ -58,7 +58,7 @@ func warnIfValuesDiffer(s *pipeline.Snapshot, seed *tree.Object, kept *unstructu
 	}
 }
 
-// Files creates the objects that ReadFiles has read. A Secret that exists stays as it is.
+// Files creates the objects that ReadFiles has read. One that exists stays as it is.
 func Files() pipeline.Step { return pipeline.Funcs{Plans: planFiles} }
 
 func planFiles(ctx context.Context, s *pipeline.Snapshot) (plan.Plan, error) {
@@ -68,15 +68,16 @@ func planFiles(ctx context.Context, s *pipeline.Snapshot) (plan.Plan, error) {
 	if err := checkKinds(s); err != nil {
 		return nil, err
 	}
-	// Other steps write the Secrets that Flux decrypts and reads its sources with.
+	// Other steps write the namespaces, and the Secrets that Flux decrypts and reads its sources with.
 	elsewhere := keySecrets(s)
+	for _, name := range NamespacesOf(s) {
+		elsewhere = append(elsewhere, report.Ref{Kind: flux.Namespace, Name: name})
+	}
 	if ref, named := s.Tree().GitSecret(); named {
 		elsewhere = append(elsewhere, ref)
 	}
 	for _, need := range EarlyNeeds(s) {
-		if need.Kind == flux.Secret {
-			elsewhere = append(elsewhere, need.Ref)
-		}
+		elsewhere = append(elsewhere, need.Ref)
 	}
 	seeds := sets.Where(s.Seeds(), func(seed *tree.Object) bool { return !slices.Contains(elsewhere, seed.Ref()) })
 	present, err := s.Cluster.GetAll(ctx, tree.Unwrap(seeds...))
@@ -86,8 +87,7 @@ func planFiles(ctx context.Context, s *pipeline.Snapshot) (plan.Plan, error) {
 	var needed []*unstructured.Unstructured
 	for i, seed := range seeds {
 		switch {
-		// An earlier run may have stopped when it had only made a bare namespace.
-		case present[i] == nil, seed.GetKind() == flux.Namespace && !s.Live.Running():
+		case present[i] == nil:
 			needed = append(needed, seed.Unstructured)
 		case seed.GetKind() == flux.Secret || seed.GetKind() == "ConfigMap":
 			warnIfValuesDiffer(s, seed, present[i], "the cluster")

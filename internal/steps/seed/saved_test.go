@@ -86,6 +86,11 @@ items:
 		"JSON":                 {[]string{`{"apiVersion": "v1", "kind": "Secret", "metadata": {"namespace": "web", "name": "login"}, "stringData": {"password": "` + password + `"}}`}, arrives},
 		"encrypted with sops":  {[]string{pipelinetest.Encrypt(t, key, login)}, arrives},
 		"in two backups alike": {[]string{login, dump}, arrives},
+		"with its namespace": {[]string{login + "---\napiVersion: v1\nkind: Namespace\nmetadata: {name: web, labels: {team: home}}\n"}, pipelinetest.Case{
+			Writes: arrives.Writes, Then: func(t *testing.T, s *pipelinetest.Scene, _ *pipelinetest.Outcome) {
+				pipelinetest.Contains(t, s.Cluster.Get("Namespace", "", "web").GetLabels()["team"], "home")
+			},
+		}},
 		"a CRD and its object": {[]string{widget, pipelinetest.CRD("example.com/v1", "Widget")}, pipelinetest.Case{
 			Writes: []string{"create Widget default/w", "create CustomResourceDefinition widgets.example.com"},
 		}},
