@@ -69,7 +69,7 @@ func checkKeys(c *cluster) {
 		case file.OtherKeys && (c.opts.HaveKey || len(file.Recipients) == 0):
 			d.topic = "other keys"
 			d.message = fmt.Sprintf("%s needs a PGP or KMS key for this file, and git does not hold that key", file.by)
-			d.fix = "save the key with `pilotlight adopt`, or add the cluster's age key to the file's recipients"
+			d.fix = "save the key with `pilotlight adopt`, pass it to `up` with --sops-pgp-key-file, or add the cluster's age key to the file's recipients"
 		case len(file.Recipients) == 0:
 			d.severity, d.stops = failure, file.by.start
 			d.message = fmt.Sprintf("%s cannot decrypt this file: its sops metadata names no key", file.by)

@@ -72,11 +72,13 @@ func listAgeKeys(c *cluster, add addRequirement) {
 	}
 }
 
+var keyFlags = map[outside.Kind]string{outside.PGP: "--sops-pgp-key-file"}
+
 // listOutsideKeys returns the Secrets that it has listed.
 func listOutsideKeys(c *cluster, add addRequirement) (listed []report.Ref) {
 	for _, key := range outside.Keys(c.tree) {
 		if !key.Held {
-			add("key", key.String(), "for "+key.For+"; "+adoptSaves)
+			add("key", key.String(), "for "+key.For+"; "+adoptSaves+", or give a backup to `up` with "+cmp.Or(keyFlags[key.Kind], "--seed"))
 			listed = append(listed, key.Secret)
 		}
 	}

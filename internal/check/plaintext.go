@@ -19,7 +19,7 @@ func checkPlaintext(c *cluster) {
 		data, _ := c.tree.Data(o.Ref())
 		keys := slices.DeleteFunc(slices.Sorted(maps.Keys(data)), func(key string) bool {
 			value := data[key]
-			return strings.TrimSpace(value) == "" || vague(value) || secrets.IsPublic(key)
+			return strings.TrimSpace(value) == "" || vague(value) || secrets.IsPublic(key) && !strings.Contains(value, "PRIVATE KEY")
 		})
 		if len(keys) == 0 {
 			continue

@@ -43,7 +43,7 @@ func (f *crdFinder) providers(group string) groupProviders {
 		case resembles(r.chart, group) && (ofCRDs || !familiar):
 			found.likely, found.first = append(found.likely, r.start), found.first || r.first
 		case resembles(r.chart, group):
-			relatives = append(relatives, r.start)
+			relatives, found.first = append(relatives, r.start), found.first || r.first
 		case r.local, ofCRDs && r.clue().allows(target, true):
 			found.crdCharts, found.first = append(found.crdCharts, r.start), found.first || r.first
 		case r.clue().allows(target, false), r.bundles(group):

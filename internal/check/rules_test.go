@@ -216,6 +216,10 @@ func TestRules(t *testing.T) {
 			files: files{top: objectOf("v1 Secret default/web", "stringData: {password: correct-horse, ca.crt: public, empty: ''}")},
 			want:  []string{"warning plaintext-secret: in the clear (password)"},
 		},
+		"a private key under the name of a public one": {
+			files: files{top: objectOf("v1 Secret default/pgp", "stringData: {sops.asc: '-----BEGIN PGP PRIVATE KEY BLOCK-----'}")},
+			want:  []string{"warning plaintext-secret: in the clear (sops.asc)"},
+		},
 		"a Secret that is filled in, beside a plain one": {
 			files: files{
 				top:        syncOf("a", "postBuild: {substitute: {WORD: x}}"),
