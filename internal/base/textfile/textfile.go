@@ -14,6 +14,12 @@ func Decode(data []byte) []byte {
 	return text
 }
 
+// DecodeString is Decode that does not copy a text which needs no change.
+func DecodeString(data string) string {
+	text, _, _ := transform.String(unicode.BOMOverride(transform.Nop), data) // Likewise.
+	return text
+}
+
 // Clean is Decode that also ends each line with LF alone.
 func Clean(data []byte) []byte { return bytes.ReplaceAll(Decode(data), []byte("\r\n"), []byte("\n")) }
 

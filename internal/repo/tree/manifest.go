@@ -50,7 +50,7 @@ func (d document) parsed() *yaml.RNode {
 var separator = regexp.MustCompile(`\n---(.*)\n`)
 
 // asText is for searching a file. Flux's parsers take UTF-16 too, and get its bytes.
-func asText(data []byte) string { return string(textfile.Decode(data)) }
+func asText(data []byte) string { return textfile.DecodeString(string(data)) }
 
 // overlooked finds documents that kustomize skips without a word, since it
 // looks for the separator before it decodes UTF-16.
@@ -96,7 +96,7 @@ func eachDocument(file string, data []byte, visit func(doc document, text string
 			return f.at(file, line+max(f.Line, 1)-1)
 		}
 		if !node.IsNilOrEmpty() {
-			visit(document{node: node, origin: &origin{file: file, line: line + node.YNode().Line - 1, text: asText([]byte(text)), textLine: line}}, text)
+			visit(document{node: node, origin: &origin{file: file, line: line + node.YNode().Line - 1, text: textfile.DecodeString(text), textLine: line}}, text)
 		}
 		line += lines
 	}
