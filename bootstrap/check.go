@@ -29,6 +29,12 @@ type CheckOptions struct {
 	Kubernetes, Flux string
 	// NetBirdURL is the management server that the NetBird key is for.
 	NetBirdURL string
+	// Online also pulls charts, remote bases and other sources, and looks up images.
+	Online bool
+	// CacheDir keeps what Online downloads. It defaults to a folder in the user's cache.
+	CacheDir string
+	// Architectures are the nodes', such as "arm64", for Online to hold images against.
+	Architectures []string
 	// Graph asks for each cluster's start-up order.
 	Graph bool
 	// Events receives progress. It may be nil.
@@ -49,7 +55,10 @@ type CheckResult struct {
 func Check(ctx context.Context, opts CheckOptions) (CheckResult, error) {
 	clusters, err := inspect.Check(ctx,
 		inspect.Options{Dir: opts.Dir, Repository: remote.Options(opts.Repository), Keys: keyring.Options(opts.Keys), Events: opts.Events},
-		inspect.Against{Kubernetes: opts.Kubernetes, Flux: opts.Flux, NetBirdURL: opts.NetBirdURL, Graph: opts.Graph})
+		inspect.Against{
+			Kubernetes: opts.Kubernetes, Flux: opts.Flux, NetBirdURL: opts.NetBirdURL, Graph: opts.Graph,
+			Online: inspect.Online{Enabled: opts.Online, CacheDir: opts.CacheDir, Architectures: opts.Architectures},
+		})
 
 	result := CheckResult{Findings: []Finding{}, Clusters: append([]CheckedCluster{}, clusters...)}
 	seen := map[Finding]bool{}

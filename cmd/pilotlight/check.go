@@ -27,9 +27,13 @@ cluster hides: a namespace made by hand, a Secret that was never committed, a CR
 that happened to be there first. It ends with what a rebuild needs from outside git.
 
 It reads the working copy around the current folder, DIR, or --url, and checks each
-cluster in it. Only what is certain to fail is an error, and exits with 3.`,
+cluster in it. Only what is certain to fail is an error, and exits with 3.
+
+With --online it also pulls charts, remote bases and other sources, judges by what
+they render, and finds a chart or an image that is gone or not built for the nodes.`,
 		Example: `  pilotlight check
   pilotlight check --url https://github.com/OWNER/fleet --age-key-file keys.txt
+  pilotlight check --online --arch arm64
   pilotlight check --path clusters/home --graph > order.mmd`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -58,6 +62,9 @@ cluster in it. Only what is certain to fail is an error, and exits with 3.`,
 	flags.StringVar(&opts.Kubernetes, "kubernetes-version", "", "the `version` of Kubernetes to check against (default "+check.AssumedKubernetes+")")
 	flags.StringVar(&opts.Flux, "flux-version", "", "the `version` of Flux to check against (default git's)")
 	flags.StringVar(&opts.NetBirdURL, "netbird-management-url", "", "the `address` of the NetBird server that your key is for")
+	flags.BoolVar(&opts.Online, "online", false, "also pull charts, remote bases and other sources, and look up images")
+	flags.StringSliceVar(&opts.Architectures, "arch", nil, "with --online, an `architecture` of the nodes; repeatable (default "+check.AssumedArchitecture+", with warnings only)")
+	flags.StringVar(&opts.CacheDir, "cache-dir", "", "with --online, the `folder` that keeps downloads (default pilotlight in your cache folder)")
 	flags.BoolVar(&opts.Graph, "graph", false, "print the start-up order as a Mermaid flowchart")
 	a.addOutput(cmd, func(errorText string) any {
 		return struct {

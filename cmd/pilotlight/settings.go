@@ -52,7 +52,7 @@ func namesFile(flag *pflag.Flag) bool {
 }
 
 // namesLocalFolder tells a folder of this machine from one in the repository.
-func namesLocalFolder(flag *pflag.Flag) bool { return flag.Name == "root" }
+func namesLocalFolder(flag *pflag.Flag) bool { return flag.Name == "root" || flag.Name == "cache-dir" }
 
 // resolvePaths makes the files of a flag relative to dir, and expands the ~
 // that a shell leaves alone in --flag=~/file.

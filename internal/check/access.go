@@ -79,7 +79,7 @@ func needRights(c *cluster, o *object, account report.Ref, bindings []*object) {
 func reportRemoteBases(c *cluster) {
 	for _, k := range c.tree.Kustomizations {
 		for _, problem := range k.Problems {
-			if problem.Kind == tree.RemoteBase && !isYAML(addressOf(problem)) {
+			if (problem.Kind == tree.RemoteBase || problem.Kind == tree.FetchedBase) && !isYAML(addressOf(problem)) {
 				c.report(draft{
 					rule: RuleAccessDenied, severity: warning, at: k.Definition, file: cmp.Or(problem.File, k.Definition.File), line: problem.Line,
 					message: fmt.Sprintf("%s builds from %s, and Flux's tenant lockdown blocks bases in other repositories", k, addressOf(problem)),

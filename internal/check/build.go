@@ -22,6 +22,7 @@ var problemRules = map[tree.ProblemKind]struct {
 	tree.BuildFailed:     {RuleBuildFailed, failure, "correct the file; until then Flux applies nothing of this Kustomization"},
 	tree.DuplicateObject: {RuleDuplicateObject, failure, "remove one of the two, or rename it"},
 	tree.UnsetVariable:   {RuleUnsetVariable, failure, variableFix},
+	tree.Gone:            {RuleMissingArtifact, failure, "name one that exists, or commit a copy; a running cluster hides this for as long as it keeps its own"},
 	tree.EmptyVariable:   {RuleUnsetVariable, warning, variableFix},
 	tree.UnknownVariable: {RuleNotChecked, note, ""},
 	tree.RemoteBase:      {RuleNotChecked, note, "commit a copy, and a rebuild no longer depends on that address"},
@@ -45,13 +46,18 @@ func checkBuilds(c *cluster) {
 		for _, problem := range k.Problems {
 			reportProblem(c, a, problem)
 		}
-		if !isFluxRelease(k.Source) && k.External && k.Incomplete && k.Source != nil && !slices.ContainsFunc(k.Problems, func(p tree.Problem) bool { return p.Kind == tree.NotRendered }) {
+		if !isFluxRelease(k.Source) && k.External && k.Incomplete && k.Source != nil && !wasFetched(k) {
 			c.report(draft{
 				rule: RuleNotChecked, severity: note, at: a.Object, topic: sourceOf(k).String(),
 				message: fmt.Sprintf("%s reads %s, which is not this branch of this repository", a, sourceOf(k)),
 			})
 		}
 	}
+}
+
+// wasFetched says that an external source was read, or that a problem says why not.
+func wasFetched(k *tree.Kustomization) bool {
+	return len(k.Objects) > 0 || slices.ContainsFunc(k.Problems, func(p tree.Problem) bool { return p.Kind != tree.MissingSubstitution })
 }
 
 // severityOf allows for a cluster that follows an artifact built from git.

@@ -44,6 +44,10 @@ const (
 	RulePlaintextSecret     = "plaintext-secret"
 	RuleUnpinnedChart       = "unpinned-chart"
 	RuleUnpinnedFlux        = "unpinned-flux"
+	RuleMissingArtifact     = "missing-artifact"
+	RuleChartFailed         = "chart-failed"
+	RuleMissingImage        = "missing-image"
+	RuleWrongArchitecture   = "wrong-architecture"
 	RuleNetBirdURL          = "netbird-url"
 )
 
@@ -76,6 +80,10 @@ type Options struct {
 	UnreadSopsFiles []string
 	// NetBirdURL is the management server that the NetBird key is for, if known.
 	NetBirdURL string
+	// Images, if set, asks a registry for an image.
+	Images ImageLookup
+	// Architectures are the nodes'. Without any, AssumedArchitecture is taken.
+	Architectures []string
 }
 
 // Finding is a report.Finding and its consequences.
@@ -101,6 +109,7 @@ type Result struct {
 // rules either report at once or add needs for the simulation to judge.
 var rules = []func(*cluster){
 	checkBuilds,
+	checkCharts,
 	checkDuplicates,
 	checkSuspended,
 	checkSkipped,
@@ -122,6 +131,7 @@ var rules = []func(*cluster){
 	checkChartPins,
 	checkFluxPin,
 	checkNetBird,
+	checkImages,
 }
 
 // Run returns the findings of Examine. A waived finding is a note.

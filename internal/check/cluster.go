@@ -21,7 +21,7 @@ type cluster struct {
 	objects []*object
 	byKind  map[kind][]*object
 	byID    map[id][]*object
-	// appliers are the Kustomizations and ResourceSets, parents first.
+	// appliers are the Kustomizations and ResourceSets, parents first, and then the releases whose chart was read.
 	appliers []*applier
 	root     *applier
 	releases []*release
@@ -51,7 +51,7 @@ type cluster struct {
 // refuses holds back all the others of its stage.
 type applier struct {
 	*object
-	// kustomization is nil for a ResourceSet.
+	// kustomization is nil for a ResourceSet or a release.
 	kustomization *tree.Kustomization
 	applied       *step
 	objects       []*object
@@ -67,6 +67,7 @@ func newCluster(t *tree.Tree, opts Options) *cluster {
 		byID: map[id][]*object{}, byKind: map[kind][]*object{}, scopes: readScopes(t),
 		waivers: map[*tree.Object][]string{},
 	}
+	charts := readCharts(c)
 	c.add(t.Root.Definition, nil)
 	for _, k := range t.Kustomizations {
 		// The children of a Kustomization for another cluster are not indexed.
@@ -82,6 +83,7 @@ func newCluster(t *tree.Tree, opts Options) *cluster {
 	}
 	c.given = c.provided()
 	c.releases = readReleases(c)
+	addRendered(c, charts)
 	addWhatPrecedesFlux(c)
 	c.findUnread()
 	return c

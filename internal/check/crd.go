@@ -97,6 +97,9 @@ func (f *crdFinder) checkCustomKind(o *object, gvk schema.GroupVersionKind) {
 	if definitions := f.inGit[o.id.kind]; len(definitions) == 1 && !servesVersion(definitions[0], gvk.Version) {
 		reportUnserved(f.cluster, o, len(n.from) == 1, "the CRD in "+definitions[0].File+" does not serve that version", "write it in a version that the CRD serves")
 	}
+	if o.Release != nil {
+		n.loopFix = "let another release or a Kustomization install the CRD first, or turn the object off in the values"
+	}
 	n.present = f.serves(o)
 	o.by.applied.need(n)
 }

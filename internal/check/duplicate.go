@@ -9,7 +9,7 @@ func checkDuplicates(c *cluster) {
 		var first *object
 		for _, other := range c.byID[o.id] {
 			switch {
-			case other.by == nil || o.id.vague() || shared(other):
+			case other.by == nil || other.Release != nil || o.id.vague() || shared(other):
 			case first == nil:
 				first = other
 			case first.by != other.by:

@@ -68,6 +68,9 @@ func (c *cluster) finding(d draft) Finding {
 	if d.file == "" && d.at != nil {
 		d.file, d.line = d.at.File, cmp.Or(d.line, d.at.Line)
 	}
+	if d.at != nil && d.at.Release != nil {
+		d.at = d.at.Release // Its waivers count.
+	}
 	f := Finding{
 		Finding: report.Finding{Rule: d.rule, Severity: d.severity, File: d.file, Line: d.line, Message: d.message, Fix: d.fix},
 		FluxAPI: d.fluxAPI, cause: d.topic,

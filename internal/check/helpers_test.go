@@ -11,6 +11,7 @@ import (
 
 	"github.com/pilotlight-sh/pilotlight/internal/check"
 	"github.com/pilotlight-sh/pilotlight/internal/flux/versions"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/chart"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/manifests"
 	"github.com/pilotlight-sh/pilotlight/secrets"
@@ -48,7 +49,7 @@ func (f files) fs() fs.FS {
 }
 
 func (f files) render(withKey bool) *tree.Tree {
-	opts := tree.Options{Path: home}
+	opts := tree.Options{Path: home, Helm: chart.Offline}
 	if withKey {
 		opts.Keys = clusterKey()
 	}

@@ -220,6 +220,8 @@ func (r *release) mayCreate(target id) bool {
 	switch {
 	case target.Group != "":
 		return r.local && !r.rendered || !r.known && (r.values.mention(target.name) || r.values.mention(target.Kind) || r.clue().names(target))
+	case r.rendered && !r.makesData:
+		return false
 	case r.spellsOutPods() && r.known:
 		return r.appMayCreate(target)
 	case r.isNamedIn(target.name), related(wordsOf(r.chart), wordsOf(target.name)):

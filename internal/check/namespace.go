@@ -57,7 +57,7 @@ func checkNamespaces(c *cluster) {
 		if !r.is(helmRelease) || r.remote() {
 			continue
 		}
-		if r.target != r.id.namespace && !r.createsNamespace() {
+		if r.target != r.id.namespace && !r.createsNamespace() && !r.rendered {
 			doubt := ""
 			if !r.known && len(c.byID[id{kind: namespace, name: r.target}]) == 0 {
 				doubt = "unless the chart creates it, or puts nothing there"
@@ -76,7 +76,7 @@ func namespaceMakers(c *cluster, name string) []*step {
 	var steps []*step
 	for _, r := range c.releases {
 		near := r.local || r.target == name || strings.Contains(name, r.chart) || r.values.mention(name)
-		if near && !r.known && !r.remote() && r.id.namespace != name {
+		if near && !r.known && (!r.rendered || r.target != name) && !r.remote() && r.id.namespace != name {
 			steps = append(steps, r.start)
 		}
 	}

@@ -77,7 +77,13 @@ type object struct {
 	words map[string]bool
 }
 
-func (o *object) String() string      { return o.id.String() }
+func (o *object) String() string {
+	if o.Release != nil {
+		return o.id.String() + " of " + o.Release.Ref().String()
+	}
+	return o.id.String()
+}
+
 func (o *object) is(k kind) bool      { return o.id.kind == k }
 func (o *object) body() nested.Fields { return o.Object.Object }
 func (o *object) spec() nested.Fields { return o.body().Map("spec") }

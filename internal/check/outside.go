@@ -113,7 +113,7 @@ func listSources(c *cluster, add addRequirement) {
 			add("source", sourceOf(k).String(), "applied by "+k.String())
 		}
 		for _, problem := range k.Problems {
-			if problem.Kind == tree.RemoteBase {
+			if problem.Kind == tree.RemoteBase || problem.Kind == tree.FetchedBase {
 				add("source", addressOf(problem), "a remote base of "+k.String())
 			}
 		}

@@ -7,13 +7,14 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/secrets"
 )
 
 // checkPlaintext finds Secrets whose values anyone who reads git can read.
 func checkPlaintext(c *cluster) {
 	for _, o := range c.byKind[secret] {
-		if o.Encrypted || o.Substituted || o.Generator != nil {
+		if o.Encrypted || o.Substituted || o.Generator != nil || o.Release != nil || tree.IsForeign(o.File) {
 			continue
 		}
 		data, _ := c.tree.Data(o.Ref())

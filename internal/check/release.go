@@ -26,7 +26,11 @@ type release struct {
 	local bool
 	// rendered says that the chart was read, so that nothing needs to be guessed.
 	rendered bool
-	hint     *clue
+	// problem may say why it was not.
+	problem *tree.Problem
+	// makesData says that its programs may create Secrets or ConfigMaps.
+	makesData bool
+	hint      *clue
 }
 
 func readReleases(c *cluster) []*release {

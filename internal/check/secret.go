@@ -62,6 +62,9 @@ func checkSecrets(c *cluster) {
 		}
 		seen[pair{u.by, target}] = true
 		from, perhaps := makers.of(u)
+		if len(from) == 0 && isMadeByOwnChart(c, u) {
+			continue
+		}
 		n := &need{from: from, perhaps: perhaps, doubt: u.doubt, present: c.exists(target), fault: &fault{
 			rule: RuleMissingSecret, at: u.by, field: fieldNaming(u.by, target.name), target: target,
 			claim: fmt.Sprintf("%s %s %s", u.by, u.verb, target), fix: commitFix(target.ref()),

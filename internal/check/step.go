@@ -95,6 +95,9 @@ func (s *step) subject() report.Ref {
 	if s.of.is(kustomization) || s.of.is(helmRelease) {
 		return s.of.id.ref()
 	}
+	if s.of.Release != nil {
+		return s.of.Release.Ref()
+	}
 	if by := s.of.by; by != nil && by.kustomization != nil && by.kustomization.Spec.Wait && (s == s.of.start || s == s.of.ready) {
 		return by.id.ref()
 	}

@@ -51,7 +51,7 @@ func TestTwins(t *testing.T) {
 		check.RuleMissingPath, check.RuleBuildFailed, check.RuleDuplicateObject, check.RuleUnsetVariable, check.RuleMissingSource,
 		check.RuleMissingDependency, check.RuleDependencyCycle, check.RuleMissingHealthTarget, check.RuleRemovedAPI,
 		check.RuleMissingNamespace, check.RuleCRDOrder, check.RuleMissingCRD, check.RuleMissingSecret, check.RuleNoDecryption, check.RuleWrongKey,
-		check.RuleMissingObject, check.RuleAccessDenied,
+		check.RuleMissingObject, check.RuleAccessDenied, check.RuleChartFailed,
 	} {
 		if !proven[rule] {
 			t.Errorf("%s has no twins", rule)

@@ -51,9 +51,9 @@ func (n *need) suspect() string {
 		s = s.needs[0].by
 	}
 	if s == nil {
-		return "it may come from something that cannot be read offline"
+		return "it may come from something that cannot be read"
 	}
-	return "it may come from something that cannot be read offline, such as " + s.of.String()
+	return "it may come from something that cannot be read, such as " + s.of.String()
 }
 
 // reportLoop blames the first need of a loop in which each waits for the next.
@@ -80,7 +80,7 @@ func (c *cluster) reportLoop(loop []*need, certain bool) {
 		d.fix = fmt.Sprintf("move %s into a Kustomization with wait: true, and this object into a second one that depends on it; keep both folders outside %s", provider, c.tree.Path)
 	}
 	if !certain {
-		d.message += " (" + cmp.Or(n.doubt, "unless something that cannot be read offline provides it first") + ")"
+		d.message += " (" + cmp.Or(n.doubt, "unless something that cannot be read provides it first") + ")"
 	}
 	c.report(d)
 }

@@ -62,10 +62,25 @@ func (j *judge) wasHiddenBefore(f check.Finding) bool {
 	if fluxOf(j.before) == "" { // The rules had to guess at Flux's version and settings.
 		return !hasFile(j.edits, f.File)
 	}
+	if !hasFile(j.edits, f.File) && j.revealsChart() {
+		return true
+	}
 	// Whoever sets the first of its variables does not make the others missing.
 	old := kustomizationIn(j.before, f.Subject)
 	return old != nil && f.Rule != check.RuleBuildFailed &&
 		slices.ContainsFunc(old.Problems, func(p tree.Problem) bool { return p.Kind == tree.MissingSubstitution })
+}
+
+// revealsChart reports whether the commit completes the values of a chart in git, which was only guessed at until now.
+func (j *judge) revealsChart() bool {
+	return slices.ContainsFunc(j.before.OfKind(flux.HelmGroup, flux.HelmRelease), func(old *tree.Object) bool {
+		release := j.after.Counterpart(old.Unstructured)
+		if _, err := j.before.Values(old); err == nil || release == nil || j.before.Release(old).SourceRef.Kind != flux.GitRepository {
+			return false
+		}
+		_, err := j.after.Values(release)
+		return err == nil
+	})
 }
 
 // hintFor gives the finding's own advice, unless that is to mend a sound file.

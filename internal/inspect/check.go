@@ -5,7 +5,6 @@ package inspect
 import (
 	"context"
 	"errors"
-	"io/fs"
 	"strings"
 
 	"github.com/Masterminds/semver/v3"
@@ -34,13 +33,14 @@ type Options struct {
 type Against struct {
 	Kubernetes, Flux, NetBirdURL string
 	Graph                        bool
+	Online                       Online
 }
 
 // Check applies the rules to each cluster of the repository, or to the one that is named.
 func Check(ctx context.Context, opts Options, against Against) ([]report.Checked, error) {
 	kubernetes, kubernetesErr := parseMinor("--kubernetes-version", against.Kubernetes, check.AssumedKubernetes)
 	fluxVersion, fluxErr := parseMinor("--flux-version", against.Flux, "2.9")
-	if err := errors.Join(kubernetesErr, fluxErr); err != nil {
+	if err := errors.Join(kubernetesErr, fluxErr, against.Online.validate()); err != nil {
 		return nil, err
 	}
 	r, err := open(ctx, opts)
@@ -50,9 +50,11 @@ func Check(ctx context.Context, opts Options, against Against) ([]report.Checked
 	defer r.close()
 
 	atHand := newKeys(ctx, opts.Keys, opts.Events)
+	hosts := against.Online.connect(ctx, opts.Events)
 	var trees []*tree.Tree
 	for _, path := range r.paths {
-		t, err := renderUntil(ctx, r.files, tree.Options{Path: path, URL: r.url, Keys: atHand.of(path), OmitSchemas: true})
+		options := hosts.treeOptions(tree.Options{Path: path, URL: r.url, Keys: atHand.of(path), OmitSchemas: true})
+		t, err := until(ctx, path, func() *tree.Tree { return tree.Render(r.files, options) })
 		if err != nil {
 			return nil, err
 		}
@@ -71,12 +73,17 @@ func Check(ctx context.Context, opts Options, against Against) ([]report.Checked
 		rules.UnreadSopsFiles = sets.Where(unread, func(file string) bool { return !tree.IsOfAnotherCluster(file, t.Path, r.clusters()) })
 		rules.HaveKey, rules.StrayKeys = atHand.areMeantFor(t, trees)
 		atHand.concealVariables(t)
-		examined := check.Examine(t, rules)
+		rules.Images, rules.Architectures = hosts.images(), against.Online.Architectures
+		examined, err := until(ctx, t.Path, func() check.Result { return check.Examine(t, rules) })
+		if err != nil {
+			return nil, err
+		}
 		if against.Graph {
 			examined.Graph = check.Graph(t, examined.Detailed)
 		}
 		checked = append(checked, examined.Checked)
 	}
+	hosts.finish()
 	return checked, verdict(checked)
 }
 
@@ -97,16 +104,19 @@ func unreadSopsFiles(trees []*tree.Tree) []string {
 	})
 }
 
-// renderUntil lets an interrupt end the command while a large tree renders.
-func renderUntil(ctx context.Context, files fs.FS, opts tree.Options) (*tree.Tree, error) {
-	rendered := make(chan *tree.Tree, 1)
-	go func() { rendered <- tree.Render(files, opts) }()
+// until lets an interrupt end the command in the middle of long work on a cluster.
+func until[T any](ctx context.Context, cluster string, work func() T) (result T, err error) {
+	done := make(chan T, 1)
+	go func() { done <- work() }()
 	select {
-	case t := <-rendered:
-		return t, nil
+	case result = <-done:
 	case <-ctx.Done():
-		return nil, report.Errorf(report.Failed, "stopped before %s was checked: %w", opts.Path, ctx.Err())
 	}
+	// Work that was cut short takes every host for unreachable.
+	if ctx.Err() != nil {
+		err = report.Errorf(report.Failed, "stopped before %s was checked: %w", cluster, ctx.Err())
+	}
+	return result, err
 }
 
 func parseMinor(flag, version, example string) (*semver.Version, error) {

@@ -130,7 +130,7 @@ func (r *repository) warnOfUntracked(trees []*tree.Tree) {
 	var files []string
 	for _, t := range trees {
 		for _, o := range t.Objects() {
-			if r.local.Untracked(o.File) {
+			if !tree.IsForeign(o.File) && r.local.Untracked(o.File) {
 				files = append(files, o.File)
 			}
 		}

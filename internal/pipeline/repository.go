@@ -16,6 +16,7 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/client/git"
 	"github.com/pilotlight-sh/pilotlight/internal/flux"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/chart"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/draft"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/remote"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
@@ -138,7 +139,7 @@ func (r *Repository) renderOnce() {
 	r.looseSecrets = sync.OnceValue(seen.findLooseSecrets)
 	seen.looseSecrets = r.looseSecrets
 
-	options := tree.Options{Path: r.Path, URL: r.URL.String(), Lookup: seen.lookUp, Fetch: r.Fetch, PinnedBy: r.pinnedBy}
+	options := tree.Options{Path: r.Path, URL: r.URL.String(), Lookup: seen.lookUp, Fetch: r.Fetch, Helm: chart.Offline, PinnedBy: r.pinnedBy}
 	if r.Git != nil && r.Pin == nil {
 		options.Branch = r.Git.Branch()
 	}

@@ -46,19 +46,46 @@ func Untar(archive []byte) (fs.FS, error) {
 			return nil, fmt.Errorf("it is not a gzipped tar: %w", err)
 		}
 	}
-	packed, err := Zip(files)
+	return FS(files)
+}
+
+// FS gives files, by their names, that are safe for concurrent reads.
+func FS(files map[string][]byte) (fs.FS, error) {
+	packed, err := zipFiles(files, nil)
 	if err != nil {
 		return nil, err
 	}
-	return Unzip(packed)
+	return unzip(packed)
 }
 
-// Zip packs files into the form that Unzip reads in place.
-func Zip(files map[string][]byte) ([]byte, error) {
+func zipFS(fsys fs.FS) ([]byte, error) {
+	files, links := map[string][]byte{}, map[string]bool{}
+	err := fs.WalkDir(fsys, ".", func(name string, entry fs.DirEntry, err error) error {
+		switch {
+		case err != nil || entry.IsDir():
+		case entry.Type().IsRegular():
+			files[name], err = fs.ReadFile(fsys, name)
+		default:
+			files[name], links[name] = nil, true
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	return zipFiles(files, links)
+}
+
+// zipFiles does not compress: a zip is then an fs.FS that is read in place.
+func zipFiles(files map[string][]byte, links map[string]bool) ([]byte, error) {
 	var packed bytes.Buffer
 	archive := zip.NewWriter(&packed)
 	for _, name := range slices.Sorted(maps.Keys(files)) {
-		file, err := archive.CreateHeader(&zip.FileHeader{Name: name, Method: zip.Store})
+		header := &zip.FileHeader{Name: name, Method: zip.Store}
+		if links[name] {
+			header.SetMode(fs.ModeSymlink)
+		}
+		file, err := archive.CreateHeader(header)
 		if err == nil {
 			_, err = file.Write(files[name])
 		}
@@ -70,7 +97,6 @@ func Zip(files map[string][]byte) ([]byte, error) {
 	return packed.Bytes(), err
 }
 
-// Unzip gives files that are safe for concurrent reads.
-func Unzip(packed []byte) (fs.FS, error) {
+func unzip(packed []byte) (fs.FS, error) {
 	return zip.NewReader(bytes.NewReader(packed), int64(len(packed)))
 }

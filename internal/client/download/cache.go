@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -49,25 +50,53 @@ func (c *Cache) Get(key string, fetch func() ([]byte, error)) ([]byte, error) {
 	if c == nil {
 		return fetch()
 	}
-	file := filepath.Join(c.dir, entryPrefix+hex.EncodeToString(checksum([]byte(key))))
-	if stored, _ := os.ReadFile(file); len(stored) >= sha256.Size && bytes.Equal(stored[:sha256.Size], checksum(stored[sha256.Size:])) {
-		_ = os.Chtimes(file, time.Time{}, time.Now())
-		return stored[sha256.Size:], nil
+	if data, found := c.load(key); found {
+		return data, nil
 	}
 	data, err := fetch()
 	if err == nil {
-		c.store(file, data)
+		c.store(key, data)
 	}
 	return data, err
 }
 
-func (c *Cache) store(file string, data []byte) {
+// Files is Get for a tree of files, which fetch may tell it not to keep. Of a
+// symbolic link, it keeps only that there is one.
+func (c *Cache) Files(key string, fetch func() (_ fs.FS, keep bool, _ error)) (fs.FS, error) {
+	if c != nil {
+		if packed, found := c.load(key); found {
+			return unzip(packed)
+		}
+	}
+	files, keep, err := fetch()
+	if c != nil && keep && err == nil {
+		if packed, err := zipFS(files); err == nil {
+			c.store(key, packed)
+		}
+	}
+	return files, err
+}
+
+func (c *Cache) fileOf(key string) string {
+	return filepath.Join(c.dir, entryPrefix+hex.EncodeToString(checksum([]byte(key))))
+}
+
+func (c *Cache) load(key string) (data []byte, found bool) {
+	stored, _ := os.ReadFile(c.fileOf(key))
+	if len(stored) < sha256.Size || !bytes.Equal(stored[:sha256.Size], checksum(stored[sha256.Size:])) {
+		return nil, false
+	}
+	_ = os.Chtimes(c.fileOf(key), time.Time{}, time.Now())
+	return stored[sha256.Size:], true
+}
+
+func (c *Cache) store(key string, data []byte) {
 	partial, err := os.CreateTemp(c.dir, entryPrefix)
 	if err != nil {
 		return
 	}
 	_, err = partial.Write(append(checksum(data), data...))
-	if errors.Join(err, partial.Close()) != nil || os.Rename(partial.Name(), file) != nil {
+	if errors.Join(err, partial.Close()) != nil || os.Rename(partial.Name(), c.fileOf(key)) != nil {
 		_ = os.Remove(partial.Name())
 	}
 }

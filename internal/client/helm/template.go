@@ -44,8 +44,6 @@ type Failure struct {
 	Summary, Detail string
 	// Certain is unset if the outcome may be another in a real cluster.
 	Certain bool
-	// ByVersion says that the chart refuses the version of Kubernetes.
-	ByVersion bool
 }
 
 func (f *Failure) Error() string { return f.Summary }
@@ -78,8 +76,8 @@ func Template(r Release, assumed Assumptions) (_ Manifests, err error) {
 		}
 	}
 	cluster := newEmptyCluster(assumed.Kubernetes, m.CRDs)
-	if wanted := loaded.Metadata.KubeVersion; wanted != "" && !chartutil.IsCompatibleRange(wanted, cluster.KubeVersion.Version) {
-		return m, &Failure{Summary: fmt.Sprintf("it needs Kubernetes %s, not %s", wanted, assumed.Kubernetes), Certain: true, ByVersion: true}
+	if wanted := loaded.Metadata.KubeVersion; wanted != "" && !chartutil.IsCompatibleRange(wanted, assumed.Kubernetes+".0") && !chartutil.IsCompatibleRange(wanted, assumed.Kubernetes+".99") {
+		return m, &Failure{Summary: fmt.Sprintf("it needs Kubernetes %s, not %s", wanted, assumed.Kubernetes), Certain: true}
 	}
 	options := chartutil.ReleaseOptions{Name: r.Name, Namespace: r.Namespace, Revision: 1, IsInstall: true}
 	render := func() (map[string]string, error) {
@@ -101,7 +99,11 @@ func Template(r Release, assumed Assumptions) (_ Manifests, err error) {
 	return m.add(files, r, !cluster.lookedUp)
 }
 
-var placeInChart = regexp.MustCompile(`[\w./-]+/templates/[\w./-]+(?::\d+)?`)
+var (
+	placeInChart = regexp.MustCompile(`[\w./-]+/templates/[\w./-]+(?::\d+)?`)
+	// aboutAPI matches a complaint that a CRD may end, where apisAskedFor has missed the question.
+	aboutAPI = regexp.MustCompile(`\w\.\w+/v\d|CRD|CustomResourceDefinition`)
+)
 
 func templateFailure(err error, certain bool) error {
 	if _, worded := errors.AsType[*Failure](err); worded {
@@ -111,7 +113,7 @@ func templateFailure(err error, certain bool) error {
 	if place := placeInChart.FindString(err.Error()); place != "" {
 		summary += " at " + place
 	}
-	return &Failure{Summary: summary, Detail: oneLine(err), Certain: certain}
+	return &Failure{Summary: summary, Detail: oneLine(err), Certain: certain && !aboutAPI.MatchString(err.Error())}
 }
 
 // oneLine shortens Helm's words. The last of them name the cause.

@@ -36,6 +36,15 @@ func LookUp(ctx context.Context, image string, access Access, cache *download.Ca
 	return platforms, err
 }
 
+// HostOf gives the registry of an image, or "" for a name that is not valid.
+func HostOf(image string) string {
+	ref, err := name.ParseReference(image)
+	if err != nil {
+		return ""
+	}
+	return ref.Context().RegistryStr()
+}
+
 func (s session) builds(ctx context.Context, ref name.Digest) ([]*v1.Platform, error) {
 	described, err := s.Get(ctx, ref)
 	if err != nil {

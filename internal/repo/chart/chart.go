@@ -1,5 +1,5 @@
-// Package chart holds the chart that a user names against the one that a
-// HelmRelease in git installs.
+// Package chart is about the chart that a HelmRelease in git installs. Renderer
+// renders it for a tree, and Conflicts holds it against one that a user names.
 package chart
 
 import (

@@ -16,6 +16,7 @@ import (
 // buildContext is what the builds of one repository share.
 type buildContext struct {
 	keys   Decrypter
+	bases  *bases
 	schema sync.Once
 }
 
@@ -34,6 +35,7 @@ type item struct {
 
 func (c *buildContext) build(source *artifact, r recipe, decrypts bool) *build {
 	l := newLoader(source, &vault{keys: c.keys, decrypts: decrypts})
+	l.bases = c.bases
 	top, f := l.generate(r)
 	if f != nil {
 		return &build{faults: []*fault{f}, vault: l.vault}

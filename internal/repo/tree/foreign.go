@@ -2,6 +2,7 @@ package tree
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io/fs"
 	"net/url"
@@ -10,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
+	"github.com/pilotlight-sh/pilotlight/internal/client/download"
 	"github.com/pilotlight-sh/pilotlight/internal/client/git"
 	"github.com/pilotlight-sh/pilotlight/internal/flux"
 )
@@ -55,8 +57,13 @@ func (r *round) fetch(label string, source *Object) (*repository, *fault) {
 		return nil
 	}
 	// A later round may know the login.
-	login := Ref{Kind: flux.Secret, Namespace: source.GetNamespace(), Name: source.text("spec", "secretRef", "name")}
-	key := digestOf([]any{source.GetKind(), source.Object["spec"], login.Name != "" && data(login) != nil})
+	secret := func(field string) map[string]string {
+		if name := source.text("spec", field, "name"); name != "" {
+			return data(Ref{Kind: flux.Secret, Namespace: source.GetNamespace(), Name: name})
+		}
+		return nil
+	}
+	key := digestOf([]any{source.GetKind(), source.Object["spec"], secret("secretRef"), secret("certSecretRef")})
 	result, asked := r.fetched[key]
 	if !asked {
 		var files fs.FS
@@ -73,6 +80,9 @@ func (r *round) fetch(label string, source *Object) (*repository, *fault) {
 
 func fetchFault(source *Object, err error) *fault {
 	reason, _, _ := strings.Cut(err.Error(), "\n")
+	if errors.Is(err, download.ErrGone) {
+		return faultf(Gone, "%s is gone: %s", source.Ref(), reason).at(source.File, source.LineOf("spec", "ref"))
+	}
 	return faultf(NotRendered, "cannot read %s from here: %s", source.Ref(), reason).at(source.File, source.Line)
 }
 

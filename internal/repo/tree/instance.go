@@ -35,7 +35,7 @@ func (t *Tree) findInstance() *Instance {
 // It leaves out empty fields, and the labels that name the release.
 func instanceFromValues(values map[string]any, namespace string) *unstructured.Unstructured {
 	given, _ := values["instance"].(map[string]any)
-	spec := mergeValues(chartDefaults(), given)
+	spec := MergeValues(chartDefaults(), given)
 	maps.DeleteFunc(spec, func(field string, _ any) bool { return chartDefaults()[field] == nil })
 	dropEmpty(spec)
 	// The chart writes these blocks only when their main field is set.

@@ -30,6 +30,9 @@ type layer struct {
 type loader struct {
 	source *artifact
 	vault  *vault
+	// bases may be nil. ownsSource says that source is a copy, with some of them in it.
+	bases      *bases
+	ownsSource bool
 
 	layers    map[string]*layer
 	manifests map[string][]document
@@ -129,7 +132,13 @@ func (l *loader) load(y *layer, above []*layer) {
 func (l *loader) keep(y *layer, entries []string, field string, load func(name string) *fault) []string {
 	var kept []string
 	for _, entry := range entries {
+		local := entry
 		name, f := l.resolve(y, entry)
+		if f != nil && f.Kind == RemoteBase && l.bases != nil {
+			if local, f = l.includeBase(y, entry); f == nil {
+				name, f = l.resolve(y, local)
+			}
+		}
 		if f == nil {
 			f = load(name)
 		}
@@ -137,7 +146,7 @@ func (l *loader) keep(y *layer, entries []string, field string, load func(name s
 			l.leaveOut(y.blame(f, entry, field))
 			continue
 		}
-		kept = append(kept, "./"+entry)
+		kept = append(kept, "./"+local)
 	}
 	return kept
 }
@@ -149,13 +158,16 @@ var (
 
 func isRemote(entry string) bool { return remoteEntry.MatchString(entry) }
 
+func withoutLogin(address string) string {
+	return credentials.ReplaceAllStringFunc(address, func(s string) string { return s[:len(s)-len(strings.TrimLeft(s, "/"))] })
+}
+
 // resolve returns the path in the source of an entry of a layer.
 func (l *loader) resolve(y *layer, entry string) (string, *fault) {
 	name := path.Join(y.dir, entry)
 	switch {
 	case isRemote(entry) && !l.source.isFile(name):
-		address := credentials.ReplaceAllStringFunc(entry, func(s string) string { return s[:len(s)-len(strings.TrimLeft(s, "/"))] })
-		return "", faultf(RemoteBase, "%s is fetched from the network, so it is left out", address)
+		return "", faultf(RemoteBase, "%s is fetched from the network, so it is left out", withoutLogin(entry))
 	case entry == "":
 		return "", faultf(BuildFailed, "a list of paths has an empty entry").at(y.origin.file, y.origin.line)
 	case path.IsAbs(entry) || Within("..", name):

@@ -13,12 +13,12 @@ import (
 // Blocks reports whether a problem of this kind stops Flux from applying the
 // Kustomization.
 func (k ProblemKind) Blocks() bool {
-	return slices.Contains([]ProblemKind{MissingPath, BuildFailed, DuplicateObject, UnsetVariable, MissingSubstitution}, k)
+	return slices.Contains([]ProblemKind{MissingPath, BuildFailed, DuplicateObject, UnsetVariable, MissingSubstitution, Gone}, k)
 }
 
 // hidesObjects reports whether Flux may apply more than was rendered.
 func (k ProblemKind) hidesObjects() bool {
-	return slices.Contains([]ProblemKind{MissingPath, BuildFailed, DuplicateObject, RemoteBase, NotRendered, TooLarge}, k)
+	return slices.Contains([]ProblemKind{MissingPath, BuildFailed, DuplicateObject, RemoteBase, NotRendered, TooLarge, Gone}, k)
 }
 
 // fault is a Problem as an error. One without a File lies in the definition of
@@ -34,7 +34,7 @@ func faultf(kind ProblemKind, format string, args ...any) *fault {
 	return &fault{Problem: Problem{Kind: kind, Message: fmt.Sprintf(format, args...)}}
 }
 
-func (f *fault) Error() string { return f.Message }
+func (p *Problem) Error() string { return p.Message }
 
 // at places the fault in a file, unless it has a place already.
 func (f *fault) at(file string, line int) *fault {

@@ -11,8 +11,10 @@ import (
 )
 
 type chartSpec struct {
-	Chart, Version string
-	SourceRef      Ref
+	Chart, Version           string
+	SourceRef                Ref
+	ValuesFiles              []string
+	IgnoreMissingValuesFiles bool
 }
 
 type releaseSpec struct {
@@ -43,6 +45,7 @@ func (t *Tree) Release(helmRelease *Object) Release {
 	}
 
 	release.SourceRef, release.Version = chart.SourceRef, chart.Version
+	release.ChartPath, release.ValuesFiles, release.IgnoreMissingValuesFiles = chart.Chart, chart.ValuesFiles, chart.IgnoreMissingValuesFiles
 	if release.Source = t.find(flux.SourceGroup, chart.SourceRef); release.Source != nil {
 		release.URL = release.Source.text("spec", "url")
 		if release.Source.GetKind() == "OCIRepository" {

@@ -31,6 +31,10 @@ type Options struct {
 	// FetchAll, it reads every other source too. It is never called concurrently.
 	Fetch    Fetcher
 	FetchAll bool
+	// FetchBase, if set, reads remote bases. It must be safe for concurrent use.
+	FetchBase func(address string) (Base, error)
+	// Helm, if set, lets Charts render the releases.
+	Helm ChartRenderer
 	// PinnedBy is set when the files are a tag, a commit or an artifact. It is
 	// the branch that names them, and defines Flux if they do not.
 	PinnedBy *Tree
@@ -60,12 +64,14 @@ type Tree struct {
 	Installer *Installer
 	Adoption
 
-	url        string
-	repo       *repository
-	lookup     func(Ref) (map[string]string, bool)
-	objects    []*Object
-	byID       map[objectID]*Object
-	controller controllerFlags
+	url          string
+	repo         *repository
+	lookup       func(Ref) (map[string]string, bool)
+	objects      []*Object
+	byID         map[objectID]*Object
+	controller   controllerFlags
+	helm         ChartRenderer
+	chartSources map[Ref]chartSource
 }
 
 // Instance is the FluxInstance that git defines.
@@ -143,6 +149,8 @@ type Object struct {
 	Owner *Kustomization
 	// Generator is the ResourceSet that creates the object, if one does.
 	Generator *Object
+	// Release is the HelmRelease whose chart renders it, for an object of a Chart.
+	Release *Object
 	// ByHand says that no Kustomization applies the object. It starts Flux, so
 	// `up` applies it, as the cluster's owner would. Its Owner is the root.
 	ByHand bool
@@ -187,6 +195,11 @@ type Release struct {
 	Object *Object
 	// Chart is the chart's name: the last element of an OCI address or a path.
 	Chart string
+	// ChartPath is spec.chart as it is written: a name, or a path in the source.
+	ChartPath string
+	// ValuesFiles stand in for the chart's values.yaml.
+	ValuesFiles              []string
+	IgnoreMissingValuesFiles bool
 	// Version is the version, range or tag that is asked for; empty means the
 	// latest. Digest is set when an OCIRepository pins one.
 	Version, Digest string
@@ -219,6 +232,8 @@ const (
 	// MissingSubstitution: a required substituteFrom entry, Problem.Ref, is
 	// known to neither git nor Options.Lookup. A controller may yet create it.
 	MissingSubstitution ProblemKind = "missing-substitution"
+	// Gone: a host says that it does not have a source, a remote base or a chart.
+	Gone ProblemKind = "gone"
 )
 
 // Problems that Flux gets past, or that only limit what is known offline.
@@ -231,6 +246,10 @@ const (
 	UnknownVariable ProblemKind = "unknown-variable"
 	// RemoteBase: a reference to the network was left out of the build.
 	RemoteBase ProblemKind = "remote-base"
+	// FetchedBase: such a reference was read. As for RemoteBase, the message starts with its address.
+	FetchedBase ProblemKind = "fetched-base"
+	// MayFail: a chart fails to render here, but may not in a cluster.
+	MayFail ProblemKind = "may-fail"
 	// NotRendered: a part cannot be rendered offline, such as a ResourceSet
 	// with dynamic inputs or a patch that is sealed.
 	NotRendered ProblemKind = "not-rendered"

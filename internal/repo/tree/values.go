@@ -9,6 +9,7 @@ import (
 	"helm.sh/helm/v3/pkg/strvals" //nolint:depguard // Only the parser of --set, which targetPath is defined by.
 	"sigs.k8s.io/yaml"
 
+	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -44,7 +45,7 @@ func (t *Tree) Values(helmRelease *Object) (map[string]any, error) {
 		case from.TargetPath != "":
 			// The two now share their nested maps, so that, as in the controller,
 			// a target path wins over the release's own value.
-			values = mergeValues(values, spec.Values)
+			values = MergeValues(values, spec.Values)
 			if from.set(values, text) != nil {
 				refuse("which cannot be set at "+from.TargetPath, "correct targetPath, or set literal: true if the value has commas or brackets")
 			}
@@ -53,10 +54,10 @@ func (t *Tree) Values(helmRelease *Object) (map[string]any, error) {
 			if yaml.Unmarshal([]byte(text), &more) != nil {
 				refuse("which is not a valid values file", "correct its YAML")
 			}
-			values = mergeValues(values, more)
+			values = MergeValues(values, more)
 		}
 	}
-	return mergeValues(values, spec.Values), errors.Join(problems...)
+	return MergeValues(values, spec.Values), errors.Join(problems...)
 }
 
 var literalEscaper = strings.NewReplacer(`\`, `\\`, `,`, `\,`, `[`, `\[`, `]`, `\]`, `{`, `\{`, `}`, `\}`)
@@ -74,16 +75,56 @@ func (from valuesReference) set(values map[string]any, value string) (err error)
 	return strvals.ParseInto(from.TargetPath+"="+value, values)
 }
 
-// mergeValues lays over on base. Maps are merged, and all else is replaced.
-func mergeValues(base, over map[string]any) map[string]any {
+// MergeValues lays over on base. Maps are merged, and all else is replaced.
+func MergeValues(base, over map[string]any) map[string]any {
 	merged := make(map[string]any, len(base))
 	maps.Copy(merged, base)
 	for key, value := range over {
 		below, belowIsMap := merged[key].(map[string]any)
 		if above, isMap := value.(map[string]any); isMap && belowIsMap {
-			value = mergeValues(below, above)
+			value = MergeValues(below, above)
 		}
 		merged[key] = value
 	}
 	return merged
+}
+
+// SecretValues lists the texts among a release's values that come from a Secret or from ciphertext.
+func SecretValues(t *Tree, helmRelease *Object) []string {
+	spec := specOf[releaseSpec](helmRelease)
+	var texts []string
+	if helmRelease.Encrypted {
+		texts = appendTexts(texts, spec.Values)
+	}
+	for _, from := range spec.ValuesFrom {
+		ref := Ref{Kind: from.Kind, Namespace: helmRelease.GetNamespace(), Name: from.Name}
+		if inGit := t.find("", ref); ref.Kind != flux.Secret && (inGit == nil || !inGit.Encrypted) {
+			continue
+		}
+		source, _ := t.content(ref, t.find)
+		text, values := source.values[cmp.Or(from.ValuesKey, "values.yaml")], map[string]any{}
+		if from.TargetPath != "" {
+			_ = from.set(values, text) // Values reports a failure, here and below.
+		} else {
+			_ = yaml.Unmarshal([]byte(text), &values)
+		}
+		texts = appendTexts(texts, values)
+	}
+	return texts
+}
+
+func appendTexts(texts []string, value any) []string {
+	switch value := value.(type) {
+	case map[string]any:
+		for _, each := range value {
+			texts = appendTexts(texts, each)
+		}
+	case []any:
+		for _, each := range value {
+			texts = appendTexts(texts, each)
+		}
+	case string:
+		texts = append(texts, value)
+	}
+	return texts
 }
