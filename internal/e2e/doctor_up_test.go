@@ -35,7 +35,7 @@ func TestUpOnATroubledPi(t *testing.T) {
 	w.step("a first run outlasts a slow card and an outage", func(w world) {
 		w.addNode("armv7", "arm")
 		w.Apply(deadWebhook("", "pods"))
-		values := w.file("values.yaml", `instance: {kustomize: {patches: [{target: {kind: Deployment}, patch: "[{op: remove, path: /spec/nothing}]"}]}}`)
+		values := w.file("values.yaml", `instance: {kustomize: {patches: [{target: {kind: Deployment}, patch: "- {op: remove, path: /spec/nothing}"}]}}`)
 		w.succeeds(w.says(w.upOnASlowCard("--wait=none", "--instance-values", values), 0, "is kept on the 64-bit", "the API server is busy or away"))
 	})
 
