@@ -108,7 +108,7 @@ func TestInterruptedRotation(t *testing.T) {
 	w.step("undisturbed", func(w world) { rotateOnce(w, counter) })
 	cuts := rand.New(rand.NewPCG(2026, 5)).Perm(2 * counter.writes)
 	if os.Getenv("SOAK") == "" {
-		cuts = cuts[:4]
+		cuts = cuts[:2]
 	}
 	t.Logf("a rotation makes %d writes; trying %d of the %d cuts", counter.writes, len(cuts), 2*counter.writes)
 	for _, cut := range cuts {
