@@ -65,7 +65,7 @@ func TestCheckAgreesWithFlux(t *testing.T) {
 
 	w.step("check finds each fault", func(w world) { commitAndCheck(w, all, files{}) })
 	w.step("the controllers agree", func(w world) {
-		w.Eventually("each twin to settle", func() error { return judgeTwins(all, w.fluxStates(), "") })
+		w.awaitTwins(all, "")
 		w.contains(w.secret("default", "ciphertext-broken")["password"], "ENC[")
 		w.equal("the decrypted password", w.secret("default", "ciphertext-fixed")["password"], twins.Password)
 	})
@@ -75,12 +75,12 @@ func TestCheckAgreesWithFlux(t *testing.T) {
 				w.requestReconcile(parts[1], parts[0]+"/"+parts[2])
 			}
 		}
-		w.Eventually("each broken twin to fail again", func() error { return judgeTwins(all, w.fluxStates(), reconcileToken) })
+		w.awaitTwins(all, reconcileToken)
 	})
 	w.step("they agree under a lockdown too", func(w world) {
 		const instance = "clusters/home/flux-system/flux-instance.yaml"
 		commitAndCheck(w, late, files{instance: w.Repo.Read(w.t, instance) + twins.Lockdown})
-		w.Eventually("each twin to settle", func() error { return judgeTwins(late, w.fluxStates(), "") })
+		w.awaitTwins(late, "")
 	})
 }
 
@@ -134,29 +134,36 @@ func (w world) fluxStates() map[string]fluxState {
 	return states
 }
 
-// judgeTwins wants all of a fixed twin to be Ready, and a broken one to fail in
+// awaitTwins judges each twin until it has once been as it should. A broken one
+// does not stay so, since its state is unknown during each retry.
+func (w world) awaitTwins(all []twins.Twin, token string) {
+	pending := slices.Clone(all)
+	w.Eventually("each twin to settle", func() error {
+		var faults []error
+		states := w.fluxStates()
+		pending = slices.DeleteFunc(pending, func(twin twins.Twin) bool {
+			err := judgeTwin(twin, states, token)
+			faults = append(faults, err)
+			return err == nil
+		})
+		return errors.Join(faults...)
+	})
+}
+
+// judgeTwin wants all of a fixed twin to be Ready, and a broken one to fail in
 // its own way, after it has handled the token if there is one.
-func judgeTwins(all []twins.Twin, states map[string]fluxState, token string) error {
-	var faults []error
-	for _, twin := range all {
-		state := states[twin.Object]
-		if twin.Broken && twin.Flux != "" {
-			if state.ready != "False" || !strings.Contains(state.message, twin.Flux) || token != "" && state.handled != token {
-				faults = append(faults, fmt.Errorf("%s is %+v, want a failure with %q", twin.Object, state, twin.Flux))
-			}
-			continue
+func judgeTwin(twin twins.Twin, states map[string]fluxState, token string) error {
+	if state := states[twin.Object]; twin.Broken && twin.Flux != "" {
+		if state.ready != "False" || !strings.Contains(state.message, twin.Flux) || token != "" && state.handled != token {
+			return fmt.Errorf("%s is %+v, want a failure with %q", twin.Object, state, twin.Flux)
 		}
-		own := []string{twin.Object}
-		for object := range states {
-			if strings.Contains(object, "/"+twin.Name) {
-				own = append(own, object)
-			}
-		}
-		for _, object := range own {
-			if states[object].ready != "True" {
-				faults = append(faults, fmt.Errorf("%s is %+v, want it Ready", object, states[object]))
-			}
+		return nil
+	}
+	own := sets.Where(sets.Keys(states), func(object string) bool { return strings.Contains(object, "/"+twin.Name) })
+	for _, object := range append(own, twin.Object) {
+		if states[object].ready != "True" {
+			return fmt.Errorf("%s is %+v, want it Ready", object, states[object])
 		}
 	}
-	return errors.Join(faults...)
+	return nil
 }

@@ -8,6 +8,7 @@ import (
 )
 
 // sync writes the Kustomization NAME-folder, and the first lines of its spec.
+// Its timeout falls between two polls of a health check, which keeps the reason in the message.
 func (t *Twin) sync(folder string) string {
 	return fmt.Sprintf(`---
 apiVersion: kustomize.toolkit.fluxcd.io/v1
@@ -18,7 +19,7 @@ metadata:
 spec:
   interval: 1h
   retryInterval: 2m
-  timeout: 30s
+  timeout: 33s
   prune: true
   sourceRef: {kind: GitRepository, name: flux-system}
   path: ./%s/%[2]s`, t.Name, folder, t.Dir())
