@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/pilotlight-sh/pilotlight/bootstrap"
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/manifests"
 )
@@ -58,12 +59,8 @@ func recipeCommand(a *app, recipe manifests.Recipe) *cobra.Command {
 }
 
 // flagOptions are an add-on's own, and the charts of those that it may bring along.
-func flagOptions(recipe manifests.Recipe) (options []manifests.Option) {
-	for _, option := range recipe.Options {
-		if option.Usage != "" {
-			options = append(options, option)
-		}
-	}
+func flagOptions(recipe manifests.Recipe) []manifests.Option {
+	options := sets.Where(recipe.Options, func(option manifests.Option) bool { return option.Usage != "" })
 	for _, other := range bootstrap.Addons() {
 		for _, option := range other.Options {
 			if slices.Contains(recipe.DependsOn, other.Name) && (option.Type == "chart" || option.Type == "version") {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -17,6 +16,7 @@ import (
 	"github.com/spf13/pflag"
 	"go.yaml.in/yaml/v3"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/base/spelling"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
@@ -105,7 +105,7 @@ func configKeys(root *cobra.Command) []string {
 	}
 	delete(keys, configFlag)
 	delete(keys, "help")
-	return slices.Sorted(maps.Keys(keys))
+	return sets.Keys(keys)
 }
 
 var yamlErrorLine = regexp.MustCompile(`^yaml: line (\d+)`)

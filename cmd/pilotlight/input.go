@@ -11,6 +11,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/base/textfile"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/secrets"
@@ -137,10 +138,7 @@ func (a *app) readToken(flag, name, variable string) (string, error) {
 	}
 
 	lines := strings.FieldsFunc(content, func(r rune) bool { return r == '\r' || r == '\n' })
-	for i := range lines {
-		lines[i] = strings.TrimSpace(lines[i])
-	}
-	lines = slices.DeleteFunc(lines, func(line string) bool { return line == "" || line == "#" || strings.HasPrefix(line, "# ") })
+	lines = slices.DeleteFunc(sets.Map(lines, strings.TrimSpace), func(line string) bool { return line == "" || line == "#" || strings.HasPrefix(line, "# ") })
 	if len(lines) > 1 {
 		lines = slices.DeleteFunc(lines, func(line string) bool { return strings.HasPrefix(line, "#") })
 	}

@@ -3,11 +3,11 @@ package main
 import (
 	"fmt"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 
 	"github.com/pilotlight-sh/pilotlight/bootstrap"
+	"github.com/pilotlight-sh/pilotlight/internal/ui"
 )
 
 func secretsCommand(a *app) *cobra.Command {
@@ -47,7 +47,7 @@ folder. It needs no cluster and no key, and shows no value.`,
 			}
 			if files, err = bootstrap.ListSecrets(cmd.Context(), opts); err == nil && a.output == outputText {
 				a.ui.Close()
-				a.ui.Println(secretsTable(files, opts.Repository.URL))
+				printSecretFiles(a.ui, files, opts.Repository.URL)
 			}
 			return err
 		},
@@ -65,17 +65,8 @@ folder. It needs no cluster and no key, and shows no value.`,
 	return cmd
 }
 
-func secretsTable(files []bootstrap.SecretFile, url string) string {
-	switch {
-	case len(files) > 0:
-	case url == "":
-		return "There is no encrypted file in this folder. To list a repository's, add --url."
-	default:
-		return "There is no encrypted file."
-	}
-	var text strings.Builder
-	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	_, _ = fmt.Fprint(table, "FILE\tOPENS\tRECIPIENTS") // A Builder never fails.
+func printSecretFiles(out *ui.UI, files []bootstrap.SecretFile, url string) {
+	rows := [][]string{{"FILE", "OPENS", "RECIPIENTS"}}
 	for _, file := range files {
 		opens, recipients := "no", file.Recipients
 		if file.Opens {
@@ -84,13 +75,20 @@ func secretsTable(files []bootstrap.SecretFile, url string) string {
 		if file.OtherKeys {
 			recipients = append(recipients, "(not only age)")
 		}
-		_, _ = fmt.Fprintf(table, "\n%s\t%s\t%s", strings.Join(strings.Fields(file.File), " "), opens, strings.Join(recipients, ", "))
+		readers := strings.Join(recipients, ", ")
 		if len(file.Readable) > 0 {
-			_, _ = fmt.Fprint(table, " (has values in the clear)")
+			readers += " (has values in the clear)"
 		}
+		rows = append(rows, []string{file.File, opens, readers})
 	}
-	_ = table.Flush()
-	return text.String()
+	switch {
+	case len(files) > 0:
+		out.Columns(rows)
+	case url == "":
+		out.Println("There is no encrypted file in this folder. To list a repository's, add --url.")
+	default:
+		out.Println("There is no encrypted file.")
+	}
 }
 
 func secretsExportCommand(a *app) *cobra.Command {

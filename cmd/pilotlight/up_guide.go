@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/pilotlight-sh/pilotlight/bootstrap"
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -127,11 +128,8 @@ func (g *guide) confirm(_ context.Context, cluster string, changes []bootstrap.C
 	if err := g.offerLesserCredential(changes); err != nil {
 		return err
 	}
-	outline := make([]bootstrap.Change, len(changes))
-	for i, change := range changes {
-		outline[i] = bootstrap.Change{Verb: change.Verb, Ref: change.Ref}
-	}
-	if !slices.ContainsFunc(outline, func(change bootstrap.Change) bool { return !slices.Contains(g.agreed, change) }) {
+	outline := sets.Map(changes, func(c bootstrap.Change) bootstrap.Change { return bootstrap.Change{Verb: c.Verb, Ref: c.Ref} })
+	if len(sets.Without(outline, g.agreed)) == 0 {
 		return nil
 	}
 	asked := g.now()

@@ -12,6 +12,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -43,11 +44,7 @@ func NetworkRules() []string {
 }
 
 func names[S any](rules []rule[S]) []string {
-	var all []string
-	for _, each := range rules {
-		all = append(all, each.name)
-	}
-	return all
+	return sets.Map(rules, func(r rule[S]) string { return r.name })
 }
 
 // errNoEvidence is how a rule says that it had nothing to judge by.

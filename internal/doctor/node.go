@@ -7,27 +7,19 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
+
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 )
 
-func where[T any](all []T, keep func(T) bool) []T {
-	return slices.DeleteFunc(slices.Clone(all), func(each T) bool { return !keep(each) })
-}
+func where[T any](all []T, keep func(T) bool) []T { return sets.Where(all, keep) }
 
 func nodeNames(nodes []corev1.Node) string {
-	var names []string
-	for _, node := range nodes {
-		names = append(names, node.Name)
-	}
-	return strings.Join(names, ", ")
+	return strings.Join(sets.Map(nodes, func(node corev1.Node) string { return node.Name }), ", ")
 }
 
 func conditionOf(node corev1.Node, kind corev1.NodeConditionType) corev1.NodeCondition {
-	for _, condition := range node.Status.Conditions {
-		if condition.Type == kind {
-			return condition
-		}
-	}
-	return corev1.NodeCondition{}
+	condition, _ := sets.Find(node.Status.Conditions, func(c corev1.NodeCondition) bool { return c.Type == kind })
+	return condition
 }
 
 func is32Bit(node corev1.Node) bool {

@@ -2,6 +2,8 @@
 // cluster and no repository.
 package flux
 
+import "github.com/pilotlight-sh/pilotlight/internal/report"
+
 // The API groups of Flux and its operator.
 const (
 	KustomizeGroup = "kustomize.toolkit.fluxcd.io"
@@ -64,4 +66,19 @@ var ControllerOf = map[string]string{
 	HelmGroup:                        "helm-controller",
 	"notification.toolkit.fluxcd.io": "notification-controller",
 	ImageGroup:                       "image-reflector-controller",
+}
+
+// AppliedBy reads the labels with which each applier marks its objects. It is zero if there are none.
+func AppliedBy(labels map[string]string) report.Ref {
+	for _, applier := range []struct{ prefix, kind string }{
+		{HelmGroup, HelmRelease},
+		{KustomizeGroup, Kustomization},
+		{"resourceset." + OperatorGroup, "ResourceSet"},
+		{OperatorGroup, Instance},
+	} {
+		if name := labels[applier.prefix+"/name"]; name != "" {
+			return report.Ref{Kind: applier.kind, Namespace: labels[applier.prefix+"/namespace"], Name: name}
+		}
+	}
+	return report.Ref{}
 }

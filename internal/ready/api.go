@@ -19,6 +19,7 @@ import (
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 
+	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -147,7 +148,7 @@ func (a *api) watch(ctx context.Context, k *kind, l listing) (watch.Interface, e
 // reduce keeps what matters of an item.
 func (k *kind) reduce(item metav1.Object) *object {
 	o := &object{ref: report.Ref{Kind: k.name, Namespace: item.GetNamespace(), Name: item.GetName()}, created: item.GetCreationTimestamp().Time}
-	o.owner, o.optional = appliedBy(item.GetLabels()), whyOptional(item)
+	o.owner, o.optional = flux.AppliedBy(item.GetLabels()), whyOptional(item)
 	o.derived = metav1.GetControllerOf(item) != nil || item.GetAnnotations()["helm.sh/hook"] != ""
 	if k.name == kindSecret || k.name == kindConfigMap {
 		o.changed = DataChanged(item)

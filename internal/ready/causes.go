@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -33,10 +34,7 @@ func (j *judgement) breakCycles() {
 }
 
 func cycle(ring []*node) *failure {
-	var names []string
-	for _, n := range ring {
-		names = append(names, n.ref.String())
-	}
+	names := sets.Map(ring, func(n *node) string { return n.ref.String() })
 	return &failure{
 		message: "it waits for itself, in a cycle: " + strings.Join(append(names, names[0]), " → "),
 		hint:    "remove one dependsOn of the cycle, or the wait or health check by which a parent waits for a child that depends on it",
@@ -51,7 +49,7 @@ func (j *judgement) describe() {
 	waiters := map[report.Ref][]report.Ref{}
 	var causes []*node
 	j.walk(func(n *node) {
-		listed := report.Object{Ref: n.ref, Ready: n.health == report.Healthy, Message: n.message, Health: n.health}
+		listed := report.Object{Ref: n.ref, Ready: n.health == report.Healthy, Message: n.message, Health: n.health, Held: n.held}
 		if n.parent != nil {
 			listed.Parent = n.parent.ref
 		}

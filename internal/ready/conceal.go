@@ -2,8 +2,9 @@ package ready
 
 import (
 	"context"
-	"encoding/base64"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -135,7 +136,7 @@ func secretsBehind(c cluster, parents map[report.Ref]report.Ref, ref report.Ref)
 }
 
 // secretValues is the read of a concealer.
-func (a *api) secretValues(ctx context.Context, ref report.Ref) (values []string, _ error) {
+func (a *api) secretValues(ctx context.Context, ref report.Ref) ([]string, error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	secrets := a.whole.Resource(schema.GroupVersionResource{Version: "v1", Resource: "secrets"})
@@ -145,10 +146,5 @@ func (a *api) secretValues(ctx context.Context, ref report.Ref) (values []string
 	} else if err != nil {
 		return nil, err
 	}
-	data := nested.Fields(secret.Object).Map("data")
-	for key := range data {
-		value, _ := base64.StdEncoding.DecodeString(data.Text(key)) // The API server has checked it.
-		values = append(values, string(value))
-	}
-	return values, nil
+	return slices.Collect(maps.Values(nested.Data(secret))), nil
 }

@@ -6,6 +6,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -17,10 +18,7 @@ func Explain(causes []report.Cause) error { return notReady(causes) }
 
 // notReady gives one error for each of causes, in their order.
 func notReady(causes []report.Cause) error {
-	var errs []error
-	for _, cause := range causes[:min(len(causes), mostProblems)] {
-		errs = append(errs, problem(cause))
-	}
+	errs := sets.Map(causes[:min(len(causes), mostProblems)], problem)
 	if rest := len(causes) - mostProblems; rest > 0 {
 		errs = append(errs, report.Errorf(report.NotReady, "and %d more", rest).
 			WithHint("`pilotlight status` lists every cause"))

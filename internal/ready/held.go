@@ -4,6 +4,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
+	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -13,7 +15,7 @@ const HeldAnnotation = "pilotlight.sh/held"
 // bystander reports whether a kind is one that is not read, but that never turns
 // healthy while it is suspended.
 func bystander(group, kind string) bool {
-	return group == "image.toolkit.fluxcd.io" || group == "notification.toolkit.fluxcd.io" && kind == "Receiver" ||
+	return group == flux.ImageGroup || group == "notification.toolkit.fluxcd.io" && kind == "Receiver" ||
 		group == operatorGroup && kind == "ResourceSetInputProvider"
 }
 
@@ -47,7 +49,7 @@ func (a assessor) awaitHeld(o *object) (standing, bool) {
 	default:
 		return standing{}, false
 	}
-	blockers := slices.DeleteFunc(slices.Clone(needs), func(ref report.Ref) bool { return !a.facts.isHeld(ref) })
+	blockers := sets.Where(needs, a.facts.isHeld)
 	aside := a.heldOutsideTree(o)
 	if len(blockers) == 0 && aside == "" {
 		return standing{}, false
@@ -126,13 +128,6 @@ func (f facts) revisionOf(source report.Ref) string {
 		return o.revision
 	}
 	return ""
-}
-
-// markHeld tells the held objects of the Snapshot from those that git suspends.
-func (j *judgement) markHeld() {
-	for i, listed := range j.snapshot.Objects {
-		j.snapshot.Objects[i].Held = j.nodes[listed.Ref].held
-	}
 }
 
 // awaitSchema knows the API server's answer in the first seconds of a CRD whose

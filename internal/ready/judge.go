@@ -78,7 +78,6 @@ func judge(c cluster, opts Options, h *history, now time.Time) verdict {
 	j.spreadHolds()
 	j.decide()
 	j.describe()
-	j.markHeld()
 	return j.verdict
 }
 

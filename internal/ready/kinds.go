@@ -4,20 +4,22 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/pilotlight-sh/pilotlight/internal/flux"
 )
 
 const (
-	kindInstance      = "FluxInstance"
-	kindGit           = "GitRepository"
-	kindOCI           = "OCIRepository"
-	kindHelmRepo      = "HelmRepository"
+	kindInstance      = flux.Instance
+	kindGit           = flux.GitRepository
+	kindOCI           = flux.OCIRepository
+	kindHelmRepo      = flux.HelmRepository
 	kindChart         = "HelmChart"
 	kindArtifact      = "ExternalArtifact"
-	kindKustomization = "Kustomization"
-	kindRelease       = "HelmRelease"
+	kindKustomization = flux.Kustomization
+	kindRelease       = flux.HelmRelease
 	kindResourceSet   = "ResourceSet"
-	kindCRD           = "CustomResourceDefinition"
-	kindDeployment    = "Deployment"
+	kindCRD           = flux.CRD
+	kindDeployment    = flux.Deployment
 	kindDaemonSet     = "DaemonSet"
 	kindReplicaSet    = "ReplicaSet"
 	kindJob           = "Job"
@@ -25,15 +27,14 @@ const (
 	kindClaim         = "PersistentVolumeClaim"
 	kindPod           = "Pod"
 	kindEvent         = "Event"
-	kindSecret        = "Secret"
-	kindConfigMap     = "ConfigMap"
+	kindSecret        = flux.Secret
+	kindConfigMap     = flux.ConfigMap
 
-	operatorGroup  = "fluxcd.controlplane.io"
-	sourceGroup    = "source.toolkit.fluxcd.io"
-	kustomizeGroup = "kustomize.toolkit.fluxcd.io"
-	helmGroup      = "helm.toolkit.fluxcd.io"
+	operatorGroup  = flux.OperatorGroup
+	kustomizeGroup = flux.KustomizeGroup
+	helmGroup      = flux.HelmGroup
 
-	operator         = "flux-operator"
+	operator         = flux.Operator
 	sourceController = "source-controller"
 	defaultNamespace = "flux-system"
 )
@@ -82,21 +83,21 @@ var (
 
 // The parsers look kinds up, so the table cannot be a plain initialiser.
 func init() {
-	flux := func(name, group, resource, controller string, versions []string) *kind {
+	ofFlux := func(name, group, resource, controller string, versions []string) *kind {
 		return &kind{name: name, group: group, resource: resource, versions: versions, controller: controller, parse: parseFlux}
 	}
 	verdictKinds = []*kind{
-		flux(kindInstance, operatorGroup, "fluxinstances", operator, v1),
+		ofFlux(kindInstance, operatorGroup, "fluxinstances", operator, v1),
 		{name: kindDeployment, group: "apps", resource: "deployments", versions: v1, parse: parseWorkload},
-		flux(kindGit, sourceGroup, "gitrepositories", sourceController, v1Beta),
-		flux(kindOCI, sourceGroup, "ocirepositories", sourceController, v1Beta),
-		flux("Bucket", sourceGroup, "buckets", sourceController, v1Beta),
-		flux(kindHelmRepo, sourceGroup, "helmrepositories", sourceController, v1Beta),
-		flux(kindChart, sourceGroup, "helmcharts", sourceController, v1Beta),
-		flux(kindArtifact, sourceGroup, "externalartifacts", "source-watcher", v1),
-		flux(kindRelease, helmGroup, "helmreleases", "helm-controller", []string{"v2", "v2beta2", "v2beta1"}),
-		flux(kindKustomization, kustomizeGroup, "kustomizations", "kustomize-controller", v1Beta),
-		flux(kindResourceSet, operatorGroup, "resourcesets", operator, v1),
+		ofFlux(kindGit, flux.SourceGroup, "gitrepositories", sourceController, v1Beta),
+		ofFlux(kindOCI, flux.SourceGroup, "ocirepositories", sourceController, v1Beta),
+		ofFlux("Bucket", flux.SourceGroup, "buckets", sourceController, v1Beta),
+		ofFlux(kindHelmRepo, flux.SourceGroup, "helmrepositories", sourceController, v1Beta),
+		ofFlux(kindChart, flux.SourceGroup, "helmcharts", sourceController, v1Beta),
+		ofFlux(kindArtifact, flux.SourceGroup, "externalartifacts", "source-watcher", v1),
+		ofFlux(kindRelease, helmGroup, "helmreleases", "helm-controller", []string{"v2", "v2beta2", "v2beta1"}),
+		ofFlux(kindKustomization, kustomizeGroup, "kustomizations", "kustomize-controller", v1Beta),
+		ofFlux(kindResourceSet, operatorGroup, "resourcesets", operator, v1),
 	}
 	kinds = slices.Concat(verdictKinds, workloadKinds, inputKinds, []*kind{eventKind})
 	statusKinds = append(slices.Clone(kinds), claimKind)

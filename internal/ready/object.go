@@ -2,6 +2,7 @@ package ready
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -129,12 +130,7 @@ func (c cluster) defines(group, kind string) bool {
 
 // sorted returns the objects of a kind in a steady order.
 func (c cluster) sorted(kind string) []*object {
-	objects := make([]*object, 0, len(c[kind]))
-	for _, o := range c[kind] {
-		objects = append(objects, o)
-	}
-	slices.SortFunc(objects, func(a, b *object) int { return compareRefs(a.ref, b.ref) })
-	return objects
+	return slices.SortedFunc(maps.Values(c[kind]), func(a, b *object) int { return compareRefs(a.ref, b.ref) })
 }
 
 func compareRefs(a, b report.Ref) int {

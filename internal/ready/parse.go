@@ -36,21 +36,6 @@ func groupIn(f nested.Fields) string {
 	return group
 }
 
-// appliedBy reads the labels with which each applier marks its objects.
-func appliedBy(labels map[string]string) report.Ref {
-	for _, applier := range []struct{ prefix, kind string }{
-		{helmGroup, kindRelease},
-		{kustomizeGroup, kindKustomization},
-		{"resourceset." + operatorGroup, kindResourceSet},
-		{operatorGroup, kindInstance},
-	} {
-		if name := labels[applier.prefix+"/name"]; name != "" {
-			return report.Ref{Kind: applier.kind, Namespace: labels[applier.prefix+"/namespace"], Name: name}
-		}
-	}
-	return report.Ref{}
-}
-
 // whyOptional reads an object's waiver. The first releases committed the add-on
 // tailscale without one, and its key expires.
 func whyOptional(item metav1.Object) string {

@@ -51,7 +51,7 @@ func nodeOf(spec nested.Fields) string {
 	for _, term := range spec.Maps("affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution", "nodeSelectorTerms") {
 		for _, match := range term.Maps("matchFields") {
 			if names := match.Texts("values"); len(names) == 1 {
-				return cmp.Or(spec.Text("nodeName"), fmt.Sprint(names[0]))
+				return cmp.Or(spec.Text("nodeName"), names[0])
 			}
 		}
 	}

@@ -78,7 +78,7 @@ type Options struct {
 }
 
 // Wait returns nil once the cluster is ready. At ctx's deadline, or earlier if
-// emptySnapshot can mend by itself any more, it returns one report.NotReady error for
+// nothing can mend by itself any more, it returns one report.NotReady error for
 // each root cause. Its only writes are requests to reconcile. No Snapshot or
 // error of this package holds a Secret's value.
 func Wait(writing plan.WriteContext, cfg *rest.Config, opts Options) (report.Snapshot, error) {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -126,7 +127,7 @@ func (f facts) podsOf(w *object) []*object {
 	if w.ref.Kind == kindPod {
 		return []*object{w}
 	}
-	return slices.DeleteFunc(slices.Clone(f.owned[w.ref]), func(part *object) bool { return part.ref.Kind != kindPod })
+	return sets.Where(f.owned[w.ref], func(part *object) bool { return part.ref.Kind == kindPod })
 }
 
 // offline reports whether o is a DaemonSet's Pod on a node that is not Ready.

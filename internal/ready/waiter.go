@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"reflect"
 	"slices"
 	"time"
@@ -202,7 +201,7 @@ func (w *waiter) refreshHead(ctx context.Context, fetched string) bool {
 	head, err := w.opts.Head(ctx)
 	if err != nil {
 		w.askedAt = time.Now()
-		w.opts.Events.Send(report.Message{Level: report.Debug, Text: fmt.Sprintf("cannot read the branch's head: %v", err)})
+		w.opts.Events.Say(report.Debug, "cannot read the branch's head: %v", err)
 		return false
 	}
 	w.asked = fetched
@@ -220,11 +219,11 @@ func (w *waiter) send(ctx context.Context, r request, reset bool) {
 		return
 	}
 	defer w.slots.Release(1)
-	w.opts.Events.Send(report.Message{Level: report.Debug, Text: fmt.Sprintf("asking %s to reconcile: %s", r.target, r.cause)})
+	w.opts.Events.Say(report.Debug, "asking %s to reconcile: %s", r.target, r.cause)
 	for {
 		err := w.api.annotate(ctx, w.mirror.resource(r.target.Kind), r.target, reset)
 		if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) {
-			w.opts.Events.Send(report.Message{Level: report.Warning, Text: fmt.Sprintf("cannot ask %s to reconcile, so it takes its own time: %v", r.target, err)})
+			w.opts.Events.Say(report.Warning, "cannot ask %s to reconcile, so it takes its own time: %v", r.target, err)
 			return
 		}
 		if err == nil || apierrors.IsNotFound(err) || !sleep(ctx, longestPause) {

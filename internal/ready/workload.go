@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -105,22 +106,14 @@ func (f facts) troubleOf(o *object) *failure {
 
 // awaitedByFlux returns the workloads that o's controller may be waiting for.
 func (f facts) awaitedByFlux(o *object) []*object {
-	var found []*object
+	var candidates []*object
 	switch {
 	case o.checking:
-		for _, ref := range o.checks {
-			if w := f.cluster.get(ref); w != nil && IsWorkload(ref.Kind) {
-				found = append(found, w)
-			}
-		}
+		candidates = sets.Map(o.checks, f.cluster.get)
 	case o.ref.Kind == kindRelease || o.ref.Kind == kindResourceSet:
-		for _, w := range f.owned[o.ref] {
-			if IsWorkload(w.ref.Kind) {
-				found = append(found, w)
-			}
-		}
+		candidates = f.owned[o.ref]
 	}
-	return found
+	return sets.Where(candidates, func(w *object) bool { return w != nil && IsWorkload(w.ref.Kind) })
 }
 
 // podsStarting reports whether any young Pod in the cluster is still on its

@@ -3,6 +3,8 @@ package ui
 import (
 	"strings"
 	"text/tabwriter"
+
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 )
 
 // Columns prints rows to stdout, with their cells lined up.
@@ -12,10 +14,7 @@ func (u *UI) Columns(rows [][]string) {
 	var out strings.Builder
 	table := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
-		cells := make([]string, len(row))
-		for i, cell := range row {
-			cells[i] = u.filter.line(cell)
-		}
+		cells := sets.Map(row, u.filter.line)
 		_, _ = table.Write([]byte(strings.Join(cells, "\t") + "\n")) // A strings.Builder never fails.
 	}
 	_ = table.Flush()

@@ -45,3 +45,19 @@ func Common[T comparable](a, b []T) []T {
 
 // Equal ignores order and repeats.
 func Equal[T comparable](a, b []T) bool { return len(Without(a, b))+len(Without(b, a)) == 0 }
+
+// Find gives the first item that is wanted, or else the zero value.
+func Find[T any](list []T, wanted func(T) bool) (item T, found bool) {
+	if i := slices.IndexFunc(list, wanted); i >= 0 {
+		return list[i], true
+	}
+	return item, false
+}
+
+// Map lists what each item converts to.
+func Map[From, To any](list []From, convert func(From) To) (converted []To) {
+	for _, item := range list {
+		converted = append(converted, convert(item))
+	}
+	return converted
+}

@@ -11,6 +11,7 @@ import (
 	"github.com/fluxcd/go-git-providers/gitprovider"
 	"golang.org/x/crypto/ssh"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/client/git"
 	"github.com/pilotlight-sh/pilotlight/internal/plan"
 )
@@ -62,9 +63,7 @@ func (h Host) DeployKeyGoesWith(auth git.Auth) bool {
 func (c *Client) DeployKeys(ctx context.Context) (keys []DeployKey, err error) {
 	err = c.withRepository(ctx, func(repo gitprovider.UserRepository) error {
 		listed, err := repo.DeployKeys().List(ctx)
-		for _, key := range listed {
-			keys = append(keys, deployKeyOf(key))
-		}
+		keys = sets.Map(listed, deployKeyOf)
 		return err
 	})
 	return keys, c.explain(err, rightToKeys, "list the deploy keys of %s", c.host.Name)

@@ -4,6 +4,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -74,10 +75,7 @@ func connect(ctx context.Context, cfg Config, machine fs.FS) (*Client, error) {
 		return nil, err
 	}
 	config := loaded.config
-	config.UserAgent = cfg.UserAgent
-	if config.UserAgent == "" {
-		config.UserAgent = "pilotlight"
-	}
+	config.UserAgent = cmp.Or(cfg.UserAgent, "pilotlight")
 	config.QPS = -1 // the server's own flow control is enough
 	config.WarningHandlerWithContext = debugWarnings(cfg.Events)
 	config.Wrap(newRetrier(cfg.Events).wrap)

@@ -1,10 +1,9 @@
 package kube
 
 import (
-	"maps"
-	"slices"
-
 	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 )
 
 // Contexts lists the contexts of the kubeconfig that Connect would read, and
@@ -18,5 +17,5 @@ func Contexts(kubeconfig string) (names []string, current string, err error) {
 	if err != nil {
 		return nil, "", nil // Connect explains it, without the parser's words.
 	}
-	return slices.Sorted(maps.Keys(merged.Contexts)), merged.CurrentContext, nil
+	return sets.Keys(merged.Contexts), merged.CurrentContext, nil
 }

@@ -15,6 +15,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -77,10 +78,7 @@ func (c *Client) explainRejection() error {
 
 func (c *Client) explainCertificate(err error) *report.Error {
 	if wrong, ok := errors.AsType[x509.HostnameError](err); ok {
-		names := slices.Clone(wrong.Certificate.DNSNames)
-		for _, ip := range wrong.Certificate.IPAddresses {
-			names = append(names, ip.String())
-		}
+		names := slices.Concat(wrong.Certificate.DNSNames, sets.Map(wrong.Certificate.IPAddresses, net.IP.String))
 		return report.Errorf(report.Refused, "the certificate of the cluster at %s does not name %s", c.Server(), wrong.Host).
 			WithDetails("it names: "+strings.Join(names, ", ")).
 			WithHint("use one of those in %[1]s; or add `tls-san: [%[2]q]` to /etc/rancher/k3s/config.yaml on the server (the flag is --tls-san %[2]s) and restart k3s", c.serverFile, wrong.Host)

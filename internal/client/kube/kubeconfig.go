@@ -1,17 +1,17 @@
 package kube
 
 import (
+	"cmp"
 	"errors"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -43,12 +43,9 @@ func loadKubeconfig(cfg Config, k3sFile string) (kubeconfig, error) {
 			WithHint("copy %s from the server again, whole and unchanged but for its address", K3sKubeconfig)
 	}
 
-	name := cfg.Context
-	if name == "" {
-		name = merged.CurrentContext
-	}
+	name := cmp.Or(cfg.Context, merged.CurrentContext)
 	if merged.Contexts[name] == nil {
-		return kubeconfig{}, unknownContext(where, name, slices.Sorted(maps.Keys(merged.Contexts)))
+		return kubeconfig{}, unknownContext(where, name, sets.Keys(merged.Contexts))
 	}
 	config, err := clientcmd.NewNonInteractiveClientConfig(*merged, name, &clientcmd.ConfigOverrides{}, rules).ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {

@@ -70,7 +70,7 @@ func (c *Client) Lock(ctx plan.WriteContext) (unlock func(), err error) {
 // A Lease that is in use, or out of reach, stays: it only delays the next writer.
 func (c *Client) SweepLock(ctx plan.WriteContext) {
 	if err := clearAbandonedLease(ctx, c); err != nil {
-		c.events.Send(report.Message{Level: report.Debug, Text: fmt.Sprintf("%s is left alone: %v", leaseRef, err)})
+		c.events.Say(report.Debug, "%s is left alone: %v", leaseRef, err)
 	}
 }
 
@@ -161,7 +161,7 @@ func releaseLease(ctx context.Context, c *Client, holder string) {
 		err = c.api.Delete(ctx, lease, client.Preconditions{UID: new(lease.GetUID())})
 	}
 	if err != nil && !absent(err) {
-		c.events.Send(report.Message{Level: report.Debug, Text: fmt.Sprintf("%s stays behind: %v", leaseRef, err)})
+		c.events.Say(report.Debug, "%s stays behind: %v", leaseRef, err)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
+	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -21,7 +22,7 @@ func RefOf(obj *unstructured.Unstructured) report.Ref {
 // ManagedByFlux says whether a Kustomization or a HelmRelease has labelled obj as its own.
 func ManagedByFlux(obj metav1.Object) bool {
 	labels := obj.GetLabels()
-	return labels["kustomize.toolkit.fluxcd.io/name"] != "" || labels["helm.toolkit.fluxcd.io/name"] != ""
+	return labels[flux.KustomizeGroup+"/name"] != "" || labels[flux.HelmGroup+"/name"] != ""
 }
 
 // Condition returns the status condition of that type. A nil obj has none.

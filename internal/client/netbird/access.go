@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
@@ -29,7 +30,7 @@ func (a *Account) PlanAccess(cluster Cluster) (plan.Plan, error) {
 		return nil, err
 	}
 	// The policy reads the ID when it is applied, by when a new group has one.
-	services, found := find(a.groups, func(g named) bool { return g.Name == cluster.Name })
+	services, found := sets.Find(a.groups, func(g named) bool { return g.Name == cluster.Name })
 	var group plan.Plan
 	if !found {
 		group = change(report.Create, "Group", cluster.Name, "", func(ctx plan.WriteContext) error {
@@ -44,7 +45,7 @@ func (a *Account) PlanAccess(cluster Cluster) (plan.Plan, error) {
 // since their Services would get the same names. A cluster that is not moving
 // from another zone may find the records of its own earlier life.
 func (a *Account) GuardZone(cluster Cluster, moving bool) error {
-	present, _ := find(a.zones, func(z zone) bool { return z.Domain == cluster.Zone })
+	present, _ := sets.Find(a.zones, func(z zone) bool { return z.Domain == cluster.Zone })
 	taken := slices.ContainsFunc(present.Records, func(r record) bool { return r.Name == APIHost(cluster.Zone) })
 	if taken && (moving || !slices.Contains(namesOf(a.networks), cluster.Name)) {
 		return report.Errorf(report.Refused, "the NetBird DNS zone %s serves another cluster: it has a record %s", cluster.Zone, APIHost(cluster.Zone)).
@@ -57,7 +58,7 @@ func (a *Account) groupsNamed(names []string) ([]named, error) {
 	var groups []named
 	var errs []error
 	for _, name := range names {
-		group, found := find(a.groups, func(g named) bool { return g.Name == name })
+		group, found := sets.Find(a.groups, func(g named) bool { return g.Name == name })
 		if !found {
 			errs = append(errs, report.Errorf(report.Refused, "the NetBird account at %s has no group %q", a.client.server, name).
 				WithDetails(fmt.Sprintf("it has %q", namesOf(a.groups))).
@@ -70,7 +71,7 @@ func (a *Account) groupsNamed(names []string) ([]named, error) {
 
 // planZone only ever adds groups to a zone, which may have other uses.
 func (a *Account) planZone(domain string, allowed []named) (plan.Plan, error) {
-	present, found := find(a.zones, func(z zone) bool { return z.Domain == domain || z.Name == domain })
+	present, found := sets.Find(a.zones, func(z zone) bool { return z.Domain == domain || z.Name == domain })
 	if found && present.Name != present.Domain {
 		return nil, report.Errorf(report.Refused, "the NetBird DNS zone %q has the domain %s, and the operator needs the two to be the same", present.Name, present.Domain).
 			WithHint("rename the zone in NetBird's dashboard, or choose another --netbird-zone")
@@ -90,7 +91,7 @@ func (a *Account) planZone(domain string, allowed []named) (plan.Plan, error) {
 // planPolicy keeps who may connect as git says. The ports, the protocol and the
 // posture checks are the user's to narrow.
 func (a *Account) planPolicy(name string, allowed []named, services *named) (plan.Plan, error) {
-	present, found := find(a.policies, func(p policy[named]) bool { return p.Name == name })
+	present, found := sets.Find(a.policies, func(p policy[named]) bool { return p.Name == name })
 	if !found {
 		present = policy[named]{
 			Description: "Opens a Kubernetes cluster's Services. pilotlight sets the sources from git.", Enabled: true,

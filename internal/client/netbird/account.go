@@ -3,10 +3,10 @@ package netbird
 import (
 	"context"
 	"encoding/json"
-	"slices"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
@@ -106,25 +106,6 @@ func change(verb report.Verb, kind, name, diff string, apply func(plan.WriteCont
 	return plan.Plan{{Title: titles[verb] + " " + ref.String(), Writes: []report.Change{{Verb: verb, Ref: ref, Diff: diff}}, Apply: apply}}
 }
 
-func find[T any](list []T, match func(T) bool) (found T, ok bool) {
-	if i := slices.IndexFunc(list, match); i >= 0 {
-		return list[i], true
-	}
-	return found, false
-}
+func idsOf(list []named) []string { return sets.Map(list, func(n named) string { return n.ID }) }
 
-func idsOf(list []named) []string {
-	var ids []string
-	for _, each := range list {
-		ids = append(ids, each.ID)
-	}
-	return ids
-}
-
-func namesOf(list []named) []string {
-	var names []string
-	for _, each := range list {
-		names = append(names, each.Name)
-	}
-	return names
-}
+func namesOf(list []named) []string { return sets.Map(list, func(n named) string { return n.Name }) }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
@@ -116,9 +117,7 @@ func (a *Account) survey(ctx context.Context) (*survey, error) {
 
 // madeFor picks the groups or setup keys that carry a network's ID in their name.
 func madeFor(network named, list []named) []named {
-	return slices.DeleteFunc(slices.Clone(list), func(each named) bool {
-		return !strings.HasPrefix(each.Name, "networkrouter-"+network.ID+"-")
-	})
+	return sets.Where(list, func(each named) bool { return strings.HasPrefix(each.Name, "networkrouter-"+network.ID+"-") })
 }
 
 func (s *survey) connectedTo(n *network) (names []string) {
@@ -133,12 +132,12 @@ func (s *survey) connectedTo(n *network) (names []string) {
 func (s *survey) isAsTheOperatorLeftIt(n *network) bool {
 	own := idsOf(madeFor(n.named, s.groups))
 	return !slices.ContainsFunc(n.routers, func(r router) bool {
-		return r.Peer != "" || slices.ContainsFunc(r.PeerGroups, func(id string) bool { return !slices.Contains(own, id) })
+		return r.Peer != "" || len(sets.Without(r.PeerGroups, own)) > 0
 	}) && !slices.ContainsFunc(n.resources, func(r resource) bool { return strings.Count(r.Description, "/") != 1 })
 }
 
 func (s *survey) removeRecords(domain string, dead, foreign []*network, inUse InUse) {
-	own, _ := find(s.zones, func(z zone) bool { return z.Domain == domain })
+	own, _ := sets.Find(s.zones, func(z zone) bool { return z.Domain == domain })
 	for _, rec := range own.Records {
 		old := explaining(dead, rec, domain)
 		switch {
@@ -154,7 +153,7 @@ func (s *survey) removeRecords(domain string, dead, foreign []*network, inUse In
 
 func explaining(networks []*network, rec record, domain string) (found []resource) {
 	for _, n := range networks {
-		if r, ok := find(n.resources, func(r resource) bool { return r.explains(rec, domain) }); ok {
+		if r, ok := sets.Find(n.resources, func(r resource) bool { return r.explains(rec, domain) }); ok {
 			found = append(found, r)
 		}
 	}
@@ -189,7 +188,7 @@ func (s *survey) removeNetwork(n *network) {
 		s.remove("Router", r.ID, "networks", n.ID, "routers", r.ID)
 	}
 	for _, group := range groups {
-		if user, used := find(s.policies, func(p policy[named]) bool { return uses(p, group) }); used {
+		if user, used := sets.Find(s.policies, func(p policy[named]) bool { return uses(p, group) }); used {
 			s.Doubtful = append(s.Doubtful, "the group "+group.Name+", which the policy "+user.Name+" uses")
 		} else {
 			s.remove("Group", group.Name, "groups", group.ID)

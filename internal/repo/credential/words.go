@@ -1,6 +1,7 @@
 package credential
 
 import (
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/client/git"
 	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
@@ -22,12 +23,8 @@ func Name(changes plan.Plan, credential report.Credential) plan.Plan {
 
 // Named returns the credential that the writes give Flux, or the zero one.
 func Named(writes []report.Change) report.Credential {
-	for _, write := range writes {
-		if write.Credential.Kind != "" {
-			return write.Credential
-		}
-	}
-	return report.Credential{}
+	write, _ := sets.Find(writes, func(write report.Change) bool { return write.Credential.Kind != "" })
+	return write.Credential
 }
 
 // Committed names the credential that a file of the repository holds.

@@ -69,12 +69,10 @@ type Context struct {
 }
 
 // Restore is the add-ons' part in `up`.
-func (c Context) Restore(all []Addon) pipeline.Step { return c.step(Request{addons: all}) }
+func (c Context) Restore(all []Addon) pipeline.Step { return c.Add(Request{addons: all}) }
 
 // Add commits the add-ons of a request.
-func (c Context) Add(request Request) pipeline.Step { return c.step(request) }
-
-func (c Context) step(request Request) pipeline.Step {
+func (c Context) Add(request Request) pipeline.Step {
 	var followUps plan.Plan
 	return pipeline.Funcs{
 		Edits: func(ctx context.Context, editor pipeline.Editor) error {
@@ -116,12 +114,8 @@ func Parts(t *tree.Tree, name string) []*tree.Kustomization {
 
 // Part finds one of an add-on's Kustomizations, or gives nil.
 func Part(t *tree.Tree, addon, name string) *tree.Kustomization {
-	for _, part := range Parts(t, addon) {
-		if part.Name == name {
-			return part
-		}
-	}
-	return nil
+	part, _ := sets.Find(Parts(t, addon), func(part *tree.Kustomization) bool { return part.Name == name })
+	return part
 }
 
 // Object finds an object of an add-on, in whichever namespace, or gives nil.

@@ -2,12 +2,13 @@ package addon
 
 import (
 	"fmt"
-	"maps"
 	"reflect"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/manifests"
 )
 
@@ -40,8 +41,7 @@ func Locate(object any, field []string) (value any, indexed []string, found bool
 
 func nameOf(item any) string {
 	fields, _ := item.(map[string]any)
-	name, _ := fields["name"].(string)
-	return name
+	return nested.Text(fields, "name")
 }
 
 // Read gives an option's value in the object that keeps it, or "".
@@ -81,9 +81,9 @@ func changesAt(field []string, from, to any) (changes []Change) {
 	}
 	fromMap, wasMap := from.(map[string]any)
 	if toMap, isMap := to.(map[string]any); isMap && (wasMap || from == nil) {
-		keys := slices.AppendSeq(slices.Collect(maps.Keys(fromMap)), maps.Keys(toMap))
+		keys := sets.Union(sets.Keys(fromMap), sets.Keys(toMap))
 		slices.Sort(keys)
-		for _, key := range slices.Compact(keys) {
+		for _, key := range keys {
 			changes = append(changes, changesAt(append(slices.Clone(field), key), fromMap[key], toMap[key])...)
 		}
 		return changes

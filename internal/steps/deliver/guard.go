@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
@@ -26,7 +26,7 @@ func (d *Delivery) guard(ctx context.Context) error {
 	for _, touched := range d.objects {
 		var live *unstructured.Unstructured
 		ref, isSecret := touched.Ref(), touched.Is("", flux.Secret)
-		if isSecret || counterpart(d.Before, touched.Object) != nil {
+		if isSecret || d.Before.Counterpart(touched.Unstructured) != nil {
 			var err error
 			if live, err = d.cluster.Get(ctx, touched.GetAPIVersion(), ref); err != nil {
 				return err
@@ -67,7 +67,7 @@ func (d *Delivery) leaveOut(ref report.Ref, found *obstacle, changing bool) erro
 	if changing && d.Waits {
 		return found.refusal(ref).WithHint("%s; or commit the change regardless, with --wait=none", found.remedy)
 	}
-	d.Events.Send(report.Message{Level: report.Warning, Text: fmt.Sprintf("Flux does not update %s: %s", ref, found.reason), Hint: found.remedy})
+	d.Events.Warn(fmt.Sprintf("Flux does not update %s: %s", ref, found.reason), found.remedy)
 	return nil
 }
 
@@ -85,8 +85,8 @@ func obstacleTo(touched *touch, live *unstructured.Unstructured, present map[rep
 	}
 	inGit := touched.DeepCopy()
 	if common := owner.Spec.CommonMetadata; common != nil {
-		inGit.SetLabels(merged(inGit.GetLabels(), common.Labels))
-		inGit.SetAnnotations(merged(inGit.GetAnnotations(), common.Annotations))
+		inGit.SetLabels(labels.Merge(inGit.GetLabels(), common.Labels))
+		inGit.SetAnnotations(labels.Merge(inGit.GetAnnotations(), common.Annotations))
 	}
 	for _, mark := range []struct {
 		name, value string
@@ -112,11 +112,4 @@ func suspension(ref report.Ref, present map[report.Ref]*unstructured.Unstructure
 		return nil
 	}
 	return &obstacle{fmt.Sprintf("%s is suspended", ref), fmt.Sprintf("remove spec.suspend from %s, in git if it is set there", ref)}
-}
-
-func merged(own, common map[string]string) map[string]string {
-	all := map[string]string{}
-	maps.Copy(all, own)
-	maps.Copy(all, common)
-	return all
 }

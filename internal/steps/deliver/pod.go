@@ -3,7 +3,6 @@ package deliver
 import (
 	"crypto/sha256"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -135,7 +134,7 @@ func readerOf(pod *corev1.Pod, inputs []input) (reader, bool) {
 				continue
 			}
 			readings, versions = append(readings, reading{in, u}), sets.Add(versions, in.version)
-			for _, key := range slices.Sorted(maps.Keys(in.data)) {
+			for _, key := range sets.Keys(in.data) {
 				if u.key == "" || u.key == key {
 					values.Write(fmt.Appendf(nil, "%s %q %q\n", in.uid, key, in.data[key]))
 				}

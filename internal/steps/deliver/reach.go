@@ -47,7 +47,7 @@ func trace(request Request, appliers map[report.Ref]*unstructured.Unstructured) 
 	t := &tracer{reach: reach{inputs: map[report.Ref][]string{}}, touches: map[*tree.Object]*touch{}}
 	before, after := request.Before, request.After
 	for _, object := range after.Objects() {
-		if old := counterpart(before, object); counterpart(after, object) == object && !object.Sealed && (old == nil || !reflect.DeepEqual(old.Object, object.Object)) {
+		if old := before.Counterpart(object.Unstructured); after.Counterpart(object.Unstructured) == object && !object.Sealed && (old == nil || !reflect.DeepEqual(old.Object, object.Object)) {
 			t.touch(object).edited = true
 			if object.Is("", flux.Secret) {
 				t.change(object.Ref(), changedKeys(old, object))
@@ -55,7 +55,7 @@ func trace(request Request, appliers map[report.Ref]*unstructured.Unstructured) 
 		}
 	}
 	for _, old := range before.Objects() {
-		if counterpart(after, old) == nil && slices.ContainsFunc(after.Kustomizations, func(k *tree.Kustomization) bool { return k.Ref == old.Owner.Ref }) {
+		if after.Counterpart(old.Unstructured) == nil && slices.ContainsFunc(after.Kustomizations, func(k *tree.Kustomization) bool { return k.Ref == old.Owner.Ref }) {
 			t.appliers = sets.Add(t.appliers, old.Owner.Ref)
 		}
 	}
@@ -92,7 +92,7 @@ func (t *tracer) touch(object *tree.Object) *touch {
 	t.objects, t.appliers = append(t.objects, t.touches[object]), sets.Add(t.appliers, object.Owner.Ref)
 	switch kind := object.GroupVersionKind(); {
 	case !ready.Judges(kind.Group, kind.Kind):
-	case kind.Kind == flux.Kustomization, kind.Kind == "FluxInstance": // Only what changes below them counts.
+	case kind.Kind == flux.Kustomization, kind.Kind == flux.Instance: // Only what changes below them counts.
 		t.appliers = sets.Add(t.appliers, object.Ref())
 	default:
 		t.whole = sets.Add(t.whole, object.Ref())
@@ -142,8 +142,8 @@ func (t *tracer) substitute(after *tree.Tree, k *tree.Kustomization) {
 // them if it went in altered.
 func keysWith(object *tree.Object, value string) []string {
 	data := nested.Data(object.Unstructured)
-	all := slices.Sorted(maps.Keys(data))
-	if keys := slices.DeleteFunc(slices.Clone(all), func(key string) bool { return !strings.Contains(data[key], value) }); len(keys) > 0 {
+	all := sets.Keys(data)
+	if keys := sets.Where(all, func(key string) bool { return strings.Contains(data[key], value) }); len(keys) > 0 {
 		return keys
 	}
 	return all
@@ -173,23 +173,13 @@ func inputsUsedBy(user *unstructured.Unstructured, inputs map[report.Ref][]strin
 	return used
 }
 
-func counterpart(t *tree.Tree, object *tree.Object) *tree.Object {
-	kind := object.GroupVersionKind()
-	return t.Find(kind.Group, kind.Kind, object.GetNamespace(), object.GetName())
-}
-
 // changedKeys compares two versions of a Secret, of which old may be nil.
-func changedKeys(old, secret *tree.Object) (keys []string) {
+func changedKeys(old, secret *tree.Object) []string {
 	before, after := map[string]string{}, nested.Data(secret.Unstructured)
 	if old != nil {
 		before = nested.Data(old.Unstructured)
 	}
-	for _, key := range slices.Concat(slices.Sorted(maps.Keys(before)), slices.Sorted(maps.Keys(after))) {
-		if !sameAt(before, after, key) {
-			keys = sets.Add(keys, key)
-		}
-	}
-	return keys
+	return sets.Where(sets.Union(sets.Keys(before), sets.Keys(after)), func(key string) bool { return !sameAt(before, after, key) })
 }
 
 // differs reports whether the cluster's Secret, which may be nil, lacks git's value for one of keys.

@@ -75,7 +75,7 @@ func (d *Delivery) restart(ctx plan.WriteContext) (workloads []report.Ref, made 
 		if mark == "" {
 			continue
 		}
-		template := map[string]any{"metadata": map[string]any{"annotations": map[string]string{restartAnnotation: mark}}}
+		template := kube.Annotations(map[string]string{restartAnnotation: mark})
 		if err := d.cluster.MergePatchAs(ctx, restartManager, "apps/v1", workload, map[string]any{"spec": map[string]any{"template": template}}); err != nil {
 			return nil, made, err
 		}
@@ -131,11 +131,8 @@ func (d *Delivery) findReaders(ctx context.Context) ([]reader, error) {
 }
 
 func (d *Delivery) listPods(ctx context.Context, inputs []input) (pods []corev1.Pod, _ error) {
-	var namespaces []string
-	for _, in := range inputs {
-		namespaces = sets.Add(namespaces, in.ref.Namespace)
-	}
-	for _, namespace := range namespaces {
+	namespaces := sets.Map(inputs, func(in input) string { return in.ref.Namespace })
+	for _, namespace := range sets.Union(namespaces) {
 		items, err := d.cluster.List(ctx, "v1", "Pod", namespace)
 		if err != nil {
 			return nil, err

@@ -39,10 +39,9 @@ var (
 
 // Marker is the object that live.RehearsalMark names.
 func Marker() *unstructured.Unstructured {
-	return &unstructured.Unstructured{Object: map[string]any{
-		"apiVersion": "v1", "kind": live.RehearsalMark.Kind, "metadata": map[string]any{"namespace": live.RehearsalMark.Namespace, "name": live.RehearsalMark.Name},
-		"data": map[string]any{"note": "This cluster runs a rehearsal, with placeholders for its secrets. Delete the cluster when you are done."},
-	}}
+	mark := kube.Stub("v1", live.RehearsalMark)
+	mark.Object["data"] = map[string]any{"note": "This cluster runs a rehearsal, with placeholders for its secrets. Delete the cluster when you are done."}
+	return mark
 }
 
 // CheckSupport refuses a cluster that cannot enforce the policies.
@@ -147,7 +146,7 @@ func (r Rules) PlanCatchUp(ctx context.Context, cluster *kube.Client) (plan.Plan
 		}
 		change.Writes = append(change.Writes, report.Change{Verb: verb, Ref: kube.RefOf(object)})
 	}
-	touch := map[string]any{"metadata": map[string]any{"annotations": map[string]string{rulesAnnotation: r.digest()}}}
+	touch := kube.Annotations(map[string]string{rulesAnnotation: r.digest()})
 	change.Apply = func(ctx plan.WriteContext) error {
 		// Flux may have added to them since the plan was made.
 		stale, err := r.stale(ctx, cluster)

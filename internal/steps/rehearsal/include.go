@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/base/spelling"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
@@ -60,7 +61,7 @@ func (r Rules) CheckIncluded(t *tree.Tree) error {
 		switch {
 		case ref.Kind == kindSecret: // It is looked for in sops files outside the tree too.
 		case found != nil:
-			if spec, _ := found.Object["spec"].(map[string]any); spec["kubeConfig"] != nil {
+			if nested.Value[any](found.Object, "spec", "kubeConfig") != nil {
 				errs = append(errs, report.Errorf(report.Refused, "--include cannot release %s, which applies to another cluster", ref).
 					WithHint("leave it out, and rehearse that cluster's folder by itself with --path"))
 			}

@@ -105,10 +105,9 @@ func WithNetworkNote(cause report.Cause) report.Cause {
 // Holds answers for the kinds that the wait does not watch.
 func (r Rules) Holds(t *tree.Tree) func(report.Ref) bool {
 	return func(ref report.Ref) bool {
-		if provider := t.Find(flux.OperatorGroup, kindInputs, ref.Namespace, ref.Name); provider != nil && provider.Ref() == ref {
-			if kind := nested.Text(provider.Object, "spec", "type"); kind == "Static" {
-				return provider.GetAnnotations()[holdAnnotation] == "hold" && !slices.Contains(r.Included, ref)
-			}
+		provider := t.Find(flux.OperatorGroup, kindInputs, ref.Namespace, ref.Name)
+		if provider != nil && provider.Ref() == ref && nested.Text(provider.Object, "spec", "type") == "Static" {
+			return provider.GetAnnotations()[holdAnnotation] == "hold" && !slices.Contains(r.Included, ref)
 		}
 		return !slices.Contains(r.Included, ref)
 	}
@@ -160,8 +159,7 @@ func missesK3sChart(t *tree.Tree, message string) bool {
 var valuesFault = regexp.MustCompile(`execution error at|nil pointer evaluating|values don't meet the specifications|could not resolve Secret chart values.*unmarshal`)
 
 func (r Rules) takesValuesFromPlaceholder(release *tree.Object) bool {
-	spec, _ := release.Object["spec"].(map[string]any)
-	return release.Encrypted || r.usesPlaceholder(spec["valuesFrom"], release.GetNamespace())
+	return release.Encrypted || r.usesPlaceholder(nested.Value[any](release.Object, "spec", "valuesFrom"), release.GetNamespace())
 }
 
 // usesPlaceholder reports whether a part of an object has a placeholder, or the

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/secrets"
@@ -60,8 +61,7 @@ func (Blind) DecryptUnverified(data []byte, format secrets.Format) ([]byte, erro
 func WithPlaceholders(secret *unstructured.Unstructured) *unstructured.Unstructured {
 	blank, data := secret.DeepCopy(), map[string]any{}
 	for _, field := range []string{"data", "stringData"} {
-		values, _ := blank.Object[field].(map[string]any)
-		for key := range values {
+		for key := range nested.Map(blank, field) {
 			data[key] = base64.StdEncoding.EncodeToString([]byte(placeholderFor(key)))
 		}
 	}
@@ -71,8 +71,8 @@ func WithPlaceholders(secret *unstructured.Unstructured) *unstructured.Unstructu
 	return blank
 }
 
-// Encrypted returns the objects of a file that sops has encrypted, as they are written.
-func Encrypted(file []byte) []*unstructured.Unstructured {
+// ObjectsIn returns the objects of a file that sops has encrypted, as they are written.
+func (Blind) ObjectsIn(file []byte) []*unstructured.Unstructured {
 	if !ciphertext.Match(file) {
 		return nil
 	}
@@ -108,15 +108,15 @@ func Patches(files fs.FS, t *tree.Tree) map[report.Ref][]Patch {
 	for _, k := range t.Kustomizations {
 		for _, encrypted := range k.Encrypted {
 			file, _ := fs.ReadFile(files, encrypted.File) // The tree was rendered from it.
-			for _, object := range Encrypted(file) {
+			for _, object := range (Blind{}).ObjectsIn(file) {
 				target := map[string]string{"kind": object.GetKind(), "name": regexp.QuoteMeta(object.GetName())}
 				if namespace := object.GetNamespace(); namespace != "" {
 					target["namespace"] = regexp.QuoteMeta(namespace)
 				}
-				switch data, _ := object.Object["data"].(map[string]any); {
+				switch {
 				case object.GetKind() != kindSecret:
 					all[k.Ref] = append(all[k.Ref], unseal(object.GetKind(), nil, target))
-				case len(data) > 0:
+				case len(nested.Map(object, "data")) > 0:
 					delete(object.Object, "stringData")
 					all[k.Ref] = append(all[k.Ref], unseal(kindSecret, WithPlaceholders(object).Object["data"], target))
 				}
@@ -130,9 +130,6 @@ func Patches(files fs.FS, t *tree.Tree) map[report.Ref][]Patch {
 func MentionsPlaceholder(text string) bool {
 	return strings.Contains(text, Placeholder) || strings.Contains(text, "ENC[AES256_GCM,")
 }
-
-// ObjectsIn is Encrypted.
-func (Blind) ObjectsIn(file []byte) []*unstructured.Unstructured { return Encrypted(file) }
 
 // For is WithPlaceholders.
 func (Blind) For(secret *unstructured.Unstructured) *unstructured.Unstructured {

@@ -7,7 +7,6 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -16,6 +15,7 @@ import (
 	"github.com/fluxcd/pkg/ssa/utils"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
@@ -41,7 +41,7 @@ var (
 var policyTemplate = template.Must(template.New("policy").Delims("<<", ">>").Option("missingkey=error").Funcs(template.FuncMap{
 	"cel":    literal,
 	"key":    keyOf,
-	"keys":   func(refs []report.Ref) string { return literal(keysOf(refs)) },
+	"keys":   func(refs []report.Ref) string { return literal(append([]string{}, sets.Map(refs, keyOf)...)) },
 	"base64": func(text string) string { return literal(base64.StdEncoding.EncodeToString([]byte(text))) },
 	"annotation": func(name string) string {
 		return literal("/metadata/annotations/" + strings.ReplaceAll(name, "/", "~1"))
@@ -122,14 +122,6 @@ func keyOf(ref report.Ref) string { return ref.Kind + "/" + ref.Namespace + "/" 
 
 func compareRefs(a, b report.Ref) int { return strings.Compare(keyOf(a), keyOf(b)) }
 
-func keysOf(refs []report.Ref) []string {
-	keys := []string{}
-	for _, ref := range refs {
-		keys = append(keys, keyOf(ref))
-	}
-	return keys
-}
-
 // literal writes a value in CEL, on one line, so that no text from the
 // repository can become code.
 func literal(value any) string {
@@ -150,18 +142,15 @@ func literal(value any) string {
 
 // mixedLiteral is literal for JSON whose maps have values of several types.
 func mixedLiteral(value any) string {
-	var items []string
 	switch value := value.(type) {
 	case map[string]any:
-		for _, key := range slices.Sorted(maps.Keys(value)) {
+		var items []string
+		for _, key := range sets.Keys(value) {
 			items = append(items, literal(key)+": dyn("+mixedLiteral(value[key])+")")
 		}
 		return "{" + strings.Join(items, ", ") + "}"
 	case []any:
-		for _, each := range value {
-			items = append(items, mixedLiteral(each))
-		}
-		return "[" + strings.Join(items, ", ") + "]"
+		return "[" + strings.Join(sets.Map(value, mixedLiteral), ", ") + "]"
 	}
 	return literal(value)
 }

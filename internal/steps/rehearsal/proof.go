@@ -21,8 +21,7 @@ func Applied(kustomization *unstructured.Unstructured, commit string) bool {
 		return false
 	}
 	has := func(field string) bool {
-		revision := nested.Text(kustomization.Object, "status", field)
-		return strings.HasSuffix(revision, ":"+commit)
+		return strings.HasSuffix(nested.Text(kustomization, "status", field), ":"+commit)
 	}
 	_, checked := kube.Condition(kustomization, "Healthy")
 	return has("lastAppliedRevision") ||

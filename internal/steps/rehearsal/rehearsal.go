@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/pilotlight-sh/pilotlight/internal/base/mask"
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/live"
 	"github.com/pilotlight-sh/pilotlight/internal/ready"
@@ -58,15 +59,15 @@ const (
 	kindPod           = "Pod"
 	kindClaim         = "PersistentVolumeClaim"
 	kindNetworkPolicy = "NetworkPolicy"
-	kindInstance      = "FluxInstance"
-	kindSecret        = "Secret"
-	kindKustomization = "Kustomization"
-	kindRelease       = "HelmRelease"
+	kindInstance      = flux.Instance
+	kindSecret        = flux.Secret
+	kindKustomization = flux.Kustomization
+	kindRelease       = flux.HelmRelease
 	kindResourceSet   = "ResourceSet"
 	kindInputs        = "ResourceSetInputProvider"
 	kindAutomation    = "ImageUpdateAutomation"
 
-	imageGroup        = "image.toolkit.fluxcd.io"
+	imageGroup        = flux.ImageGroup
 	notificationGroup = "notification.toolkit.fluxcd.io"
 )
 
@@ -147,7 +148,4 @@ func (r Rules) realSecrets() []report.Ref {
 }
 
 // Replaced lists the Secrets of git that get placeholders.
-func (r Rules) Replaced() []report.Ref {
-	kept := r.realSecrets()
-	return slices.DeleteFunc(slices.Clone(r.Placeholders), func(ref report.Ref) bool { return slices.Contains(kept, ref) })
-}
+func (r Rules) Replaced() []report.Ref { return sets.Without(r.Placeholders, r.realSecrets()) }

@@ -35,26 +35,12 @@ func OriginOf(lineage []metav1.PartialObjectMetadata, since time.Time) Origin {
 		if slices.Contains(workloadKinds, each.Kind) {
 			origin.Workloads = append(origin.Workloads, report.Ref{Kind: each.Kind, Namespace: each.Namespace, Name: each.Name})
 		}
-		origin.Applier = cmp.Or(applierIn(each.Labels), origin.Applier)
+		origin.Applier = cmp.Or(flux.AppliedBy(each.Labels), origin.Applier)
 	}
 	outermost := lineage[len(lineage)-1]
 	origin.Native = outermost.CreationTimestamp.Time.Before(since) && outermost.Namespace == metav1.NamespaceSystem &&
 		slices.Contains(workloadKinds, outermost.Kind) && origin.Applier.Name == "" && outermost.Labels["app.kubernetes.io/managed-by"] != "Helm"
 	return origin
-}
-
-func applierIn(labels map[string]string) report.Ref {
-	for _, applier := range []struct{ prefix, kind string }{
-		{flux.HelmGroup, kindRelease},
-		{flux.KustomizeGroup, kindKustomization},
-		{"resourceset." + flux.OperatorGroup, kindResourceSet},
-		{flux.OperatorGroup, kindInstance},
-	} {
-		if name := labels[applier.prefix+"/name"]; name != "" {
-			return report.Ref{Kind: applier.kind, Namespace: labels[applier.prefix+"/namespace"], Name: name}
-		}
-	}
-	return report.Ref{}
 }
 
 // isIncluded reports whether something may reach whatever it would on the real cluster.

@@ -9,6 +9,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/client/helm"
 	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
 	"github.com/pilotlight-sh/pilotlight/internal/flux"
@@ -160,9 +161,7 @@ func unowned(objects []*unstructured.Unstructured) []*unstructured.Unstructured 
 }
 
 func deletions(objects []*unstructured.Unstructured) []report.Change {
-	var changes []report.Change
-	for _, object := range objects {
-		changes = append(changes, report.Change{Verb: report.Delete, Ref: kube.RefOf(object)})
-	}
-	return changes
+	return sets.Map(objects, func(object *unstructured.Unstructured) report.Change {
+		return report.Change{Verb: report.Delete, Ref: kube.RefOf(object)}
+	})
 }

@@ -4,6 +4,7 @@ package builtin
 import (
 	"slices"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/addon"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/addon/certmanager"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/addon/ingress"
@@ -23,12 +24,7 @@ func All(netBird netbird.Wanted) []addon.Addon {
 }
 
 // Recipes describes them.
-func Recipes() (recipes []manifests.Recipe) {
-	for _, each := range All(netbird.Wanted{}) {
-		recipes = append(recipes, each.Recipe())
-	}
-	return recipes
-}
+func Recipes() []manifests.Recipe { return sets.Map(All(netbird.Wanted{}), addon.Addon.Recipe) }
 
 // IsTaken reports whether a built-in add-on uses a name.
 func IsTaken(name string) bool {

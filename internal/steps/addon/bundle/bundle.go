@@ -17,6 +17,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
+	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
+	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -31,9 +33,7 @@ type Object struct {
 	Line int
 }
 
-func (o *Object) String() string {
-	return report.Ref{Kind: o.GetKind(), Namespace: o.GetNamespace(), Name: o.GetName()}.String()
-}
+func (o *Object) String() string { return kube.RefOf(o.Unstructured).String() }
 
 // Note tells of a change to the bundle. One with a Hint may need the user's hand.
 type Note struct {
@@ -218,8 +218,7 @@ func (p *preparation) stage(objects []*Object) {
 
 // newNamespace is not pruned with the add-on, since others may live there too.
 func newNamespace(name string, line int) *Object {
-	return &Object{Line: line, Unstructured: &unstructured.Unstructured{Object: map[string]any{
-		"apiVersion": "v1", "kind": kindNamespace,
-		"metadata": map[string]any{"name": name, "annotations": map[string]any{"kustomize.toolkit.fluxcd.io/prune": "disabled"}},
-	}}}
+	namespace := kube.Stub("v1", report.Ref{Kind: flux.Namespace, Name: name})
+	namespace.SetAnnotations(map[string]string{flux.KustomizeGroup + "/prune": "disabled"})
+	return &Object{Line: line, Unstructured: namespace}
 }

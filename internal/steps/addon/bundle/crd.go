@@ -1,7 +1,6 @@
 package bundle
 
 import (
-	"maps"
 	"slices"
 	"strings"
 
@@ -12,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/json"
 
 	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 )
 
 const (
@@ -40,7 +40,7 @@ func (p *preparation) adaptCRD(o *Object) error {
 		fill(version, map[string]any{}, "schema", "openAPIV3Schema")
 		m.mendRoot(nested.Map(version, "schema", "openAPIV3Schema"))
 	}
-	for _, place := range slices.Sorted(maps.Keys(m.dropped)) {
+	for _, place := range sets.Keys(m.dropped) {
 		p.note(o, "the API server no longer checks that rule", "left %s out of the schema of %s, since v1 does not allow it", place, o.GetName())
 	}
 	return nil

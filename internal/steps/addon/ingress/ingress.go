@@ -10,8 +10,10 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/pipeline"
 	"github.com/pilotlight-sh/pilotlight/internal/plan"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/addon"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/addon/certmanager"
@@ -91,10 +93,7 @@ func chooseIssuer(e *addon.Edit) error {
 		return nil
 	}
 	issuers := certmanager.Issuers(e.Tree())
-	var names []string
-	for _, issuer := range issuers {
-		names = append(names, issuer.GetName())
-	}
+	names := sets.Map(issuers, (*tree.Object).GetName)
 	switch {
 	case e.Values["issuer"] != "":
 	case slices.Contains(names, "acme"):

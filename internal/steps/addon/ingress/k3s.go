@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
 	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/flux/versions"
@@ -194,9 +195,6 @@ func checkOtherTraefiks(e *addon.Edit) error {
 }
 
 func leakRefusal(place string, missing []Setting, then string) error {
-	refusal := report.Errorf(report.Refused, "another Traefik would serve the private hosts or their certificate: see %s", place)
-	for _, setting := range missing {
-		refusal.Details = append(refusal.Details, setting.String())
-	}
-	return refusal.WithHint("give it these values, %s; then run the command again", then)
+	return report.Errorf(report.Refused, "another Traefik would serve the private hosts or their certificate: see %s", place).
+		WithDetails(sets.Map(missing, Setting.String)...).WithHint("give it these values, %s; then run the command again", then)
 }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	netbirdapi "github.com/pilotlight-sh/pilotlight/internal/client/netbird"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
@@ -103,12 +104,8 @@ func publishedBy(resource *tree.Object) report.Ref {
 }
 
 func findResource(t *tree.Tree, service report.Ref) *tree.Object {
-	for _, resource := range t.OfKind(group, kindResource) {
-		if publishedBy(resource) == service {
-			return resource
-		}
-	}
-	return nil
+	resource, _ := sets.Find(t.OfKind(group, kindResource), func(o *tree.Object) bool { return publishedBy(o) == service })
+	return resource
 }
 
 // Exposures lists what git publishes on NetBird, also by hand.

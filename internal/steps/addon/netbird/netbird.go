@@ -14,6 +14,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	netbirdapi "github.com/pilotlight-sh/pilotlight/internal/client/netbird"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/chart"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
@@ -72,12 +73,7 @@ func Parse(opts Options, clusterName string, events report.Sink) (Wanted, error)
 
 // groupList gives names of groups in one spelling and order.
 func groupList(names []string) []string {
-	var list []string
-	for _, name := range names {
-		if name = strings.TrimSpace(name); name != "" {
-			list = append(list, name)
-		}
-	}
+	list := sets.Without(sets.Map(names, strings.TrimSpace), []string{""})
 	slices.Sort(list)
 	return slices.Compact(list)
 }
