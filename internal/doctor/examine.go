@@ -118,7 +118,7 @@ func (e *examination) examineCluster(ctx context.Context, card *Host) {
 	cluster, err := kube.Connect(ctx, e.opts.Cluster)
 	missing := errors.Is(err, kube.ErrNoKubeconfig)
 	var node *Host
-	if here := ThisMachine(); card == nil && (here.HasK3s() || here.Model() != "" && missing) {
+	if here := thisMachine(); card == nil && (here.HasK3s() || here.Model() != "" && missing) {
 		node = here
 		e.machine = examined{"this machine, a " + cmp.Or(node.Model(), "k3s node"), CheckHost(node, err == nil)}
 	}
@@ -175,4 +175,21 @@ func FailuresOf(outcomes []Outcome) error {
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// contact is how the attempt to connect to the cluster went.
+type contact struct {
+	err error
+	// node is nil unless this machine is one.
+	node *Host
+}
+
+// CheckContact judges the error of kube.Connect, which may be nil.
+func CheckContact(err error, node *Host) []Outcome { return run(contact{err, node}, contactRules) }
+
+func (c contact) badKubeconfig() bool { return report.CodeOf(c.err) == report.Usage }
+
+// expectsKubeconfig says that k3s should have written one here, and has not.
+func (c contact) expectsKubeconfig() bool {
+	return c.node != nil && errors.Is(c.err, kube.ErrNoKubeconfig)
 }

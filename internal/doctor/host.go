@@ -24,8 +24,8 @@ type Host struct {
 	clusterAnswers bool
 }
 
-// ThisMachine is the Host that pilotlight runs on.
-func ThisMachine() *Host {
+// thisMachine is the Host that pilotlight runs on.
+func thisMachine() *Host {
 	return &Host{dir: "/", files: os.DirFS("/"), space: func(name string) (disk, bool) { return spaceOf("/" + name) }}
 }
 

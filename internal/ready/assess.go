@@ -57,7 +57,7 @@ func (a assessor) assess(ref report.Ref) standing {
 	switch {
 	case o == nil:
 		return a.assessAbsent(ref)
-	case IsWorkload(ref.Kind) && a.whole[ref]:
+	case isWorkload(ref.Kind) && a.whole[ref]:
 		s := a.assessWorkload(o)
 		s.message = strings.TrimPrefix(s.message, ref.String()+": ") // It is listed under that name.
 		return a.waive(s, ref, a.cluster.get(o.owner))

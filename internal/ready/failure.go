@@ -149,7 +149,7 @@ func (c cluster) nearest(ref report.Ref) *object {
 	var best *object
 	least := len(ref.Name)/3 + 2
 	for _, k := range kinds {
-		if k.name != ref.Kind && (!IsWorkload(k.name) || !IsWorkload(ref.Kind) || k.name == kindPod) {
+		if k.name != ref.Kind && (!isWorkload(k.name) || !isWorkload(ref.Kind) || k.name == kindPod) {
 			continue
 		}
 		for _, o := range c.sorted(k.name) {

@@ -120,9 +120,9 @@ func isFlux(name string) bool {
 	return k != nil && k.controller != ""
 }
 
-// IsWorkload reports whether objects of a kind run Pods that have to be up. A
+// isWorkload reports whether objects of a kind run Pods that have to be up. A
 // CronJob's do not: they come and go.
-func IsWorkload(name string) bool {
+func isWorkload(name string) bool {
 	k := kindOf(name)
 	return k != nil && (k.group == "apps" || runsToCompletion(name))
 }
@@ -132,10 +132,10 @@ func runsToCompletion(name string) bool { return name == kindJob || name == kind
 
 // Judges reports whether readiness is known for a kind: Flux's own, and workloads.
 func Judges(group, kind string) bool {
-	return (isFlux(kind) || IsWorkload(kind)) && group == kindOf(kind).group
+	return (isFlux(kind) || isWorkload(kind)) && group == kindOf(kind).group
 }
 
 // essential kinds must be readable. The verdict does without the others.
-func (k *kind) essential() bool { return k == crdKind || k.controller != "" || IsWorkload(k.name) }
+func (k *kind) essential() bool { return k == crdKind || k.controller != "" || isWorkload(k.name) }
 
 func (k *kind) crd() string { return k.resource + "." + k.group }

@@ -68,7 +68,7 @@ func (f facts) workloadsOf(o *object) []report.Ref {
 	}
 	return slices.DeleteFunc(refs, func(ref report.Ref) bool {
 		w := f.cluster.get(ref)
-		return !IsWorkload(ref.Kind) || o.ref.Kind == kindInstance || w != nil && f.isController(w)
+		return !isWorkload(ref.Kind) || o.ref.Kind == kindInstance || w != nil && f.isController(w)
 	})
 }
 
@@ -221,7 +221,7 @@ func (f facts) checksOnlyExcused(o *object, depth int) bool {
 		case checked == nil && f.cluster.lacks(ref) && !runsToCompletion(ref.Kind):
 			return false
 		case checked == nil || ref == o.ref || checked.state == succeeded:
-		case IsWorkload(ref.Kind) && (f.whyOptional(ref, o) != "" || f.runsOnOnlineNodes(checked)):
+		case isWorkload(ref.Kind) && (f.whyOptional(ref, o) != "" || f.runsOnOnlineNodes(checked)):
 			excused = append(excused, ref)
 		case depth < deepest && f.hasApplied(checked) && f.checksOnlyExcused(checked, depth+1):
 			excused = append(excused, ref)

@@ -113,7 +113,7 @@ func (f facts) awaitedByFlux(o *object) []*object {
 	case o.ref.Kind == kindRelease || o.ref.Kind == kindResourceSet:
 		candidates = f.owned[o.ref]
 	}
-	return sets.Where(candidates, func(w *object) bool { return w != nil && IsWorkload(w.ref.Kind) })
+	return sets.Where(candidates, func(w *object) bool { return w != nil && isWorkload(w.ref.Kind) })
 }
 
 // podsStarting reports whether any young Pod in the cluster is still on its

@@ -6,6 +6,8 @@ package report
 import (
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 )
 
 // Code is the process's exit status.
@@ -103,4 +105,32 @@ func CodeOf(err error) Code {
 		}
 	}
 	return OK
+}
+
+type missing struct {
+	error
+	flag string
+}
+
+func (m missing) Unwrap() error { return m.error }
+
+// ForWantOf marks a problem that a value for flag would solve, so that a
+// terminal can ask for it.
+func ForWantOf(flag string, problem *Error) error { return missing{problem, flag} }
+
+// Wanted names the flag that err is for want of, or gives "".
+func Wanted(err error) string {
+	m, _ := errors.AsType[missing](err)
+	return m.flag
+}
+
+// BadUsage is the Error for wrong usage, with the next step.
+func BadUsage(fault, hint string) error { return Errorf(Usage, "%s", fault).WithHint("%s", hint) }
+
+// OneOf refuses a flag's value unless it is empty or allowed.
+func OneOf(flag, value string, allowed ...string) error {
+	if value == "" || slices.Contains(allowed, value) {
+		return nil
+	}
+	return Errorf(Usage, "%s cannot be %q", flag, value).WithHint("choose among %s", strings.Join(allowed, ", "))
 }

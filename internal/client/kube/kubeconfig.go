@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"k8s.io/client-go/rest"
@@ -132,4 +133,36 @@ func unreadable(path string, err error) error {
 		return problem.WithHint("%s", PrivateCopyHint)
 	}
 	return problem.WithHint(`run pilotlight with sudo; or, if this is your copy, make it yours: sudo chown "$USER" %q`, path)
+}
+
+// Contexts lists the contexts of the kubeconfig that Connect would read, and
+// names the current one. It contacts no cluster.
+func Contexts(kubeconfig string) (names []string, current string, err error) {
+	files, err := findKubeconfig(Config{Kubeconfig: kubeconfig}, K3sKubeconfig)
+	if err != nil {
+		return nil, "", err
+	}
+	merged, err := (&clientcmd.ClientConfigLoadingRules{Precedence: files}).Load()
+	if err != nil {
+		return nil, "", nil // Connect explains it, without the parser's words.
+	}
+	return sets.Keys(merged.Contexts), merged.CurrentContext, nil
+}
+
+// K3sKubeconfig is where a k3s server writes its administrator's kubeconfig.
+const K3sKubeconfig = "/etc/rancher/k3s/k3s.yaml"
+
+// PrivateCopyHint says how to use that file, which only root may read. The
+// variable is set because many guides point it at the original.
+const PrivateCopyHint = `run pilotlight with sudo, or use a private copy: mkdir -p ~/.kube && sudo install -m 600 -o "$USER" ` +
+	K3sKubeconfig + " ~/.kube/config && export KUBECONFIG=~/.kube/config"
+
+// K3sInstalled says whether the machine with this root folder has k3s. Its
+// kubeconfig does not count: people copy that to the same place on a laptop.
+func K3sInstalled(root fs.FS) bool {
+	traces := []string{"var/lib/rancher/k3s", "etc/systemd/system/k3s.service", "etc/systemd/system/k3s-agent.service", "etc/init.d/k3s"}
+	return slices.ContainsFunc(traces, func(name string) bool {
+		_, err := fs.Lstat(root, name)
+		return err == nil
+	})
 }

@@ -60,7 +60,7 @@ func checkIsThrowaway(ctx context.Context, s *pipeline.Snapshot) error {
 	var traces, foreign []string
 	if follows, found := s.Live.Follows(); found {
 		traces = append(traces, "it follows "+live.Describe(follows))
-	} else if slices.ContainsFunc(sets.Keys(served), IsOfFlux) {
+	} else if slices.ContainsFunc(sets.Keys(served), isOfFlux) {
 		traces = append(traces, "it has the kinds of Flux")
 	}
 	all, err := s.Cluster.List(ctx, "v1", flux.Secret, "")
@@ -68,7 +68,7 @@ func checkIsThrowaway(ctx context.Context, s *pipeline.Snapshot) error {
 		switch has := "it has the " + kube.RefOf(secret).String(); {
 		case flux.ApplierOf(secret).Name != "", !keyring.InSecret(nested.Bytes(secret)).Empty():
 			traces = append(traces, has)
-		case secret.GetNamespace() != metav1.NamespaceSystem && !IsStandIn(secret):
+		case secret.GetNamespace() != metav1.NamespaceSystem && !isStandIn(secret):
 			foreign = append(foreign, has)
 		}
 	}

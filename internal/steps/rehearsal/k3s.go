@@ -110,7 +110,7 @@ func Lacking(ctx context.Context, cluster *kube.Client, standIns []*unstructured
 		if err != nil {
 			return nil, err
 		}
-		if live == nil || IsStandIn(live) {
+		if live == nil || isStandIn(live) {
 			lacking = append(lacking, crd)
 		}
 	}

@@ -94,8 +94,8 @@ func namesIn(pod *corev1.Pod) []string {
 	return dnsLabel.FindAllString(strings.Join(settings, " "), -1)
 }
 
-// WithNetworkNote tells the reader of a crash what the Pod could not reach.
-func WithNetworkNote(cause report.Cause) report.Cause {
+// withNetworkNote tells the reader of a crash what the Pod could not reach.
+func withNetworkNote(cause report.Cause) report.Cause {
 	if crashingPod.MatchString(cause.Message) {
 		cause.Details = append(cause.Details, "unless --include names it, a workload of a rehearsal reaches nothing beyond the cluster, and no workload that is held")
 	}
@@ -128,7 +128,7 @@ func (r Rules) Excuse(t *tree.Tree, cause report.Cause) string {
 	case cause.Health != report.Failing:
 	case strings.Contains(cause.Message, podRefusal):
 		return "its Pods ask for a credential of Flux"
-	case MentionsPlaceholder(cause.Message):
+	case mentionsPlaceholder(cause.Message):
 		return "it fails on a placeholder"
 	case cause.Kind == kindKustomization && (i < 0 || t.Kustomizations[i].Incomplete) && strings.Contains(cause.Message, "illegal base64"):
 		return "it has ciphertext that pilotlight cannot see in this repository"
@@ -166,7 +166,7 @@ func (r Rules) takesValuesFromPlaceholder(release *tree.Object) bool {
 // name of a Secret that has them. A chart may take that name under any key.
 func (r Rules) usesPlaceholder(fields any, namespaces ...string) bool {
 	spec, _ := json.Marshal(fields) // It came from JSON.
-	return MentionsPlaceholder(string(spec)) || slices.ContainsFunc(r.Replaced(), func(secret report.Ref) bool {
+	return mentionsPlaceholder(string(spec)) || slices.ContainsFunc(r.Replaced(), func(secret report.Ref) bool {
 		return slices.Contains(namespaces, secret.Namespace) && strings.Contains(string(spec), strconv.Quote(secret.Name))
 	})
 }

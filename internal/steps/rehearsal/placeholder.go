@@ -126,8 +126,8 @@ func Patches(files fs.FS, t *tree.Tree) map[report.Ref][]Patch {
 	return all
 }
 
-// MentionsPlaceholder reports whether a text quotes a value that stands for a secret.
-func MentionsPlaceholder(text string) bool {
+// mentionsPlaceholder reports whether a text quotes a value that stands for a secret.
+func mentionsPlaceholder(text string) bool {
 	return strings.Contains(text, Placeholder) || strings.Contains(text, "ENC[AES256_GCM,")
 }
 

@@ -97,14 +97,14 @@ var kinds = []kind{
 	{"Bucket", flux.SourceGroup, "buckets", ""},
 }
 
-// IsOfFlux reports whether an API group, or a resource's full name, belongs to
+// isOfFlux reports whether an API group, or a resource's full name, belongs to
 // Flux or its operator.
-func IsOfFlux(name string) bool {
+func isOfFlux(name string) bool {
 	return strings.HasSuffix(name, ".fluxcd.io") || strings.HasSuffix(name, flux.OperatorGroup)
 }
 
-// IsStandIn reports whether an object has the annotation StandIn.
-func IsStandIn(object *unstructured.Unstructured) bool {
+// isStandIn reports whether an object has the annotation StandIn.
+func isStandIn(object *unstructured.Unstructured) bool {
 	return object.GetAnnotations()[holdAnnotation] == standInValue
 }
 

@@ -2,14 +2,48 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/pilotlight-sh/pilotlight/bootstrap"
 	"github.com/pilotlight-sh/pilotlight/internal/ui"
 )
+
+// amendFlags are the flags of the commands that commit to a cluster which is up.
+type amendFlags struct {
+	opts       bootstrap.AmendOptions
+	repository repositoryFlags
+	keys       keyFlags
+}
+
+func (f *amendFlags) add(flags *pflag.FlagSet) {
+	flags.SortFlags = false
+	f.repository.add(flags)
+	f.keys.add(flags)
+	addClusterFlags(flags, &f.opts.Cluster)
+	flags.StringVar(&f.opts.AddonsDir, "addons-dir", "", "the `folder` for add-ons (default <path>/addons)")
+	addRunFlags(flags, &f.opts.RunOptions)
+	flags.BoolVar(&f.opts.Update, "update", false, "commit the options that disagree with git")
+	flags.StringVar((*string)(&f.opts.Wait), "wait", string(bootstrap.WaitTree), "`what` to wait for: tree, flux, none")
+	flags.Bool("yes", false, "ask no question")
+}
+
+func (f *amendFlags) read(ctx context.Context, a *app) (bootstrap.AmendOptions, error) {
+	opts := f.opts
+	opts.Events = a.ui.Event
+	var repositoryErr, keysErr error
+	opts.Repository, repositoryErr = f.repository.read(a)
+	opts.Keys, keysErr = f.keys.read(ctx, a)
+	err := errors.Join(repositoryErr, keysErr)
+	if flags := f.repository.flags; err == nil && opts.Repository.URL == "" && a.mayAsk(flags) {
+		err = a.askForRepository(flags, &opts)
+	}
+	return opts, err
+}
 
 // amendJob is the work of a command that commits to a cluster which is up.
 type amendJob func(ctx context.Context, args []string, opts bootstrap.AmendOptions) (bootstrap.Result, error)
