@@ -94,8 +94,8 @@ func namesIn(pod *corev1.Pod) []string {
 	return dnsLabel.FindAllString(strings.Join(settings, " "), -1)
 }
 
-// WithNetworkNote tells the reader of a crash what the Pod could not reach.
-func WithNetworkNote(cause report.Cause) report.Cause {
+// withNetworkNote tells the reader of a crash what the Pod could not reach.
+func withNetworkNote(cause report.Cause) report.Cause {
 	if crashingPod.MatchString(cause.Message) {
 		cause.Details = append(cause.Details, "unless --include names it, a workload of a rehearsal reaches nothing beyond the cluster, and no workload that is held")
 	}
@@ -105,10 +105,9 @@ func WithNetworkNote(cause report.Cause) report.Cause {
 // Holds answers for the kinds that the wait does not watch.
 func (r Rules) Holds(t *tree.Tree) func(report.Ref) bool {
 	return func(ref report.Ref) bool {
-		if provider := t.Find(flux.OperatorGroup, kindInputs, ref.Namespace, ref.Name); provider != nil && provider.Ref() == ref {
-			if kind := nested.Text(provider.Object, "spec", "type"); kind == "Static" {
-				return provider.GetAnnotations()[holdAnnotation] == "hold" && !slices.Contains(r.Included, ref)
-			}
+		provider := t.Find(flux.OperatorGroup, kindInputs, ref.Namespace, ref.Name)
+		if provider != nil && provider.Ref() == ref && nested.Text(provider.Object, "spec", "type") == "Static" {
+			return provider.GetAnnotations()[holdAnnotation] == "hold" && !slices.Contains(r.Included, ref)
 		}
 		return !slices.Contains(r.Included, ref)
 	}
@@ -129,7 +128,7 @@ func (r Rules) Excuse(t *tree.Tree, cause report.Cause) string {
 	case cause.Health != report.Failing:
 	case strings.Contains(cause.Message, podRefusal):
 		return "its Pods ask for a credential of Flux"
-	case MentionsPlaceholder(cause.Message):
+	case mentionsPlaceholder(cause.Message):
 		return "it fails on a placeholder"
 	case cause.Kind == kindKustomization && (i < 0 || t.Kustomizations[i].Incomplete) && strings.Contains(cause.Message, "illegal base64"):
 		return "it has ciphertext that pilotlight cannot see in this repository"
@@ -160,15 +159,14 @@ func missesK3sChart(t *tree.Tree, message string) bool {
 var valuesFault = regexp.MustCompile(`execution error at|nil pointer evaluating|values don't meet the specifications|could not resolve Secret chart values.*unmarshal`)
 
 func (r Rules) takesValuesFromPlaceholder(release *tree.Object) bool {
-	spec, _ := release.Object["spec"].(map[string]any)
-	return release.Encrypted || r.usesPlaceholder(spec["valuesFrom"], release.GetNamespace())
+	return release.Encrypted || r.usesPlaceholder(nested.Value[any](release.Object, "spec", "valuesFrom"), release.GetNamespace())
 }
 
 // usesPlaceholder reports whether a part of an object has a placeholder, or the
 // name of a Secret that has them. A chart may take that name under any key.
 func (r Rules) usesPlaceholder(fields any, namespaces ...string) bool {
 	spec, _ := json.Marshal(fields) // It came from JSON.
-	return MentionsPlaceholder(string(spec)) || slices.ContainsFunc(r.Replaced(), func(secret report.Ref) bool {
+	return mentionsPlaceholder(string(spec)) || slices.ContainsFunc(r.Replaced(), func(secret report.Ref) bool {
 		return slices.Contains(namespaces, secret.Namespace) && strings.Contains(string(spec), strconv.Quote(secret.Name))
 	})
 }
