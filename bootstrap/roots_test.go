@@ -115,9 +115,12 @@ func TestUpFindsTheRootAndTheSource(t *testing.T) {
 			spares: []string{"flux-system/site", "Secret flux-system/flux-system"}, then: hasNoSync,
 		},
 		"an own root outside its folder": {
-			files:  map[string]string{"setup/root.yaml": ownRoot, "pi/site.yaml": settings("site", "")},
+			files: map[string]string{
+				"setup/root.yaml":      ownRoot + "  postBuild: {substituteFrom: [{kind: ConfigMap, name: variables}]}\n",
+				"setup/variables.yaml": settings("variables", "ZONE: home.example.com"), "pi/site.yaml": settings("site", `zone: "${ZONE}"`),
+			},
 			given:  func(_ *testing.T, s *pipelinetest.Scene) { s.Repository.Path = "pi" },
-			writes: []string{"create GitRepository flux-system/home", "create Kustomization flux-system/cluster"}, then: hasNoSync,
+			writes: []string{"create ConfigMap flux-system/variables", "create GitRepository flux-system/home", "create Kustomization flux-system/cluster"}, then: hasNoSync,
 		},
 		"an own root gets the source that it lacks": {
 			files:  map[string]string{"pi/root.yaml": applier("cluster", "home", "./pi")},

@@ -20,6 +20,8 @@ type Conflict struct {
 	Object *tree.Object
 	// Update makes git agree. It is nil where pilotlight cannot.
 	Update func(*draft.Draft) error
+	// Hint replaces the usual one, for a value that no option has given.
+	Hint string
 }
 
 // InField is the Conflict that is settled by setting one field of one object.
@@ -49,7 +51,7 @@ func Settle(d *draft.Draft, update bool, find func() ([]Conflict, error)) error 
 		case each.Update == nil:
 			errs = append(errs, each.Refusal().WithHint("leave the option out, or edit the file by hand"))
 		case !update:
-			errs = append(errs, each.Refusal().WithHint("leave the option out to keep git's value, or add --update to commit the given one"))
+			errs = append(errs, each.Refusal().WithHint("%s", cmp.Or(each.Hint, "leave the option out to keep git's value, or add --update to commit the given one")))
 		default:
 			d.Because("Set " + each.What + " to " + each.Given)
 			errs = append(errs, each.Update(d))

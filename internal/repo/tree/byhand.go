@@ -66,7 +66,7 @@ func (r *renderer) fluxFolder(t *Tree) (objects []*Object) {
 	return objects
 }
 
-// rootOutside gives a root and its source that lie outside the folder that they apply.
+// rootOutside gives a root, its source and its variables that lie outside the folder that they apply.
 func (r *renderer) rootOutside(t *Tree) []*Object {
 	s := r.survey()
 	for _, p := range s.pointers {
@@ -75,7 +75,7 @@ func (r *renderer) rootOutside(t *Tree) []*Object {
 		}
 		source := s.sourceBeside(p)
 		if source != nil && (sameRepository(source.text("spec", "url"), r.options.URL) || r.options.URL == "" && t.Path != ".") {
-			return []*Object{source, p.Object}
+			return append(s.variablesBeside(p), source, p.Object)
 		}
 	}
 	return nil

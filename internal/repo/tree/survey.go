@@ -10,6 +10,7 @@ import (
 
 	kyaml "sigs.k8s.io/kustomize/kyaml/yaml"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/flux"
 )
 
@@ -162,7 +163,21 @@ func (s *survey) standsAlone(p pointer) bool {
 
 // sourceBeside finds the source of p in the folder of p, or gives nil.
 func (s *survey) sourceBeside(p pointer) *Object {
-	wanted := objectID{flux.SourceGroup, newKustomization(p.Object).SourceRef()}
+	return s.beside(p, objectID{flux.SourceGroup, newKustomization(p.Object).SourceRef()})
+}
+
+// variablesBeside finds the ConfigMaps that p substitutes from in the folder of p.
+func (s *survey) variablesBeside(p pointer) (found []*Object) {
+	for _, from := range nested.Maps(p.Unstructured, "spec", "postBuild", "substituteFrom") {
+		ref := Ref{Kind: "ConfigMap", Namespace: p.GetNamespace(), Name: nested.Text(from, "name")}
+		if o := s.beside(p, objectID{Ref: ref}); o != nil && o.Object["sops"] == nil {
+			found = append(found, o)
+		}
+	}
+	return found
+}
+
+func (s *survey) beside(p pointer, wanted objectID) *Object {
 	entries, _ := fs.ReadDir(s.repo.fsys, path.Dir(p.File)) // It has been listed before.
 	for _, entry := range entries {
 		if name := path.Join(path.Dir(p.File), entry.Name()); isYAML(name) && entry.Name() != componentsFile {

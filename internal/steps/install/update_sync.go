@@ -48,6 +48,7 @@ func syncConflicts(ctx context.Context, s *pipeline.Snapshot, inGit Instance) ([
 			return nil, err
 		} else if hasSecret {
 			differ("the Secret that Flux needs to read the repository", manifests.DefaultNamespace, "", "pullSecret", manifests.DefaultNamespace)
+			conflicts[len(conflicts)-1].Hint = "the repository is not open to everyone, so add --update to name that Secret in git"
 		}
 	}
 	if hasSecret && s.Target.Offer.Auth.App != nil && access.Provider != flux.ProviderGitHub {

@@ -55,7 +55,7 @@ func PlanRootVariables(ctx context.Context, s *pipeline.Snapshot) (plan.Plan, er
 			return nil, nil
 		}
 		present, err := s.Cluster.Get(ctx, "v1", inGit.Ref())
-		if err != nil || present != nil && s.Live.Syncing() {
+		if err != nil || present != nil && s.Live.Syncing() && !inGit.ByHand {
 			return nil, err
 		}
 		return change.Apply(ctx, s, "Write "+inGit.Ref().String(), inGit.Unstructured)
