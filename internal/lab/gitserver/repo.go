@@ -126,7 +126,7 @@ func (r *Repo) Remove(t testing.TB, message string, paths ...string) string {
 	t.Helper()
 	var changes []byte
 	for _, path := range paths {
-		r.Git(t, "cat-file", "-e", "HEAD:"+path)
+		r.Git(t, "rev-parse", "--verify", "HEAD:"+path)
 		changes = fmt.Appendf(changes, "D %q\n", path)
 	}
 	return r.commit(t, message, changes)
