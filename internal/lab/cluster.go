@@ -134,7 +134,7 @@ func (c *cluster) startPodRunner(ctx context.Context) (err error) {
 	c.pods, err = podrunner.Start(ctx, podrunner.Config{
 		API:           c.restConfig(c.node),
 		Kubeconfig:    func(token, namespace string) []byte { return c.kubeconfig(c.apiAddr, token, namespace) },
-		Program:       c.rig.programs.path,
+		Program:       c.rig.programs.ofPod,
 		FluxManifests: c.rig.programs.fluxManifests(),
 		Env:           c.env(),
 		Dir:           c.rig.path("cluster", "pods"),

@@ -37,7 +37,13 @@ var programs = map[string]program{
 		env: []string{"GODEBUG=fips140=on", "WEB_SERVER_PORT=0", "NOTIFICATIONS_DISABLED=1"},
 	},
 	"flux-operator-cli": {name: "flux-operator"},
+	SealedSecrets: {name: SealedSecrets, flags: func(_ *pod, s *seat) []string {
+		return []string{"--listen-addr=" + s.service, "--listen-metrics-addr=" + s.health}
+	}},
 }
+
+// SealedSecrets names that controller's image and program.
+const SealedSecrets = "sealed-secrets-controller"
 
 func withoutEvents(*pod, *seat) []string { return []string{"--events-addr="} }
 
@@ -64,6 +70,8 @@ func (p *pod) launch(program program, s *seat) (*process.Process, error) {
 	}
 	if program.controller {
 		cmd.Args = append(cmd.Args, "--metrics-addr=0", "--health-addr="+s.health, "--enable-leader-election=false")
+	}
+	if program.flags != nil {
 		cmd.Args = append(cmd.Args, program.flags(p, s)...)
 	}
 	for name, value := range p.env {

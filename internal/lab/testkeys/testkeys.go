@@ -92,6 +92,19 @@ func NewSealing(t testing.TB) Sealing {
 	return Sealing{encode("RSA PRIVATE KEY", x509.MarshalPKCS1PrivateKey(key)), encode("CERTIFICATE", certificate), key}
 }
 
+// SealingOf reads the tls.key that a controller has made. It can only seal.
+func SealingOf(t testing.TB, private string) Sealing {
+	t.Helper()
+	block, _ := pem.Decode([]byte(private))
+	if block == nil {
+		t.Fatal("the key is not PEM")
+		return Sealing{}
+	}
+	key, err := x509.ParsePKCS1PrivateKey(block.Bytes)
+	check(t, err)
+	return Sealing{key: key}
+}
+
 // Secret gives the YAML in which a controller keeps the key.
 func (s Sealing) Secret(namespace, name string) string {
 	return fmt.Sprintf(`apiVersion: v1

@@ -10,6 +10,11 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/flux/keyring"
 	"github.com/pilotlight-sh/pilotlight/internal/pipeline/pipelinetest"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/agekey"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/deliver"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/publish"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/rotate"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/setsecret"
 	"github.com/pilotlight-sh/pilotlight/secrets"
 )
 
@@ -167,4 +172,46 @@ func TestAdoptFollowsTheCluster(t *testing.T) {
 	s.Repo.Commit(t, "Edit without sops", files{folder + "default/secret-db.sops.yaml": damaged})
 	outcome, _ = run(t, s)
 	outcome.Wrote("update File "+folder+"default/secret-db.sops.yaml", "create Commit main")
+}
+
+func TestSettingAnAdoptedSecretMovesItIntoTheTree(t *testing.T) {
+	s := pipelinetest.World{Flux: pipelinetest.FluxUp, Keys: pipelinetest.NewKey(t), Objects: secret("media/claim", "")}.Start(t)
+	run(t, s)
+	set := func() *pipelinetest.Outcome {
+		values, err := setsecret.Parse("media", "claim", "", map[string][]byte{"user": []byte("admin")})
+		if err != nil {
+			t.Fatal(err)
+		}
+		return s.Run(values.Step(agekey.New(s.Keys), &deliver.Goal{}), (&publish.Publisher{}).Step())
+	}
+	s.Cluster.Delete("Secret", "media", "claim")
+	set().Refused(report.Refused, "was adopted, and the cluster does not have it")
+
+	restore(s).Succeeded()
+	set().Wrote("delete File "+folder+"media/secret-claim.sops.yaml", "create File clusters/home/secrets/media/claim.sops.yaml", "create Commit main")
+	s.Cluster.Delete("Secret", "media", "claim")
+	s.Sync()
+	expect(t, "what Flux applies", s.Cluster.Secret("media", "claim"), files{"password": password, "user": "admin"})
+}
+
+func TestRotationTakesTheCopiesAlong(t *testing.T) {
+	old := pipelinetest.World{Flux: pipelinetest.FluxUp, Keys: pipelinetest.NewKey(t), Objects: secret("default/db", "labels: {app: db}")}.Start(t)
+	old.Keys.Recipients = pipelinetest.NewKey(t).Recipients() // The folder then has rules of its own.
+	run(t, old)
+
+	next := pipelinetest.NewKey(t)
+	rotation, err := rotate.Parse(rotate.Options{Keys: keyring.Options{Key: old.Keys.Key}, NewKey: next})
+	if err != nil {
+		t.Fatal(err)
+	}
+	old.DryRun = true
+	rotated := old.Run(rotation.Step()).Succeeded().Files
+	pipelinetest.Contains(t, rotated[folder+".sops.yaml"], next.Recipients()[0], old.Keys.Recipients[0])
+	pipelinetest.Lacks(t, rotated[folder+".sops.yaml"]+rotated[folder+"default/secret-db.sops.yaml"], old.Keys.Key.Recipients()[0], "app: db")
+
+	old.Repo.Commit(t, "Rotate", rotated)
+	old.Keys.Key = next
+	s := wiped(t, old)
+	restore(s).Succeeded()
+	expect(t, "the Secret", s.Cluster.Secret("default", "db"), files{"password": password})
 }

@@ -28,10 +28,10 @@ var (
 	workloadKinds = []kind{{"apps/v1", flux.Deployment}, {"apps/v1", "StatefulSet"}, {"apps/v1", "DaemonSet"}, {"batch/v1", "CronJob"}, {"v1", pod}}
 	// installerKinds bring workloads.
 	installerKinds = []kind{
-		{flux.KustomizeAPI, flux.Kustomization}, {flux.HelmAPI, flux.HelmRelease}, {flux.OperatorAPI, "ResourceSet"}, {"helm.cattle.io/v1", helmChart},
+		{flux.KustomizeAPI, flux.Kustomization}, {flux.HelmAPI, flux.HelmRelease}, {"helm.cattle.io/v1", helmChart},
+		{flux.OperatorAPI, flux.Instance}, {flux.OperatorAPI, "ResourceSet"},
 		{flux.SourceAPI, flux.GitRepository}, {flux.SourceAPI, flux.OCIRepository}, {flux.SourceAPI, flux.HelmRepository},
 	}
-	otherKinds = []kind{{flux.OperatorAPI, flux.Instance}, {"v1", node}}
 )
 
 // living is what a cluster has.

@@ -2,6 +2,7 @@ package adopt
 
 import (
 	"context"
+	"errors"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -20,7 +21,7 @@ import (
 // adopted copy, it counts as up to date.
 func Missing(ctx context.Context, cluster *kube.Client) ([]report.Gap, error) {
 	present, err := live.Read(ctx, cluster)
-	if err != nil {
+	if err := errors.Join(err, live.RefuseRehearsal(ctx, cluster)); err != nil {
 		return nil, err
 	}
 	target, err := remote.Parse(remote.Options{URL: present.Reader().URL}, nil, nil)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -41,8 +42,8 @@ type survey struct {
 	keySecrets map[report.Ref]bool
 	// lackingKeys are those that git needs and does not hold.
 	lackingKeys []outside.Key
-	// seeded is what `up` puts in without any adoption.
-	seeded []report.Ref
+	madeByUp    []report.Ref
+	earlyNeeds  []seed.Need
 	// saved has the cluster's objects of which git has an adopted copy.
 	saved map[report.Ref]*unstructured.Unstructured
 }
@@ -50,12 +51,12 @@ type survey struct {
 func takeSurvey(ctx context.Context, snapshot *pipeline.Snapshot, own secrets.Keyring) (*survey, error) {
 	t := snapshot.Tree()
 	s := &survey{
-		Snapshot: snapshot, own: own, seeded: seededByUp(snapshot),
+		Snapshot: snapshot, own: own, madeByUp: madeByUp(snapshot), earlyNeeds: seed.EarlyNeeds(snapshot),
 		keySecrets: map[report.Ref]bool{}, saved: map[report.Ref]*unstructured.Unstructured{},
 		lackingKeys: sets.Where(outside.Keys(t), func(key outside.Key) bool { return !key.Held }),
 	}
 	var err error
-	if s.living, err = readLiving(ctx, s.Cluster, slices.Concat(adoptedKinds, workloadKinds, installerKinds, otherKinds)); err != nil {
+	if s.living, err = readLiving(ctx, s.Cluster, slices.Concat(adoptedKinds, workloadKinds, installerKinds, []kind{{"v1", node}})); err != nil {
 		return nil, err
 	}
 	keySecrets, err := s.Live.KeySecrets(ctx, s.Cluster, t.KeySecrets()...)
@@ -76,19 +77,13 @@ func takeSurvey(ctx context.Context, snapshot *pipeline.Snapshot, own secrets.Ke
 	return s, s.addOwners(ctx)
 }
 
-// seededByUp includes the credential for git, which whoever rebuilds has at hand.
-func seededByUp(s *pipeline.Snapshot) []report.Ref {
+// madeByUp lists Flux's namespace, and the credential for git, which whoever rebuilds has at hand.
+func madeByUp(s *pipeline.Snapshot) []report.Ref {
 	inGit, _ := s.Tree().GitSecret()
-	refs := []report.Ref{
+	return []report.Ref{
 		inGit, report.SecretRef(s.Live.Namespace, flux.AccessOf(s.Live.Source).PullSecret),
 		{Kind: flux.Namespace, Name: s.Live.Namespace}, {Kind: flux.Namespace, Name: s.Tree().Root.Namespace},
 	}
-	for _, need := range seed.EarlyNeeds(s) {
-		if s.SecretInGit(need.Ref) != nil {
-			refs = append(refs, need.Ref)
-		}
-	}
-	return refs
 }
 
 // compare judges one Secret, ConfigMap or Namespace.
@@ -112,12 +107,22 @@ func (s *survey) compare(object *unstructured.Unstructured) {
 		s.addAdoptable(object, "a key of Sealed Secrets, made on "+object.GetCreationTimestamp().UTC().Format("2006-01-02"))
 	case s.keySecrets[ref]:
 		s.addAdoptable(object, "a key that Flux decrypts with")
-	case slices.Contains(s.seeded, ref), s.controllerOf(object) != "":
+	case slices.Contains(s.madeByUp, ref), s.isSeededFromFile(object), s.controllerOf(object) != "":
 	case programOf(object) == "":
 		s.addAdoptable(object, madeByHand)
 	case ref.Kind != flux.Namespace:
 		s.addAdoptable(object, unsureBecause(object)).State = report.Unsure
 	}
+}
+
+// isSeededFromFile reports whether `up` finds a Secret, as it is now, in a sops file that Flux does not apply.
+func (s *survey) isSeededFromFile(secret *unstructured.Unstructured) bool {
+	ref := kube.RefOf(secret)
+	if !slices.ContainsFunc(s.earlyNeeds, func(need seed.Need) bool { return need.Ref == ref }) {
+		return false
+	}
+	inGit := s.LooseSecret(ref)
+	return inGit != nil && maps.Equal(nested.Data(inGit.Unstructured), nested.Data(secret))
 }
 
 func unsureBecause(object *unstructured.Unstructured) string {

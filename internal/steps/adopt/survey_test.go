@@ -74,6 +74,10 @@ func TestWhatARebuildWouldLack(t *testing.T) {
 		"a login that is nowhere": {
 			inGit: store, want: []string{"manual Secret default/login: the login of External Secrets, for SecretStore default/vault; the cluster lacks it too"},
 		},
+		"a root with settings that git lacks": {
+			byHand: object("kustomize.toolkit.fluxcd.io/v1", "Kustomization", "flux-system/flux-system", "", "spec: {postBuild: {substitute: {ZONE: home}}}"),
+			want:   []string{"manual Kustomization flux-system/flux-system: made by hand"},
+		},
 		"Helm releases": {
 			inGit:    object("helm.toolkit.fluxcd.io/v2", "HelmRelease", "default/web", "", "spec: {releaseName: site, chart: {spec: {chart: web}}}"),
 			written:  []write{{"deploy@pi", object("helm.cattle.io/v1", "HelmChart", "kube-system/traefik", "", "spec: {chart: traefik}")}},

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
 	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
@@ -29,11 +30,15 @@ func (s *survey) addWorkloads() {
 
 // isFluxItself reports whether `up` brings an object, whatever git says.
 func (s *survey) isFluxItself(object *unstructured.Unstructured) bool {
-	isController := object.GetNamespace() == s.Live.Namespace && slices.Contains(slices.Collect(maps.Values(flux.ControllerOf)), object.GetName())
-	return isController || object.GetLabels()["app.kubernetes.io/part-of"] == "flux" ||
-		slices.ContainsFunc([]*unstructured.Unstructured{s.Live.Root, s.Live.Source, s.Live.Operator()}, func(part *unstructured.Unstructured) bool {
-			return part != nil && kube.RefOf(part) == kube.RefOf(object)
-		})
+	is := func(part *unstructured.Unstructured) bool {
+		return part != nil && kube.RefOf(part) == kube.RefOf(object)
+	}
+	if is(s.Live.Root) { // The root that `up` writes has none of these.
+		return !sets.Overlap(sets.Keys(nested.Map(object, "spec")), []string{"postBuild", "patches", "components", "images", "targetNamespace"})
+	}
+	isController := object.GetKind() == flux.Deployment && object.GetNamespace() == s.Live.Namespace &&
+		(object.GetLabels()["app.kubernetes.io/part-of"] == "flux" || slices.Contains(slices.Collect(maps.Values(flux.ControllerOf)), object.GetName()))
+	return isController || is(s.Live.Source) || is(s.Live.Operator())
 }
 
 func (s *survey) addIfNotInGit(object *unstructured.Unstructured, consequence string) {
