@@ -13,8 +13,8 @@ const (
 	Manual GapState = "manual"
 	// Unsure is what an unknown program has made, and may make again.
 	Unsure GapState = "unsure"
-	// Gone is what was adopted, and is no longer in the cluster.
-	Gone GapState = "gone"
+	// Obsolete is a copy of what the cluster no longer has, or a controller now makes.
+	Obsolete GapState = "obsolete"
 )
 
 // Gap is a difference between a living cluster and its rebuild.

@@ -16,7 +16,7 @@ var gapHeadings = []struct {
 	{report.Adoptable, "A rebuild would lack these too. Name them, or name none, to adopt them:"},
 	{report.Manual, "A rebuild would lack these, and they are for you to put in git:"},
 	{report.Unsure, "A program made these, and may make them again. Name one to adopt it:"},
-	{report.Gone, "The cluster no longer has these. `pilotlight up` creates them until you delete their files:"},
+	{report.Obsolete, "These were adopted, and `pilotlight up` creates them until you delete their files:"},
 }
 
 // Gaps prints to stdout what `adopt` has found.
@@ -28,7 +28,11 @@ func (u *UI) Gaps(all []report.Gap) {
 		}
 		var rows [][]string
 		for _, gap := range gaps {
-			rows = append(rows, []string{"", gap.String(), gap.Reason})
+			row := []string{"", gap.String(), gap.Reason}
+			if gap.State == report.Obsolete {
+				row = append(row, gap.File)
+			}
+			rows = append(rows, row)
 		}
 		u.Println(group.heading)
 		u.Columns(rows)

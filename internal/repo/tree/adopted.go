@@ -54,15 +54,22 @@ func (o *Object) isAdoptable() bool {
 	return o.GetName() != "" && (o.Is("", "Namespace") || o.GetNamespace() != "" && (o.Is("", "Secret") || o.Is("", "ConfigMap")))
 }
 
-// withoutSuperseded drops the adopted objects that Flux applies itself. It
-// cannot do that with a key which it needs in order to decrypt, and a Namespace
-// has to be there before the rest.
+// withoutSuperseded drops the adopted objects that git brings in another way. Flux
+// cannot bring a key which it needs in order to decrypt, and a Namespace has to be
+// there before the rest.
 func withoutSuperseded(t *Tree) *Tree {
 	keys := t.KeySecrets()
 	t.Adopted = slices.DeleteFunc(slices.Clone(t.Adopted), func(o *Object) bool {
-		return t.find("", o.Ref()) != nil && o.GetKind() != "Namespace" && !slices.Contains(keys, o.Ref())
+		return (t.find("", o.Ref()) != nil || isSealedSince(t, o)) && o.GetKind() != "Namespace" && !slices.Contains(keys, o.Ref())
 	})
 	return t
+}
+
+// isSealedSince reports whether a SealedSecret makes a Secret. Its controller
+// refuses to write one that exists, unless that asks to be patched.
+func isSealedSince(t *Tree, o *Object) bool {
+	return o.GetKind() == "Secret" && t.Find("bitnami.com", "SealedSecret", o.GetNamespace(), o.GetName()) != nil &&
+		o.GetAnnotations()["sealedsecrets.bitnami.com/patch"] == ""
 }
 
 // AdoptedCopy finds one of the Adopted, or gives nil.

@@ -156,17 +156,19 @@ func TestAdopt(t *testing.T) {
 }
 
 func TestAdoptFollowsTheCluster(t *testing.T) {
-	s := pipelinetest.World{Flux: pipelinetest.FluxUp, Keys: pipelinetest.NewKey(t), Objects: secret("default/db", "") + secret("default/old", "")}.Start(t)
+	s := pipelinetest.World{Flux: pipelinetest.FluxUp, Keys: pipelinetest.NewKey(t), Objects: secret("default/db", "") + secret("default/old", "") + secret("default/tls", "")}.Start(t)
 	writeAs(t, s, "controller", sealingKey("kube-system/key-first"))
 	run(t, s)
 
 	writeAs(t, s, "controller", sealingKey("kube-system/key-second"))
 	s.Cluster.Put(object("v1", "Secret", "default/db", "", "stringData: {user: admin}"))
 	s.Cluster.Delete("Secret", "default", "old")
+	writeAs(t, s, "cert-manager", secret("default/tls", "annotations: {cert-manager.io/certificate-name: tls}"))
 	outcome, gaps := run(t, s)
 	outcome.Wrote("update File "+folder+"default/secret-db.sops.yaml", "create File "+folder+"kube-system/secret-key-second.sops.yaml", "create Commit main")
 	pipelinetest.Contains(t, strings.Join(gaps, "\n"),
-		"chosen Secret default/db: changed since it was adopted", "gone Secret default/old", "chosen Secret kube-system/key-second: a key of Sealed Secrets")
+		"chosen Secret default/db: changed since it was adopted", "obsolete Secret default/old: the cluster no longer has it",
+		"obsolete Secret default/tls: cert-manager makes it now", "chosen Secret kube-system/key-second: a key of Sealed Secrets")
 
 	damaged := strings.Replace(s.Repo.Files(t)[folder+"default/secret-db.sops.yaml"], "user:", "name:", 1)
 	s.Repo.Commit(t, "Edit without sops", files{folder + "default/secret-db.sops.yaml": damaged})

@@ -4,14 +4,19 @@ import (
 	"encoding/base64"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"strings"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/pilotlight-sh/pilotlight/bootstrap"
 	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
+	"github.com/pilotlight-sh/pilotlight/internal/flux/keyring"
+	"github.com/pilotlight-sh/pilotlight/internal/lab/testkeys"
 	"github.com/pilotlight-sh/pilotlight/internal/pipeline/pipelinetest"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
+	"github.com/pilotlight-sh/pilotlight/secrets"
 )
 
 // awkwardTexts are those that YAML, sops or Flux's substitution might alter.
@@ -72,6 +77,7 @@ func TestRestore(t *testing.T) {
 		"saved with CRLF":       {files: files{file: strings.ReplaceAll(saved, "\n", "\r\n")}, restored: true},
 		"saved with a BOM":      {files: files{file: "\ufeff" + saved}, restored: true},
 		"Flux applies it since": {files: files{file: saved, "clusters/home/db.sops.yaml": saved}},
+		"sealed since":          {files: files{file: saved, "clusters/home/db.yaml": pipelinetest.CRD("bitnami.com/v1alpha1", "SealedSecret") + object("bitnami.com/v1alpha1", "SealedSecret", "default/db", "", "")}},
 		"another cluster's":     {files: files{strings.Replace(file, "home", "work", 1): saved}},
 		"for another key":       {files: files{file: pipelinetest.Encrypt(t, pipelinetest.NewKey(t), secret("default/db", ""))}, refusal: []string{"the age key does not open", file}},
 		"damaged":               {files: files{file: strings.Replace(saved, "password:", "other:", 1)}, refusal: []string{"is damaged", file}},
@@ -89,4 +95,33 @@ func TestRestore(t *testing.T) {
 			expect(t, "it is restored", s.Cluster.Secret("default", "db")["password"] == password, c.restored)
 		})
 	}
+}
+
+func TestAFluxThatWasMadeByHandComesBack(t *testing.T) {
+	pgp := testkeys.NewPGP(t, "")
+	old := pipelinetest.World{
+		Files: files{"clusters/home/db.yaml": pgp.Encrypt(t, secret("default/db", ""))},
+		Objects: classic("decryption: {provider: sops, secretRef: {name: my-keys}}", nil)["clusters/home/flux-system/gotk-sync.yaml"] +
+			"---\n" + pipelinetest.Secret("flux-system", "my-keys", files{"home.asc": pgp.Private}),
+	}.Start(t)
+	outcome, _ := run(t, old)
+	outcome.Succeeded()
+	saved, err := os.ReadFile(old.KeyFile)
+	if err == nil {
+		old.Keys.Key, err = secrets.ParseKeyring("the backup", saved)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+
+	s := wiped(t, old)
+	s.Observe(func(events report.Sink) ([]report.Change, error) {
+		result, err := bootstrap.Up(t.Context(), bootstrap.UpOptions{
+			RunOptions: bootstrap.RunOptions{Events: events}, Cluster: bootstrap.ClusterOptions{Kubeconfig: s.Kubeconfig}, Wait: bootstrap.WaitNone,
+			Repository: bootstrap.RepositoryOptions(s.Repository), Keys: bootstrap.KeyOptions(s.Keys), Flux: bootstrap.FluxOptions{OperatorChart: s.OperatorChart},
+		})
+		return result.Changes, err
+	}).Succeeded()
+	inRootsSecret := keyring.PGPInSecret(nested.Bytes(s.Cluster.Get("Secret", "flux-system", "sops-age")))
+	expect(t, "the PGP keys of the new root", inRootsSecret.Fingerprints(), []string{pgp.Fingerprint})
 }

@@ -40,10 +40,10 @@ type survey struct {
 	own secrets.Keyring
 	// keySecrets are those that Flux decrypts with.
 	keySecrets map[report.Ref]bool
-	// lackingKeys are those that git needs and does not hold.
-	lackingKeys []outside.Key
-	madeByUp    []report.Ref
-	earlyNeeds  []seed.Need
+	// keys are those that git needs, and lackingKeys those of them that it does not hold.
+	keys, lackingKeys []outside.Key
+	madeByUp          []report.Ref
+	earlyNeeds        []seed.Need
 	// saved has the cluster's objects of which git has an adopted copy.
 	saved map[report.Ref]*unstructured.Unstructured
 }
@@ -53,8 +53,9 @@ func takeSurvey(ctx context.Context, snapshot *pipeline.Snapshot, own secrets.Ke
 	s := &survey{
 		Snapshot: snapshot, own: own, madeByUp: madeByUp(snapshot), earlyNeeds: seed.EarlyNeeds(snapshot),
 		keySecrets: map[report.Ref]bool{}, saved: map[report.Ref]*unstructured.Unstructured{},
-		lackingKeys: sets.Where(outside.Keys(t), func(key outside.Key) bool { return !key.Held }),
+		keys: outside.Keys(t),
 	}
+	s.lackingKeys = sets.Where(s.keys, func(key outside.Key) bool { return !key.Held })
 	var err error
 	if s.living, err = readLiving(ctx, s.Cluster, slices.Concat(adoptedKinds, workloadKinds, installerKinds, []kind{{"v1", node}})); err != nil {
 		return nil, err
@@ -96,6 +97,8 @@ func (s *survey) compare(object *unstructured.Unstructured) {
 	}
 	key := slices.IndexFunc(s.lackingKeys, func(key outside.Key) bool { return key.Secret == ref })
 	switch inGit := t.AdoptedCopy(ref); {
+	case inGit != nil && ref.Kind != flux.Namespace && s.controllerOf(object) != "" && !s.isKey(object):
+		s.add(ref, report.Obsolete, s.controllerOf(object)+" makes it now").File = inGit.File
 	case inGit != nil:
 		if s.saved[ref] = object; !inGit.Sealed && !isSame(inGit.Unstructured, object) {
 			s.addAdoptable(object, "changed since it was adopted")
@@ -113,6 +116,11 @@ func (s *survey) compare(object *unstructured.Unstructured) {
 	case ref.Kind != flux.Namespace:
 		s.addAdoptable(object, unsureBecause(object)).State = report.Unsure
 	}
+}
+
+func (s *survey) isKey(secret *unstructured.Unstructured) bool {
+	ref := kube.RefOf(secret)
+	return s.keySecrets[ref] || sealed.IsKey(secret) || slices.ContainsFunc(s.keys, func(key outside.Key) bool { return key.Secret == ref })
 }
 
 // isSeededFromFile reports whether `up` finds a Secret, as it is now, in a sops file that Flux does not apply.
@@ -135,8 +143,8 @@ func unsureBecause(object *unstructured.Unstructured) string {
 // addAbsent finds what git has or needs, and the cluster lacks.
 func (s *survey) addAbsent() {
 	for _, inGit := range s.Tree().Adopted {
-		if s.saved[inGit.Ref()] == nil {
-			s.add(inGit.Ref(), report.Gone, "in "+inGit.File).File = inGit.File
+		if s.saved[inGit.Ref()] == nil && s.find(inGit.Ref()) == nil {
+			s.add(inGit.Ref(), report.Obsolete, "the cluster no longer has it").File = inGit.File
 		}
 	}
 	for _, key := range s.lackingKeys {
