@@ -106,7 +106,7 @@ func server(raw string) (string, error) {
 	parsed, err := url.Parse(raw)
 	if err != nil || parsed.Scheme != "https" && parsed.Scheme != "http" || !isHost(parsed.Hostname()) ||
 		parsed.User != nil || parsed.RawQuery+parsed.Fragment != "" || !urlPath.MatchString(parsed.Path) {
-		return "", errors.New("it is not a server's address, with no password and no query")
+		return "", errors.New("it is not an https:// or http:// address without a password or a query")
 	}
 	return parsed.Scheme + "://" + strings.ToLower(parsed.Host) + strings.TrimRight(parsed.Path, "/"), nil
 }
