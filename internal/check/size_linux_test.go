@@ -72,7 +72,10 @@ func largeCRD(name string) string {
 		"  names: {kind: "+strings.ToUpper(name)+", plural: "+name+"s}", "  versions:", "  - name: v1", "    served: true", "    storage: true",
 		"    schema:", "      openAPIV3Schema:", "        type: object", "        properties:"))
 	for i := 0; text.Len() < 512<<10; i++ {
-		fmt.Fprintf(&text, "          field%d:\n            description: Says how %[1]d of %s is kept in sync.\n            type: string\n", i, name)
+		if i%50 == 0 {
+			fmt.Fprintf(&text, "          part%d:\n            properties:\n", i)
+		}
+		fmt.Fprintf(&text, "              field%d:\n                description: Says how %[1]d of %s is kept.\n                type: string\n", i, name)
 	}
 	return text.String()
 }

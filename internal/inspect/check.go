@@ -94,6 +94,10 @@ func unreadSopsFiles(trees []*tree.Tree) []string {
 		for _, file := range t.Ciphertext() {
 			read[file.File] = true
 		}
+		// Reading a large file of plain manifests again would cost much memory.
+		for _, o := range t.Objects() {
+			read[o.File] = read[o.File] || o.Object["sops"] == nil
+		}
 	}
 	return trees[0].Files(func(name string) bool {
 		if read[name] {

@@ -18,6 +18,8 @@ type buildContext struct {
 	keys   Decrypter
 	bases  *bases
 	schema sync.Once
+	// omitSchemas is that of Options.
+	omitSchemas bool
 }
 
 // build is the output of kustomize, before decryption and substitution.
@@ -54,7 +56,7 @@ func (c *buildContext) assemble(l *loader, top *layer) []item {
 	} else {
 		for _, doc := range top.documents {
 			data, err := safely(encodeListed, doc.parsed())
-			products = append(products, product{item: item{data, doc.origin}, err: err})
+			products = append(products, product{item: item{c.slim(data), doc.origin}, err: err})
 		}
 	}
 	var items []item

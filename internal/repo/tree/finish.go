@@ -7,8 +7,6 @@ import (
 
 	kustomizev1 "github.com/fluxcd/kustomize-controller/api/v1"
 	"sigs.k8s.io/kustomize/kyaml/resid"
-
-	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 )
 
 // finishing is what the controller does to the output of kustomize.
@@ -51,11 +49,8 @@ func (b *build) finish(steps finishing) *output {
 		if steps.Metadata != nil {
 			o.addMetadata(steps.Metadata.Labels, steps.Metadata.Annotations)
 		}
-		if steps.OmitSchemas && o.Is("apiextensions.k8s.io", "CustomResourceDefinition") {
-			for _, version := range nested.Maps(o.Unstructured, "spec", "versions") {
-				delete(version, "schema")
-			}
-			delete(nested.Map(o.Unstructured, "spec"), "validation") // That is v1beta1's.
+		if steps.OmitSchemas {
+			o.omitSchemas()
 		}
 		out.objects = append(out.objects, o)
 	}

@@ -209,6 +209,7 @@ func (l *loader) kustomize(top *layer, shared *buildContext, selected selection)
 			return nil, err
 		}
 		made.json, made.err = safely((*yaml.RNode).MarshalJSON, &resource.RNode)
+		made.json = shared.slim(made.json)
 		products = append(products, made)
 	}
 	return products, nil

@@ -66,7 +66,7 @@ type renderer struct {
 func newRenderer(repo *repository, opts Options) *renderer {
 	opts.Lookup = memoize(opts.Lookup)
 	return &renderer{
-		buildContext: buildContext{keys: opts.Keys, bases: newBases(repo, opts)}, repo: repo, options: opts, fetched: map[digest]fetched{},
+		buildContext: buildContext{keys: opts.Keys, bases: newBases(repo, opts), omitSchemas: opts.OmitSchemas}, repo: repo, options: opts, fetched: map[digest]fetched{},
 		archives: map[string]*artifact{}, generated: map[string]*generatedArtifact{}, builds: map[buildKey]*cachedBuild{},
 	}
 }
