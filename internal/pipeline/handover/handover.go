@@ -71,7 +71,11 @@ func (r Release) Plan(ctx context.Context, s *pipeline.Snapshot, install func() 
 
 func (r Release) differsFrom(t *tree.Tree) bool {
 	values, err := t.Values(r.Object)
-	return err == nil && (!sameValues(values, r.State.Values) || versions.Differs(r.Version, r.State.ChartVersion))
+	if len(r.ValuesFiles) > 0 { // Pull has laid git's values over theirs.
+		values = tree.MergeValues(r.State.Values, values)
+	}
+	hasVersion := r.SourceRef.Kind != flux.GitRepository // Flux ignores that of a chart in git.
+	return err == nil && (!sameValues(values, r.State.Values) || hasVersion && versions.Differs(r.Version, r.State.ChartVersion))
 }
 
 func sameValues(a, b map[string]any) bool {

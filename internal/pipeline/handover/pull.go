@@ -1,7 +1,10 @@
 package handover
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"io/fs"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -11,6 +14,7 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/client/helm"
 	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/pipeline"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/chart"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
@@ -30,17 +34,36 @@ func Pull(ctx context.Context, s *pipeline.Snapshot, release tree.Release) (helm
 		return wanted, report.Errorf(report.Refused, "cannot tell the values of %s: %w", wanted.Owner, err).
 			WithHint("commit what %s names under valuesFrom", release.Object.File)
 	}
-	source, err := chartSource(ctx, s, release)
-	if err != nil {
-		return wanted, err
-	}
 	err = s.Track("Pull the chart "+release.Chart, func() (string, error) {
-		if wanted.Chart, err = helm.Pull(ctx, source); err != nil {
+		loaded, defaults, err := chart.Load(s.Tree(), release, puller{ctx, s})
+		if _, explained := errors.AsType[*report.Error](err); explained {
 			return "", err
+		} else if loaded == nil || err != nil {
+			return "", report.Errorf(report.Refused, "cannot read the chart %s: %w", release.Chart, cmp.Or(err, fs.ErrNotExist)).
+				WithHint("correct the chart's path, or its valuesFiles, in %s", release.Object.File)
 		}
-		return wanted.Chart.Version(), nil
+		wanted.Chart, wanted.Values = loaded, tree.MergeValues(defaults, wanted.Values)
+		return loaded.Version(), nil
 	})
 	return wanted, err
+}
+
+// puller gets what git does not hold, with the logins that Flux will have.
+type puller struct {
+	ctx      context.Context
+	snapshot *pipeline.Snapshot
+}
+
+func (p puller) Chart(_ *tree.Tree, release tree.Release) (*helm.Chart, error) {
+	source, err := chartSource(p.ctx, p.snapshot, release)
+	if err != nil {
+		return nil, err
+	}
+	return helm.Pull(p.ctx, source)
+}
+
+func (p puller) Dependency(_ *tree.Tree, _ tree.Release, wanted helm.Source) (*helm.Chart, error) {
+	return helm.Pull(p.ctx, wanted)
 }
 
 func chartSource(ctx context.Context, s *pipeline.Snapshot, release tree.Release) (helm.Source, error) {

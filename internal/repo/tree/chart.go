@@ -62,14 +62,20 @@ func Charts(t *Tree, kubernetes string) map[*Object]*Chart {
 	return charts
 }
 
+// ChartFolders gives the Folders of a ChartRequest.
+func ChartFolders(t *Tree, release Release) func(path string) (map[string][]byte, error) {
+	if files := t.chartSources[release.SourceRef].files; files != nil {
+		return files.folder
+	}
+	return nil
+}
+
 func renderChart(t *Tree, request ChartRequest) Chart {
 	var rendering Rendering
 	if source := t.chartSources[request.SourceRef]; source.fault != nil {
 		rendering.Problem = &source.fault.Problem
 	} else {
-		if source.files != nil {
-			request.Folders = source.files.folder
-		}
+		request.Folders = ChartFolders(t, request.Release)
 		rendering = t.helm(t, request)
 	}
 	release := request.Object

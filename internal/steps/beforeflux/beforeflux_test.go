@@ -116,7 +116,22 @@ spec: {path: ./net, sourceRef: {kind: GitRepository, name: flux-system}, postBui
 `)
 	substituted.Files["net/cilium.yaml"] = release("cilium", "", `values: {cidr: "${PODS}"}`)
 
+	inGit := func(chartPath string) pipelinetest.World {
+		world := rebuild(offline, `---
+apiVersion: helm.toolkit.fluxcd.io/v2
+kind: HelmRelease
+metadata: {namespace: net, name: flannel}
+spec: {chart: {spec: {chart: `+chartPath+`, version: 9.9.9, valuesFiles: [charts/pi.yaml], sourceRef: {kind: GitRepository, namespace: flux-system, name: flux-system}}}}
+`)
+		world.Files["charts/flannel/Chart.yaml"], world.Files["charts/pi.yaml"] = "apiVersion: v2\nname: flannel\nversion: 1.0.0\n", "agent: on-a-pi\n"
+		world.Files["charts/flannel/templates/agent.yaml"] = fmt.Sprintf(agent, "{{ .Values.agent }}")
+		return world
+	}
+
 	check(t, pipelinetest.Cases{
+		"a chart in git, with a values file": {World: inGit("./charts/flannel"), Writes: []string{first[0], "create Release net/flannel"}, Then: has("DaemonSet", "on-a-pi", true)},
+		"a chart that git lacks":             {World: inGit("./gone/flannel"), Refusal: []string{"cannot read the chart flannel"}},
+
 		"nodes with a network leave it to Flux": {World: rebuild("", cilium)},
 		"so does a node that joins":             {World: rebuild(strings.Replace(offline, "name: pi", "name: new", 1), cilium)},
 		"nodes with none get it first": {
