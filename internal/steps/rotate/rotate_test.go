@@ -156,16 +156,16 @@ func TestFilesThatCannotBeSeenKeepTheOldKey(t *testing.T) {
 	for name, test := range map[string]struct {
 		inGit     files
 		inCluster string
+		submodule bool
 		code      report.Code
 		words     string
 	}{
 		"an included repository": {
 			inGit: files{"clusters/home/vendor.yaml": fmt.Sprintf(including, "include: [{repository: {name: vendor}}]")}, code: report.Failed, words: "may read vendor",
 		},
-		"a submodule": {code: report.Failed, words: "may read vendor", inGit: files{
-			"clusters/home/vendor.yaml": fmt.Sprintf(including, "recurseSubmodules: true"),
-			".gitmodules":               "[submodule \"vendor\"]\n\tpath = vendor\n\turl = ../vendor.git\n",
-		}},
+		"a submodule": {
+			inGit: files{"clusters/home/vendor.yaml": fmt.Sprintf(including, "recurseSubmodules: true")}, submodule: true, code: report.Failed, words: "may read vendor",
+		},
 		"another source": {inCluster: kustomization("foreign", "kind: OCIRepository, name: foreign", ""), words: "flux-system/foreign reads another source"},
 		"an earlier commit": {
 			inGit:     files{"paused/note.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: note, namespace: default}}"},
@@ -174,6 +174,9 @@ func TestFilesThatCannotBeSeenKeepTheOldKey(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := start(t)
+			if test.submodule {
+				s.Repo.AddSubmodule(t, "vendor", "../vendor.git", strings.Repeat("1", 40))
+			}
 			for file, text := range test.inGit {
 				s.push(files{file: s.Expand(text)})
 			}
