@@ -49,8 +49,8 @@ func newCluster(ctx context.Context, client *kube.Client, flux Flux) *cluster {
 	return c
 }
 
-// CheckCluster runs the rules that ask the API server.
-func CheckCluster(ctx context.Context, client *kube.Client, flux Flux) []Outcome {
+// checkCluster runs the rules that ask the API server.
+func checkCluster(ctx context.Context, client *kube.Client, flux Flux) []Outcome {
 	return run(newCluster(ctx, client, flux), clusterRules)
 }
 

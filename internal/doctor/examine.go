@@ -76,7 +76,7 @@ func (e *examination) run(ctx context.Context) error {
 			errs[2] = report.Errorf(report.Usage, "cannot read --root: %w", err).WithHint("give it the folder that the SD card is mounted on")
 		} else {
 			defer func() { _ = root.Close() }()
-			card, errs[2] = Mounted(root)
+			card, errs[2] = mounted(root)
 		}
 	}
 	if e.opts.Timeout < 0 {
@@ -107,7 +107,7 @@ func (e *examination) run(ctx context.Context) error {
 // that is to be a node from one that is someone's desktop.
 func (e *examination) examineCluster(ctx context.Context, card *Host) {
 	if card != nil {
-		e.machine = examined{"the system in " + e.opts.Root, CheckHost(card, false)}
+		e.machine = examined{"the system in " + e.opts.Root, checkHost(card, false)}
 		if len(e.machine.outcomes) == 0 {
 			e.Warn("no rule found anything to judge by in "+e.opts.Root, "give --root the card's other partition, or run `pilotlight doctor` on the Pi")
 		}
@@ -120,10 +120,10 @@ func (e *examination) examineCluster(ctx context.Context, card *Host) {
 	var node *Host
 	if here := thisMachine(); card == nil && (here.HasK3s() || here.Model() != "" && missing) {
 		node = here
-		e.machine = examined{"this machine, a " + cmp.Or(node.Model(), "k3s node"), CheckHost(node, err == nil)}
+		e.machine = examined{"this machine, a " + cmp.Or(node.Model(), "k3s node"), checkHost(node, err == nil)}
 	}
 	e.unusableKubeconfig = report.CodeOf(err) == report.Usage && (node == nil || !missing)
-	e.cluster.outcomes = CheckContact(err, node)
+	e.cluster.outcomes = checkContact(err, node)
 	if err != nil {
 		return
 	}
@@ -133,7 +133,7 @@ func (e *examination) examineCluster(ctx context.Context, card *Host) {
 	present, _ := live.Read(ctx, cluster)
 	flux := fluxInCluster(present)
 	flux.Version = cmp.Or(versions.ResolveFlux(e.opts.Flux), flux.Installed, versions.Flux)
-	e.cluster.outcomes = append(e.cluster.outcomes, CheckCluster(ctx, cluster, flux)...)
+	e.cluster.outcomes = append(e.cluster.outcomes, checkCluster(ctx, cluster, flux)...)
 }
 
 func (e *examination) verdict() (report.Diagnosis, error) {
@@ -184,8 +184,8 @@ type contact struct {
 	node *Host
 }
 
-// CheckContact judges the error of kube.Connect, which may be nil.
-func CheckContact(err error, node *Host) []Outcome { return run(contact{err, node}, contactRules) }
+// checkContact judges the error of kube.Connect, which may be nil.
+func checkContact(err error, node *Host) []Outcome { return run(contact{err, node}, contactRules) }
 
 func (c contact) badKubeconfig() bool { return report.CodeOf(c.err) == report.Usage }
 

@@ -29,9 +29,9 @@ func thisMachine() *Host {
 	return &Host{dir: "/", files: os.DirFS("/"), space: func(name string) (disk, bool) { return spaceOf("/" + name) }}
 }
 
-// Mounted is the Host whose root or boot partition is root. Its absolute links
+// mounted is the Host whose root or boot partition is root. Its absolute links
 // lead nowhere, since they would lead to this machine's files.
-func Mounted(root *os.Root) (*Host, error) {
+func mounted(root *os.Root) (*Host, error) {
 	h := &Host{dir: root.Name(), files: root.FS(), mounted: true}
 	h.space = func(string) (disk, bool) {
 		if !isMountPoint(h.dir) {
@@ -46,8 +46,8 @@ func Mounted(root *os.Root) (*Host, error) {
 	return h, nil
 }
 
-// CheckHost runs the rules that need no cluster.
-func CheckHost(h *Host, clusterAnswers bool) []Outcome {
+// checkHost runs the rules that need no cluster.
+func checkHost(h *Host, clusterAnswers bool) []Outcome {
 	h.clusterAnswers = clusterAnswers
 	return run(h, hostRules)
 }

@@ -51,7 +51,7 @@ func mount(t *testing.T, dir string) (*Host, error) {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = root.Close() })
-	return Mounted(root)
+	return mounted(root)
 }
 
 const (
@@ -193,7 +193,7 @@ func TestHostRules(t *testing.T) {
 			if fixture.arrange != nil {
 				fixture.arrange(t, h)
 			}
-			wantOutcome(t, CheckHost(h, false), fixture.rule.name, fixture.severity, fixture.words...)
+			wantOutcome(t, checkHost(h, false), fixture.rule.name, fixture.severity, fixture.words...)
 		})
 	}
 }
@@ -206,7 +206,7 @@ func TestAHealthyPCHasNoFinding(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		for _, outcome := range CheckHost(h, false) {
+		for _, outcome := range checkHost(h, false) {
 			if outcome.Err != nil || len(outcome.Findings) > 0 {
 				t.Errorf("got %+v", outcome)
 			}

@@ -18,7 +18,7 @@ func TestANodeWithNoKubeconfigIsToldWhy(t *testing.T) {
 		"journalctl -u k3s":    {k3sCard, report.SeverityError},
 		"is a k3s agent":       {k3sCard.with(files{"etc/systemd/system/k3s-agent.service": ""}), report.SeverityNote},
 	} {
-		outcomes := CheckContact(missing, &Host{files: os.DirFS(c.root.write(t))})
+		outcomes := checkContact(missing, &Host{files: os.DirFS(c.root.write(t))})
 		wantOutcome(t, outcomes, kubeconfig.name, c.severity, want)
 		wantOutcome(t, outcomes, apiServer.name, unjudged)
 	}

@@ -63,7 +63,7 @@ func TestChangesNameTheSmallestFields(t *testing.T) {
 	if got, want := fmt.Sprint(changes), "[{[env name=B value] old z} {[gone] map[a:1] <nil>} {[new a] <nil> 1}]"; got != want {
 		t.Fatalf("the changes are %s, not %s", got, want)
 	}
-	value, field, _ := Locate(fieldsOf(t, "env: [{name: B, value: old}, {name: OWN}, {name: A}]"), changes[0].Field)
+	value, field, _ := locate(fieldsOf(t, "env: [{name: B, value: old}, {name: OWN}, {name: A}]"), changes[0].Field)
 	if got := fmt.Sprint(field, value); got != "[env 0 value]old" {
 		t.Errorf("in a list that a person has reordered, the field is %s", got)
 	}

@@ -96,7 +96,7 @@ func (e Editor) reviseSecret(secret *tree.Object, from, to *unstructured.Unstruc
 }
 
 func (e Editor) reviseField(object *tree.Object, change Change) error {
-	present, field, found := Locate(object.Object, change.Field)
+	present, field, found := locate(object.Object, change.Field)
 	switch {
 	case found && reflect.DeepEqual(present, change.To):
 		return nil
@@ -112,9 +112,9 @@ func (e Editor) reviseField(object *tree.Object, change Change) error {
 // byName starts the element of a field that picks an item of a list by its name.
 const byName = "name="
 
-// Locate follows a field through an object. It gives the value, or nil, and the
+// locate follows a field through an object. It gives the value, or nil, and the
 // field with each name=X as an index. found is false if a list lacks the item.
-func Locate(object any, field []string) (value any, indexed []string, found bool) {
+func locate(object any, field []string) (value any, indexed []string, found bool) {
 	value = object
 	for _, element := range field {
 		list, isList := value.([]any)
@@ -143,7 +143,7 @@ func nameOf(item any) string {
 
 // Read gives an option's value in the object that keeps it, or "".
 func Read(option manifests.Option, object map[string]any) string {
-	value, _, _ := Locate(object, option.At[2:])
+	value, _, _ := locate(object, option.At[2:])
 	switch {
 	case option.Type == "switch":
 		return strconv.FormatBool(value != nil)

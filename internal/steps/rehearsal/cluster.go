@@ -37,15 +37,15 @@ var (
 	oldestKubernetes = semver.MustParse("1.36.0")
 )
 
-// Marker is the object that live.RehearsalMark names.
-func Marker() *unstructured.Unstructured {
+// marker is the object that live.RehearsalMark names.
+func marker() *unstructured.Unstructured {
 	mark := kube.Stub("v1", live.RehearsalMark)
 	mark.Object["data"] = map[string]any{"note": "This cluster runs a rehearsal, with placeholders for its secrets. Delete the cluster when you are done."}
 	return mark
 }
 
-// CheckSupport refuses a cluster that cannot enforce the policies.
-func CheckSupport(cluster *kube.Client) error {
+// checkSupport refuses a cluster that cannot enforce the policies.
+func checkSupport(cluster *kube.Client) error {
 	served, err := cluster.Serves("admissionregistration.k8s.io/v1", "MutatingAdmissionPolicy")
 	if err != nil || served && !cluster.Version().LessThan(oldestKubernetes) {
 		return err

@@ -49,7 +49,7 @@ type Drill struct {
 
 // New reports every fault that the options have, by themselves and with those of the run.
 func New(opts Options, run pipeline.Options, migrate bool) (*Drill, error) {
-	included, err := ParseIncluded(opts.Include)
+	included, err := parseIncluded(opts.Include)
 	errs := []error{err}
 	if run.Update || migrate {
 		errs = append(errs, report.BadUsage("--update and --migrate work by a commit, and a rehearsal makes none",
@@ -85,7 +85,7 @@ func (d *Drill) HoldsBack(object *tree.Object) bool {
 
 func (d *Drill) begin(ctx context.Context, e pipeline.Editor) error {
 	d.keyed, d.rules, d.tally = e.Disguise(Blind{}), Rules{Included: d.rules.Included}, newTally(e.Git.Head())
-	return errors.Join(checkIsThrowaway(ctx, e.Snapshot), CheckSupport(e.Cluster), d.checkRepository(e.Snapshot))
+	return errors.Join(checkIsThrowaway(ctx, e.Snapshot), checkSupport(e.Cluster), d.checkRepository(e.Snapshot))
 }
 
 // planFence gives the cluster the policies and the Secrets of a rehearsal.
@@ -95,7 +95,7 @@ func (d *Drill) planFence(ctx context.Context, s *pipeline.Snapshot) (plan.Plan,
 		d.tally.notProven(report.Ref{Kind: flux.HelmRelease, Namespace: t.Root.Namespace, Name: flux.Operator},
 			"git does not define the operator, so a recovery has to commit it")
 	}
-	d.rules.Pin, d.rules.Patches, d.rules.PlaysK3s = pinOf(s), Patches(s.Head(), t), !IsK3s(s.Cluster)
+	d.rules.Pin, d.rules.Patches, d.rules.PlaysK3s = pinOf(s), Patches(s.Head(), t), !isK3s(s.Cluster)
 	seeds, seedsErr := d.planSecrets(ctx, s) // It completes the rules.
 	d.rules.Unworkable = d.rules.FindUnworkable(t)
 	policies, err := d.rules.Policies()
@@ -112,7 +112,7 @@ func (d *Drill) planFence(ctx context.Context, s *pipeline.Snapshot) (plan.Plan,
 
 	var mark, policy, catchUp, networkProbe, standIns, namespaces plan.Plan
 	err = parallel.All(
-		func() (err error) { mark, err = change.Apply(ctx, s, "Mark the cluster", Marker()); return err },
+		func() (err error) { mark, err = change.Apply(ctx, s, "Mark the cluster", marker()); return err },
 		func() (err error) {
 			policy, err = change.Apply(ctx, s, "Apply the admission policies", policies...)
 			return err
@@ -140,11 +140,11 @@ func (d *Drill) planStandIns(ctx context.Context, s *pipeline.Snapshot) (plan.Pl
 	if !d.rules.PlaysK3s {
 		return nil, nil
 	}
-	crds, err := Lacking(ctx, s.Cluster, K3sStandIns(s.Tree()))
+	crds, err := Lacking(ctx, s.Cluster, k3sStandIns(s.Tree()))
 	if err != nil {
 		return nil, err
 	}
-	for _, ref := range Inert(s.Tree(), crds) {
+	for _, ref := range inert(s.Tree(), crds) {
 		d.tally.notProven(ref, "only k3s would check it and act on it")
 	}
 	return change.Apply(ctx, s, "Stand in for the kinds of k3s", crds...)

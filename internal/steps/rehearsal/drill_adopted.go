@@ -25,7 +25,7 @@ func (d *Drill) planAdopted(ctx context.Context, s *pipeline.Snapshot) (plan.Pla
 		}
 		blank := adopted.DeepCopy()
 		if adopted.GetKind() == flux.Secret {
-			blank, d.rules.Placeholders = WithPlaceholders(blank), append(d.rules.Placeholders, adopted.Ref())
+			blank, d.rules.Placeholders = withPlaceholders(blank), append(d.rules.Placeholders, adopted.Ref())
 		}
 		blank.SetLabels(nil)
 		blank.SetAnnotations(nil)

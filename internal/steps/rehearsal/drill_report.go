@@ -62,7 +62,7 @@ func (d *Drill) await(ctx plan.WriteContext, s *pipeline.Snapshot) error {
 	if d.tally.Isolated = d.network.Enforced(); !d.tally.Isolated {
 		d.tally.notProven(report.Ref{Kind: "NetworkPolicy", Name: Name}, d.network.Doubt+", so no workload was started unless --include names it")
 	}
-	keeper, err := NewGatekeeper(ctx, s.Cluster, d.rules, d.network)
+	keeper, err := newGatekeeper(ctx, s.Cluster, d.rules, d.network)
 	if err != nil {
 		return err
 	}
@@ -112,7 +112,7 @@ func (d *Drill) record(t *tree.Tree, status report.Snapshot, state State) (fault
 	// What still waits shares the lot of the causes.
 	settle := tally.hold
 	for _, cause := range status.Causes {
-		if holder, found := Withheld(t, cause, func(ref report.Ref) bool { return isListed(tally.Held, ref) }); found {
+		if holder, found := withheld(t, cause, func(ref report.Ref) bool { return isListed(tally.Held, ref) }); found {
 			tally.hold(cause.Ref, "waits for "+holder.String())
 		} else if excuse := cmp.Or(d.rules.Excuse(t, cause), state.Excuse(cause)); excuse != "" {
 			tally.notProven(cause.Ref, excuse+": "+cause.Message)
@@ -164,7 +164,7 @@ func (d *Drill) checkProof(ctx context.Context, s *pipeline.Snapshot, ranWorkloa
 	if err != nil {
 		return err
 	}
-	if !Applied(root, d.tally.Commit) {
+	if !applied(root, d.tally.Commit) {
 		refusal := report.Errorf(report.NotReady, "the rehearsal proved nothing: %s has not applied commit %.8s", t.Root.Ref, d.tally.Commit).
 			WithHint("move what it cannot apply in a rehearsal to a Kustomization of its own")
 		for _, each := range d.tally.untried() {
@@ -184,16 +184,16 @@ func (d *Drill) checkProof(ctx context.Context, s *pipeline.Snapshot, ranWorkloa
 		}
 		return refs
 	}
-	if !ranWorkload && ProvedNothing(t, theUsers(d.tally.Up), theUsers(d.tally.untried())) {
+	if !ranWorkload && provedNothing(t, theUsers(d.tally.Up), theUsers(d.tally.untried())) {
 		return report.Errorf(report.NotReady, "the rehearsal proved nothing: all but Flux itself was held, or could not be tried").
 			WithHint("release what is safe to run with --include KIND/NAMESPACE/NAME; other workloads start only where NetworkPolicies are enforced")
 	}
 	return nil
 }
 
-// Applied reports whether a Kustomization has applied the commit. One that waits
+// applied reports whether a Kustomization has applied the commit. One that waits
 // for a held object never records that, but has got as far as its health checks.
-func Applied(kustomization *unstructured.Unstructured, commit string) bool {
+func applied(kustomization *unstructured.Unstructured, commit string) bool {
 	ready, found := kube.Condition(kustomization, "Ready")
 	if !found {
 		return false
@@ -206,9 +206,9 @@ func Applied(kustomization *unstructured.Unstructured, commit string) bool {
 		has("lastAttemptedRevision") && checked && (ready.Status == metav1.ConditionUnknown || ready.Reason == "HealthCheckFailed")
 }
 
-// ProvedNothing reports whether a part of the tree was not tried, and all that
+// provedNothing reports whether a part of the tree was not tried, and all that
 // came up only leads to such parts. Neither list has the objects that run Flux.
-func ProvedNothing(t *tree.Tree, up, untried []report.Ref) bool {
+func provedNothing(t *tree.Tree, up, untried []report.Ref) bool {
 	matters := func(ref report.Ref) bool {
 		return ref != t.Root.Ref && (ref.Kind == kindKustomization || ref.Kind == kindRelease || ref.Kind == kindResourceSet) ||
 			slices.Contains(workloadKinds, ref.Kind)

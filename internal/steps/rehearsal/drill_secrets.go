@@ -68,7 +68,7 @@ func (d *Drill) planSecrets(ctx context.Context, s *pipeline.Snapshot) (plan.Pla
 			d.rules.Credentials = append(d.rules.Credentials, need.Ref)
 			add(d.planRealSecret(ctx, s, need.Ref, need.Purpose))
 		} else if !slices.Contains(d.rules.Included, need.Ref) {
-			add(planPlaceholder(ctx, s, need.Ref, nested.Bytes(WithPlaceholders(s.SecretInGit(need.Ref).Unstructured))))
+			add(planPlaceholder(ctx, s, need.Ref, nested.Bytes(withPlaceholders(s.SecretInGit(need.Ref).Unstructured))))
 		}
 	}
 	add(seed.PlanRootVariables(ctx, s))

@@ -55,8 +55,8 @@ type Gatekeeper struct {
 	names   map[report.Ref][]string
 }
 
-// NewGatekeeper needs a cluster that has the live.RehearsalMark.
-func NewGatekeeper(ctx context.Context, cluster *kube.Client, rules Rules, network Network) (*Gatekeeper, error) {
+// newGatekeeper needs a cluster that has the live.RehearsalMark.
+func newGatekeeper(ctx context.Context, cluster *kube.Client, rules Rules, network Network) (*Gatekeeper, error) {
 	api, err := connect(cluster)
 	if err != nil {
 		return nil, err
@@ -234,7 +234,7 @@ func (g *Gatekeeper) settlePod(ctx plan.WriteContext, pod *corev1.Pod, verdict V
 		_, err := pods.Patch(ctx, pod.Name, types.StrategicMergePatchType, patchOf(map[string]any{"metadata": metadata, "spec": spec}), asPilotlight)
 		return err
 	}
-	switch NextStep(pod, verdict) {
+	switch nextStep(pod, verdict) {
 	case Stop:
 		err = pods.Delete(ctx, pod.Name, *metav1.NewPreconditionDeleteOptions(string(pod.UID)))
 	case MarkHeld:

@@ -14,8 +14,8 @@ import (
 // slip is the most letters that a typing mistake changes.
 const slip = 2
 
-// ParseIncluded reads the values of --include. A kind may be in any case.
-func ParseIncluded(values []string) ([]report.Ref, error) {
+// parseIncluded reads the values of --include. A kind may be in any case.
+func parseIncluded(values []string) ([]report.Ref, error) {
 	names := []string{kindSecret}
 	for _, k := range kinds {
 		if k.Name != kindAutomation {

@@ -85,7 +85,7 @@ func checkIsolationPolicies(t *testing.T, cluster *kube.Client, admit admitter) 
 // checkGatekeeper has the lab's Pods start, or not.
 func checkGatekeeper(t *testing.T, l *lab.Lab, cluster *kube.Client, admit admitter) {
 	const nas = "192.0.2.10:2049"
-	if err := cluster.Apply(plan.AllowWrites(t.Context()), Marker()); err != nil {
+	if err := cluster.Apply(plan.AllowWrites(t.Context()), marker()); err != nil {
 		t.Fatal(err)
 	}
 	observe := func() (network Network) {
@@ -94,7 +94,7 @@ func checkGatekeeper(t *testing.T, l *lab.Lab, cluster *kube.Client, admit admit
 	}
 	sweep := func(network Network, included ...report.Ref) {
 		t.Helper()
-		if err := must(NewGatekeeper(t.Context(), cluster, Rules{Included: included}, network)).During(plan.AllowWrites(t.Context()), func() {}); err != nil {
+		if err := must(newGatekeeper(t.Context(), cluster, Rules{Included: included}, network)).During(plan.AllowWrites(t.Context()), func() {}); err != nil {
 			t.Fatal(err)
 		}
 	}

@@ -45,12 +45,12 @@ var k3sOtherKinds = map[string]string{
 	gatewayGroup:     "BackendTLSPolicy Gateway GatewayClass GRPCRoute HTTPRoute ReferenceGrant",
 }
 
-// IsK3s reports whether a cluster brings the kinds of k3s by itself.
-func IsK3s(cluster *kube.Client) bool { return strings.HasPrefix(cluster.Version().Metadata(), "k3s") }
+// isK3s reports whether a cluster brings the kinds of k3s by itself.
+func isK3s(cluster *kube.Client) bool { return strings.HasPrefix(cluster.Version().Metadata(), "k3s") }
 
-// K3sStandIns gives CRDs for the kinds that a repository expects k3s to bring.
+// k3sStandIns gives CRDs for the kinds that a repository expects k3s to bring.
 // They take any field, and nothing acts on their objects.
-func K3sStandIns(t *tree.Tree) []*unstructured.Unstructured {
+func k3sStandIns(t *tree.Tree) []*unstructured.Unstructured {
 	var crds []*unstructured.Unstructured
 	for _, group := range k3sGroups {
 		if installsGroup(t, group.name, group.charts) {
@@ -117,8 +117,8 @@ func Lacking(ctx context.Context, cluster *kube.Client, standIns []*unstructured
 	return lacking, nil
 }
 
-// Inert lists git's objects whose CRD is one of standIns.
-func Inert(t *tree.Tree, standIns []*unstructured.Unstructured) []report.Ref {
+// inert lists git's objects whose CRD is one of standIns.
+func inert(t *tree.Tree, standIns []*unstructured.Unstructured) []report.Ref {
 	var refs []report.Ref
 	for _, crd := range standIns {
 		apiVersion, kind := kube.KindOf(crd)

@@ -50,15 +50,15 @@ func (Blind) DecryptUnverified(data []byte, format secrets.Format) ([]byte, erro
 	if format != secrets.Dotenv && yaml.Unmarshal(data, &document) == nil && document["sops"] != nil {
 		object := &unstructured.Unstructured{Object: document}
 		if delete(document, "sops"); object.GetKind() == kindSecret {
-			object = WithPlaceholders(object)
+			object = withPlaceholders(object)
 		}
 		data, _ = json.Marshal(object.Object) // It came from JSON.
 	}
 	return ciphertext.ReplaceAll(sopsLine.ReplaceAll(data, nil), []byte(Placeholder)), nil
 }
 
-// WithPlaceholders returns a Secret with the same keys, and none of the values.
-func WithPlaceholders(secret *unstructured.Unstructured) *unstructured.Unstructured {
+// withPlaceholders returns a Secret with the same keys, and none of the values.
+func withPlaceholders(secret *unstructured.Unstructured) *unstructured.Unstructured {
 	blank, data := secret.DeepCopy(), map[string]any{}
 	for _, field := range []string{"data", "stringData"} {
 		for key := range nested.Map(blank, field) {
@@ -118,7 +118,7 @@ func Patches(files fs.FS, t *tree.Tree) map[report.Ref][]Patch {
 					all[k.Ref] = append(all[k.Ref], unseal(object.GetKind(), nil, target))
 				case len(nested.Map(object, "data")) > 0:
 					delete(object.Object, "stringData")
-					all[k.Ref] = append(all[k.Ref], unseal(kindSecret, WithPlaceholders(object).Object["data"], target))
+					all[k.Ref] = append(all[k.Ref], unseal(kindSecret, withPlaceholders(object).Object["data"], target))
 				}
 			}
 		}
@@ -133,5 +133,5 @@ func mentionsPlaceholder(text string) bool {
 
 // For is WithPlaceholders.
 func (Blind) For(secret *unstructured.Unstructured) *unstructured.Unstructured {
-	return WithPlaceholders(secret)
+	return withPlaceholders(secret)
 }

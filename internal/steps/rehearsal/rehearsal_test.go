@@ -68,7 +68,7 @@ func render(files map[string]string) (fstest.MapFS, *tree.Tree) {
 }
 
 func TestParseIncluded(t *testing.T) {
-	got, err := ParseIncluded([]string{" secret/flux-system/b", "", "HELMRELEASE/flux-system/a\r", "Secret/flux-system/b"})
+	got, err := parseIncluded([]string{" secret/flux-system/b", "", "HELMRELEASE/flux-system/a\r", "Secret/flux-system/b"})
 	if diff := cmp.Diff([]report.Ref{ref(kindRelease, "a"), ref(kindSecret, "b")}, got); diff != "" || err != nil {
 		t.Errorf("%v (-want +got):\n%s", err, diff)
 	}
@@ -78,7 +78,7 @@ func TestParseIncluded(t *testing.T) {
 		"ConfigMap/apps/web":        "holds nothing of that kind",
 		"imageupdateautomation/a/b": "would push to git",
 	} {
-		if _, err := ParseIncluded([]string{value}); report.CodeOf(err) != report.Usage || !strings.Contains(err.Error(), want) {
+		if _, err := parseIncluded([]string{value}); report.CodeOf(err) != report.Usage || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s gives %v, want %q", value, err, want)
 		}
 	}
@@ -221,7 +221,7 @@ func TestWithheld(t *testing.T) {
 		`configmap "settings" not found`: false,
 	} {
 		cause := report.Cause{Ref: ref(kindKustomization, "apps"), Message: message}
-		if holder, found := Withheld(rendered, cause, func(each report.Ref) bool { return each == storage }); found != want || found && holder != storage {
+		if holder, found := withheld(rendered, cause, func(each report.Ref) bool { return each == storage }); found != want || found && holder != storage {
 			t.Errorf("%s: got %s, %t", message, holder, found)
 		}
 	}
@@ -242,7 +242,7 @@ func TestApplied(t *testing.T) {
 		tried + "conditions: [{type: Ready, status: Unknown}]":                                                                false,
 		"": false,
 	} {
-		if got := Applied(parse(syncOf("apps", "")+"status: {"+status+"}"), commit); got != want {
+		if got := applied(parse(syncOf("apps", "")+"status: {"+status+"}"), commit); got != want {
 			t.Errorf("got %t for %s", got, status)
 		}
 	}
@@ -266,13 +266,13 @@ func TestProvedNothing(t *testing.T) {
 		"a release":                          {[]report.Ref{root, apps, ref(kindRelease, "db")}, []report.Ref{web, nas}, false},
 		"there is nothing but notifications": {[]report.Ref{root}, []report.Ref{ref("Alert", "chat")}, false},
 	} {
-		if got := ProvedNothing(rendered, test.up, test.untried); got != test.want {
+		if got := provedNothing(rendered, test.up, test.untried); got != test.want {
 			t.Errorf("%s: got %t", name, got)
 		}
 	}
 
 	_, flat := render(map[string]string{"cluster/all.yaml": strings.Replace(deployment("web", "image: web"), "flux-system", "shop", 1)})
-	if !ProvedNothing(flat, nil, []report.Ref{flat.Root.Ref, {Kind: "Deployment", Namespace: "shop", Name: "web"}}) {
+	if !provedNothing(flat, nil, []report.Ref{flat.Root.Ref, {Kind: "Deployment", Namespace: "shop", Name: "web"}}) {
 		t.Error("a held workload of the root counts as proof")
 	}
 }

@@ -128,8 +128,8 @@ const (
 	MarkUnschedulable
 )
 
-// NextStep gives what a Pod still needs to be in line with its verdict.
-func NextStep(pod *corev1.Pod, verdict Verdict) Step {
+// nextStep gives what a Pod still needs to be in line with its verdict.
+func nextStep(pod *corev1.Pod, verdict Verdict) Step {
 	if !isGated(pod) {
 		running := pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed
 		if running && (verdict.Held != "" || verdict.Open != (pod.Labels[networkLabel] == open)) {

@@ -81,7 +81,7 @@ func TestJudge(t *testing.T) {
 		if got := (Rules{Included: []report.Ref{ref("Deployment", "other")}}).Judge(pod, origin, storage, true); got != want {
 			t.Errorf("%s: got %+v, want %+v", spec, got, want)
 		}
-		if got := (Rules{}).Judge(pod, origin, storage, false); NextStep(gated(pod), got) == Start {
+		if got := (Rules{}).Judge(pod, origin, storage, false); nextStep(gated(pod), got) == Start {
 			t.Errorf("%s starts where no policy is enforced", spec)
 		}
 		for _, included := range append([]report.Ref{origin.Applier}, origin.Workloads...) {
@@ -131,7 +131,7 @@ func TestNextStep(t *testing.T) {
 		{network(closed), Verdict{Held: "nfs"}, Stop},
 		{network(open) + "status: {phase: Succeeded}", Verdict{Held: "nfs"}, Leave},
 	} {
-		if got := NextStep(new(decode[corev1.Pod](test.pod)), test.verdict); got != test.want {
+		if got := nextStep(new(decode[corev1.Pod](test.pod)), test.verdict); got != test.want {
 			t.Errorf("%s with %+v: got step %d, want %d", test.pod, test.verdict, got, test.want)
 		}
 	}
@@ -232,7 +232,7 @@ func TestK3sStandIns(t *testing.T) {
 	} {
 		_, rendered := render(map[string]string{"cluster/all.yaml": test.git + manifest("v1", "ConfigMap", "a", "")})
 		got := false
-		for _, crd := range K3sStandIns(rendered) {
+		for _, crd := range k3sStandIns(rendered) {
 			got = got || crd.GetName() == test.crd
 		}
 		if got != test.want {

@@ -52,7 +52,7 @@ func New(opts Options, isTaken func(name string) bool) (addon.Addon, error) {
 	if opts.Namespace != "" && len(validation.IsDNS1123Label(opts.Namespace)) > 0 {
 		errs = append(errs, report.Errorf(report.Usage, "--namespace cannot be %q", opts.Namespace).WithHint("use lower-case letters, digits and dashes"))
 	}
-	source, err := Parse(opts.File, opts.Content)
+	source, err := parse(opts.File, opts.Content)
 	return bundleAddon{name: opts.Name, namespace: opts.Namespace, source: source}, errors.Join(append(errs, err)...)
 }
 

@@ -26,7 +26,7 @@ var target = Target{
 }
 
 func prepare(text string, target Target) (Bundle, error) {
-	source, err := Parse("bundle.yaml", []byte(text))
+	source, err := parse("bundle.yaml", []byte(text))
 	if err != nil {
 		return Bundle{}, err
 	}

@@ -45,9 +45,9 @@ func isBlank(line string) bool {
 	return line == "" || strings.HasPrefix(line, "#")
 }
 
-// Parse reads a file of YAML or JSON documents, and reports each that is broken.
+// parse reads a file of YAML or JSON documents, and reports each that is broken.
 // name stands for the file in messages.
-func Parse(name string, data []byte) (*Source, error) {
+func parse(name string, data []byte) (*Source, error) {
 	s := &Source{name: name}
 	lines := strings.Split(strings.ReplaceAll(string(data), "\r\n", "\n"), "\n")
 	s.skipTitle(lines)

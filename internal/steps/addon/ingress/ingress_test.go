@@ -49,7 +49,7 @@ func TestHostsAndURLs(t *testing.T) {
 func TestPortsNeverCollide(t *testing.T) {
 	values := fieldsOf(t, "ports: {web: {http: {}}, own: {port: 20001}}")
 	for i, exposed := range []int{53, 8443, 0, 0, 53, 5432} {
-		ports, protocol := PortsIn(values), []string{"tcp", "udp"}[i/4]
+		ports, protocol := portsIn(values), []string{"tcp", "udp"}[i/4]
 		if exposed == 0 {
 			exposed = ports.NextFree()
 		}
@@ -59,7 +59,7 @@ func TestPortsNeverCollide(t *testing.T) {
 		}
 		values["ports"].(map[string]any)[fmt.Sprint(i)] = map[string]any{"port": entry.Port, "exposedPort": exposed, "protocol": entry.Protocol}
 	}
-	ports := PortsIn(values)
+	ports := portsIn(values)
 	if diff := cmp.Diff([]string{"web", "own", "4"}, []string{ports.Holder("tcp", 80), ports.Holder("tcp", 20001), ports.Holder("udp", 53)}); diff != "" {
 		t.Error(diff)
 	}
@@ -68,7 +68,7 @@ func TestPortsNeverCollide(t *testing.T) {
 func TestShieldKeepsWhatIsThere(t *testing.T) {
 	const own = "# Mine.\nproviders:\n  kubernetesIngress:\n    ingressClass: lan # not the default\n"
 	shielded := must(Shield(own))(t)
-	if !strings.HasPrefix(shielded, own) || len(Leaks(fieldsOf(t, own), "x")) != 1 || len(Leaks(fieldsOf(t, shielded), "x")) != 0 {
+	if !strings.HasPrefix(shielded, own) || len(leaks(fieldsOf(t, own), "x")) != 1 || len(leaks(fieldsOf(t, shielded), "x")) != 0 {
 		t.Errorf("the values became:\n%s", shielded)
 	}
 	if _, err := Shield("- a list"); err == nil {

@@ -62,7 +62,7 @@ func readBundledTraefik(ctx context.Context, s *pipeline.Snapshot) (b bundledTra
 	}
 	if b.inGit == nil && b.present != nil && b.shielded != b.values {
 		// k3s applies the files in its manifests folder again at each start.
-		return b, leakRefusal(k3sTraefikConfig.String()+", which is not in git", Leaks(nil, "traefik"), "or move it into git")
+		return b, leakRefusal(k3sTraefikConfig.String()+", which is not in git", leaks(nil, "traefik"), "or move it into git")
 	}
 	chart, chartErr := s.Cluster.Get(ctx, k3sAPI, k3sTraefik)
 	workload, workloadErr := s.Cluster.Get(ctx, "apps/v1", b.workload())
@@ -149,7 +149,7 @@ func planShield(ctx context.Context, s *pipeline.Snapshot) (plan.Plan, error) {
 	var seed plan.Plan
 	switch {
 	case b.inGit != nil && b.shielded != b.values && b.hasChart:
-		return nil, leakRefusal(b.inGit.File, Leaks(nil, "traefik"), "and push that")
+		return nil, leakRefusal(b.inGit.File, leaks(nil, "traefik"), "and push that")
 	case b.present == nil, b.inGit != nil && !s.Live.Syncing():
 		seed, err = change.Apply(ctx, s, "Keep the Traefik of k3s off the class private", config)
 	}
@@ -187,7 +187,7 @@ func checkOtherTraefiks(e *addon.Edit) error {
 		e.Fact("crds-from", cmp.Or(e.Values["crds-from"], "git"))
 		values, _ := t.Values(release.Object) // What cannot be read counts as not set.
 		class := cmp.Or(nested.Text(values, "ingressClass", "name"), "(the name of its own IngressClass)")
-		if missing := Leaks(values, class); len(missing) > 0 {
+		if missing := leaks(values, class); len(missing) > 0 {
 			errs = append(errs, leakRefusal(release.Object.File, missing, "and push that"))
 		}
 	}

@@ -26,8 +26,8 @@ type Port struct {
 // Ports are the entry points of a Traefik, by name.
 type Ports map[string]Port
 
-// PortsIn reads a release's values over the defaults of Traefik's chart.
-func PortsIn(values map[string]any) Ports {
+// portsIn reads a release's values over the defaults of Traefik's chart.
+func portsIn(values map[string]any) Ports {
 	ports := Ports{"web": {"tcp", 80, 8000}, "websecure": {"tcp", 443, 8443}, "traefik": {"tcp", 0, 8080}, "metrics": {"tcp", 0, 9100}}
 	for name := range nested.Map(values, "ports") {
 		entry, usual := nested.Map(values, "ports", name), ports[name]

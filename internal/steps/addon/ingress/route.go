@@ -123,7 +123,7 @@ func find(t *tree.Tree) inGit {
 	}
 	wildcard := nested.Text(certificate.Object, "spec", "dnsNames", "0")
 	values, _ := t.Values(in.release) // The rules of `check` report values that are missing.
-	in.config, in.domain, in.ports = certificate.Owner, strings.TrimPrefix(wildcard, "*."), PortsIn(values)
+	in.config, in.domain, in.ports = certificate.Owner, strings.TrimPrefix(wildcard, "*."), portsIn(values)
 
 	externalName := func(namespace, name string) string {
 		if service := t.Find("", "Service", namespace, name); service != nil {

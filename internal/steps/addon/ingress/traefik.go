@@ -34,10 +34,10 @@ type Setting struct {
 
 func (s Setting) String() string { return strings.Join(s.Field, ".") + ": " + s.Value }
 
-// Leaks lists what the values of another Traefik, whose own class is given, need
+// leaks lists what the values of another Traefik, whose own class is given, need
 // to leave the private ingress alone. One with no class serves every class of
 // Traefik's, and takes a default certificate from any namespace.
-func Leaks(values map[string]any, class string) (missing []Setting) {
+func leaks(values map[string]any, class string) (missing []Setting) {
 	get := func(field ...string) any {
 		if value := nested.Value[any](values, field...); value != "" {
 			return value
@@ -61,7 +61,7 @@ func Shield(valuesContent string) (string, error) {
 		return "", errors.New("its valuesContent is not a YAML map")
 	}
 	data := []byte(valuesContent)
-	for _, setting := range Leaks(values, "traefik") {
+	for _, setting := range leaks(values, "traefik") {
 		var err error
 		if data, err = yamledit.Set(data, yamledit.Selector{}, setting.Field, setting.Value); err != nil {
 			return "", err
