@@ -35,9 +35,10 @@ demo:
 test: quick lab
 	$(TEST) -timeout 45m $(LAB_PACKAGES)
 
-# The race detector needs a build of its own, which these flags keep short.
+# The race detector needs a build of its own, which these flags keep short. Go's
+# plugin package would bring in the system's linker, and all unused code.
 quick:
-	CGO_ENABLED=1 go test -race -vet=off '-gcflags=all=-l -dwarf=false' ./...
+	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test -race -vet=off -tags kustomize_disable_go_plugin_support '-gcflags=all=-l -dwarf=false' ./...
 
 soak: lab
 	SOAK=1 $(TEST) -timeout 12h ./...
