@@ -137,17 +137,22 @@ func (w world) fluxStates() map[string]fluxState {
 // awaitTwins judges each twin until it has once been as it should. A broken one
 // does not stay so, since its state is unknown during each retry.
 func (w world) awaitTwins(all []twins.Twin, token string) {
-	pending := slices.Clone(all)
-	w.Eventually("each twin to settle", func() error {
-		var faults []error
-		states := w.fluxStates()
-		pending = slices.DeleteFunc(pending, func(twin twins.Twin) bool {
-			err := judgeTwin(twin, states, token)
-			faults = append(faults, err)
-			return err == nil
+	// The controllers take few at a time, so the time limit is for each bit of progress.
+	for pending := slices.Clone(all); len(pending) > 0; {
+		w.Eventually("another twin to settle", func() error {
+			var faults []error
+			states := w.fluxStates()
+			pending = slices.DeleteFunc(pending, func(twin twins.Twin) bool {
+				err := judgeTwin(twin, states, token)
+				faults = append(faults, err)
+				return err == nil
+			})
+			if len(pending) < len(faults) {
+				return nil
+			}
+			return errors.Join(faults...)
 		})
-		return errors.Join(faults...)
-	})
+	}
 }
 
 // judgeTwin wants all of a fixed twin to be Ready, and a broken one to fail in
