@@ -50,6 +50,7 @@ var namespacedKinds = map[string][]string{
 	"external-secrets.io":       strings.Fields("ExternalSecret PushSecret SecretStore"),
 	"gateway.networking.k8s.io": strings.Fields("Gateway GRPCRoute HTTPRoute ReferenceGrant TCPRoute TLSRoute UDPRoute"),
 	"helm.cattle.io":            strings.Fields("HelmChart HelmChartConfig"),
+	"longhorn.io":               strings.Fields("BackupTarget RecurringJob Setting Volume"),
 	"metallb.io":                strings.Fields("BGPAdvertisement BGPPeer IPAddressPool L2Advertisement"),
 	"monitoring.coreos.com":     strings.Fields("AlertmanagerConfig PodMonitor Probe PrometheusRule ScrapeConfig ServiceMonitor"),
 	"netbird.io":                strings.Fields("NetworkResource NetworkRouter SetupKey"),

@@ -15,6 +15,8 @@ type makers struct {
 	// made holds the objects that are known by name. One with no namespace is
 	// made in many.
 	made map[id][]*step
+	// unnamed holds, by kind and namespace, those whose name cannot be read.
+	unnamed map[id][]*step
 	// neighbours are, by namespace, the objects that may make others. Those
 	// under "" are cluster-wide.
 	neighbours map[string][]*object
@@ -25,13 +27,17 @@ type makers struct {
 
 func findMakers(c *cluster) *makers {
 	m := &makers{
-		cluster: c, made: map[id][]*step{}, neighbours: map[string][]*object{},
+		cluster: c, made: map[id][]*step{}, unnamed: map[id][]*step{}, neighbours: map[string][]*object{},
 		releases: map[string][]*release{}, byName: map[id][]*object{},
 	}
 	for _, o := range c.objects {
 		for _, product := range products(o) {
 			m.made[product] = append(m.made[product], o.created)
 			m.noteOriginal(product, o)
+			if vague(product.name) {
+				unnamed := id{kind: product.kind, namespace: product.namespace}
+				m.unnamed[unnamed] = append(m.unnamed[unnamed], o.created)
+			}
 		}
 		if o.is(secret) || o.is(configMap) {
 			m.noteOriginal(o.id, o)
@@ -177,6 +183,7 @@ func (m *makers) of(u use) (from, perhaps []*step) {
 	if len(from) > 0 {
 		return from, perhaps
 	}
+	perhaps = append(perhaps, m.unnamed[id{kind: target.kind, namespace: target.namespace}]...)
 	for _, original := range m.byName[anywhere] {
 		if reflected(original) {
 			from = append(from, original.created)

@@ -58,7 +58,9 @@ func (c *cluster) cluesOf(k *tree.Kustomization) (clues []clue) {
 		spec := bodyOf(k.Source).Map("spec")
 		found := addressClue(c, spec.Text("url"), k.Path)
 		found.private = found.private || spec.Get("secretRef") != nil || k.Spec.Decryption != nil
-		found.words = append(found.words, clueOf(k.Name, k.Spec.SourceRef.Name, k.Spec.TargetNamespace).words...)
+		named := clueOf(k.Name, k.Spec.SourceRef.Name, k.Spec.TargetNamespace)
+		// A collection, such as "helm-charts", is narrowed down by what its user calls it.
+		found.words, found.general = append(found.words, named.words...), found.general && (named.general || found.private)
 		return []clue{found}
 	}
 	for _, problem := range k.Problems {

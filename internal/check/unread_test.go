@@ -166,3 +166,18 @@ func TestCoverage(t *testing.T) {
 		t.Errorf("with one of its own too, got %+v", result.Checked)
 	}
 }
+
+func TestASourceIsKnownByWhatItsUserCallsIt(t *testing.T) {
+	charts := objectOf("source.toolkit.fluxcd.io/v1 GitRepository flux-system/charts", "spec: {url: https://github.com/someone/helm-charts}")
+	for name, want := range map[string]report.Severity{"metallb-crds": "error", "base": "warning"} {
+		sync := objectOf("kustomize.toolkit.fluxcd.io/v1 Kustomization flux-system/"+name, "spec: {sourceRef: {kind: GitRepository, name: charts}}")
+		if got := worst(findingsOf(files{top: charts + sync + syncOf("a"), "a/a.yaml": inMedia}), check.RuleMissingNamespace); got != want {
+			t.Errorf("beside %s, a missing namespace is %q, want %q", name, got, want)
+		}
+	}
+}
+
+func TestAnOperatorsSecretWhoseNameIsEncrypted(t *testing.T) {
+	maker := objectOf("isindir.github.com/v1alpha3 SopsSecret default/all", "spec: {secretTemplates: [{name: 'ENC[AES256_GCM,data:AA==,type:str]'}]}")
+	expect(t, findingsOf(after(releaseOf("sops-secrets-operator"), maker+reader("{name: web}"))), "warning missing-secret")
+}
