@@ -23,7 +23,9 @@ func BenchmarkPhotos(b *testing.B) {
 			_, _ = random.Read(photo) // It never fails.
 			album[fmt.Sprintf("photos/%d.jpg", i)] = string(photo)
 		}
+		// The server would spend minutes on trying to compress them.
 		l.Repo.Git(b, "config", "core.compression", "0")
+		l.Repo.Git(b, "config", "pack.window", "0")
 		l.Repo.Commit(b, "Add the album", album)
 		l.Program(ours)
 		for _, phase := range []string{"photos, first run", "photos, re-run"} {
