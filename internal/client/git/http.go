@@ -1,7 +1,6 @@
 package git
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/tls"
@@ -91,11 +90,11 @@ func (t httpTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	if !isGit {
 		resp.Body = http.MaxBytesReader(nil, resp.Body, maxAnswer)
 	}
-	body, err := io.ReadAll(resp.Body)
+	body, err := spool(resp.Body)
 	if err != nil {
 		return nil, err
 	}
-	resp.Body = io.NopCloser(bytes.NewReader(body))
+	resp.Body = io.NopCloser(body)
 	return resp, nil
 }
 

@@ -51,3 +51,18 @@ func TestPhotosLeaveMemoryAndComeBackWhole(t *testing.T) {
 		}
 	}
 }
+
+func TestALongAnswerComesBackWhole(t *testing.T) {
+	for _, size := range []int{0, 5, maxBinaryInMemory, 2*maxBinaryInMemory + 1} {
+		sent := make([]byte, size)
+		_, _ = rand.NewChaCha8([32]byte{}).Read(sent) // It never fails.
+		var end lastBytes
+		answer, err := spool(io.TeeReader(bytes.NewReader(sent), &end))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if got, err := io.ReadAll(answer); err != nil || !bytes.Equal(got, sent) || !bytes.Equal(end, sent[max(0, size-4):]) {
+			t.Errorf("%d bytes came back as %d, ending in %x: %v", size, len(got), []byte(end), err)
+		}
+	}
+}

@@ -44,20 +44,23 @@ type sshTransport struct {
 }
 
 func (t *sshTransport) RoundTrip(req *http.Request) (_ *http.Response, err error) {
-	var answer []byte
+	var answer io.Reader
 	if req.Method == http.MethodGet {
-		answer, err = t.start(req.Context())
+		var refs []byte
+		refs, err = t.start(req.Context())
+		answer = bytes.NewReader(refs)
 	} else {
 		_, _ = io.Copy(t.process.Stdin, req.Body) // If the host has hung up, reading says why.
 		closeQuietly(t.process.Stdin)
-		if answer, err = io.ReadAll(t.process); bytes.HasSuffix(answer, pktline.FlushPkt) {
+		var end lastBytes
+		if answer, err = spool(io.TeeReader(t.process, &end)); bytes.Equal(end, pktline.FlushPkt) {
 			err = nil // The answer is whole, however the command ended.
 		}
 	}
 	if err != nil {
 		return nil, err
 	}
-	return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(bytes.NewReader(answer))}, nil
+	return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(answer)}, nil
 }
 
 // start runs the service and returns its list of refs.
