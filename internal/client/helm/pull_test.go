@@ -123,6 +123,7 @@ func TestPullFromRegistry(t *testing.T) {
 		{Source{URL: privateURL, CA: ca}, report.Refused, "needs other credentials"}, // despite the Docker login
 		{Source{URL: privateURL, CA: ca, DockerConfig: []byte("hunter2")}, report.Refused, ".dockerconfigjson"},
 		{Source{URL: privateURL}, report.Failed, "certSecretRef"},
+		{Source{URL: url}, report.Failed, "plain HTTP"},
 		{Source{URL: url, Username: "reader", Password: "hunter2"}, report.Failed, "plain HTTP"},
 		{Source{URL: url, Insecure: true, Version: "0.11.0"}, report.Refused, "2.0.0-rc.1, 1.0.0_build, 0.10.0, 0.9.0"},
 		{Source{URL: url, Insecure: true, Digest: "sha256:" + strings.Repeat("0", 64)}, report.Refused, "no digest"},

@@ -96,7 +96,7 @@ func (a Access) converse(ctx context.Context, repository name.Repository, cache 
 	}
 	defer connections.CloseIdleConnections()
 	private := login != authn.AuthConfig{}
-	authenticator, next := authn.Anonymous, &fallbackGuard{RoundTripper: connections, encryptedOnly: private && !a.Insecure}
+	authenticator, next := authn.Anonymous, &fallbackGuard{RoundTripper: connections, encryptedOnly: !a.Insecure}
 	if private {
 		authenticator = authn.FromConfig(login)
 	}
@@ -117,7 +117,7 @@ func (a Access) converse(ctx context.Context, repository name.Repository, cache 
 // fallbackGuard watches the library's fallback to plain HTTP on a private network.
 type fallbackGuard struct {
 	http.RoundTripper
-	// encryptedOnly keeps a login from being sent that way.
+	// encryptedOnly forbids it, since anyone on that network could then swap the chart or read the login.
 	encryptedOnly bool
 	// untrusted is the true cause of a failure that the fallback would hide.
 	untrusted atomic.Pointer[tls.CertificateVerificationError]
