@@ -1,6 +1,7 @@
 package secrets
 
 import (
+	"encoding/base64"
 	"regexp"
 	"slices"
 	"strings"
@@ -67,6 +68,12 @@ func IsPublic(key string) bool {
 	return key == "known_hosts" || key == "caFile" || slices.ContainsFunc([]string{".crt", ".pub", ".asc"}, func(suffix string) bool {
 		return strings.HasSuffix(key, suffix)
 	})
+}
+
+// holdsPrivateKey sees through the base64 of a Secret's data. Flux keeps a private PGP key as *.asc.
+func holdsPrivateKey(value string) bool {
+	decoded, _ := base64.StdEncoding.DecodeString(value) // Other text is searched as it is.
+	return strings.Contains(value+string(decoded), "PRIVATE KEY")
 }
 
 // hidesSecrets reports whether sops, under this rule, encrypts both the data and
@@ -211,7 +218,7 @@ func (c *valueTally) add(key string, value any) {
 		switch {
 		case strings.HasPrefix(text, ciphertextMark):
 			c.encrypted = append(c.encrypted, key)
-		case !IsPublic(key) && !slices.Contains(c.readable, key) && (!isText || !placeholder.MatchString(text)):
+		case (!IsPublic(key) || holdsPrivateKey(text)) && !slices.Contains(c.readable, key) && (!isText || !placeholder.MatchString(text)):
 			c.readable = append(c.readable, key)
 		}
 	}

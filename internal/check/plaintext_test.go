@@ -29,6 +29,7 @@ func TestReadableSopsFiles(t *testing.T) {
 		"a second document":     {plain: "{apiVersion: v1, kind: Namespace, metadata: {name: a}}\n---\n" + values, rule: secrets.Rule{EncryptedRegex: "^spec$"}, want: nothing},
 		"one key by choice":     {plain: values, rule: secrets.Rule{EncryptedRegex: "^password$"}, want: "warning plaintext-secret: in the clear (user)"},
 		"nothing that's secret": {plain: login + "stringData: {ca.crt: x, a: '', b: '${B}', c_unencrypted: x}\n", rule: secrets.Rule{EncryptedRegex: "^spec$"}},
+		"a private PGP key":     {plain: login + "data: {sops.asc: UEdQIFBSSVZBVEUgS0VZIEJMT0NL}\n", rule: secrets.Rule{EncryptedRegex: "^spec$"}, want: "error plaintext-secret: (sops.asc)"},
 		"an env file":           {file: "attic/a.env", plain: "PIN=hunter2\n", rule: secrets.Rule{EncryptedRegex: "^(data|stringData)$"}, want: "error plaintext-secret: (PIN)"},
 		"values, in part":       {file: "attic/a.yaml", plain: "db: {password: hunter2, host: db}\n", rule: secrets.Rule{EncryptedRegex: "^password$"}},
 		"a binary file":         {file: "attic/a.bin", plain: "hunter2", rule: secrets.Rule{EncryptedRegex: "^(data | stringData)$"}, want: "error plaintext-secret: (data)"},

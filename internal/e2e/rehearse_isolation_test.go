@@ -35,6 +35,11 @@ spec: {volumeName: photos, storageClassName: "", accessModes: [ReadWriteMany], r
 kind: PersistentVolumeClaim
 metadata: {name: archive, namespace: default}
 spec: {storageClassName: nfs-client, accessModes: [ReadWriteMany], resources: {requests: {storage: 1Ti}}}
+---
+apiVersion: storage.k8s.io/v1
+kind: StorageClass
+metadata: {name: nfs-client}
+provisioner: example.com/nfs
 `
 	openEgressYAML = `---
 apiVersion: networking.k8s.io/v1
