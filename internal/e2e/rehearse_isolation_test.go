@@ -31,15 +31,11 @@ kind: PersistentVolumeClaim
 metadata: {name: photos, namespace: photos}
 spec: {volumeName: photos, storageClassName: "", accessModes: [ReadWriteMany], resources: {requests: {storage: 1Ti}}}
 `
-	lonelyClaimYAML = `apiVersion: v1
+	lonelyClaimYAML = `# pilotlight:ignore missing-object the class is installed with the NAS
+apiVersion: v1
 kind: PersistentVolumeClaim
 metadata: {name: archive, namespace: default}
 spec: {storageClassName: nfs-client, accessModes: [ReadWriteMany], resources: {requests: {storage: 1Ti}}}
----
-apiVersion: storage.k8s.io/v1
-kind: StorageClass
-metadata: {name: nfs-client}
-provisioner: example.com/nfs
 `
 	openEgressYAML = `---
 apiVersion: networking.k8s.io/v1
