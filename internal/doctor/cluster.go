@@ -8,6 +8,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
@@ -28,6 +29,9 @@ type Flux struct {
 	CanWait bool
 	// BringsNetwork says that git has a network plug-in, which `up` installs first.
 	BringsNetwork bool
+
+	// nodes, if set, shares one listing with the other steps of a run.
+	nodes func() ([]*unstructured.Unstructured, error)
 }
 
 // cluster is one examination. What several rules need is read once, when the
@@ -43,7 +47,12 @@ type cluster struct {
 
 func newCluster(ctx context.Context, client *kube.Client, flux Flux) *cluster {
 	c := &cluster{ctx: ctx, client: client, flux: flux}
-	c.nodes = sync.OnceValues(func() ([]corev1.Node, error) { return list[corev1.Node](c, "v1", "Node") })
+	c.nodes = sync.OnceValues(func() ([]corev1.Node, error) {
+		if flux.nodes != nil {
+			return asTyped[corev1.Node](flux.nodes())
+		}
+		return list[corev1.Node](c, "v1", "Node")
+	})
 	c.namespaces = sync.OnceValues(func() ([]corev1.Namespace, error) { return list[corev1.Namespace](c, "v1", "Namespace") })
 	c.deployments = sync.OnceValues(func() ([]appsv1.Deployment, error) { return list[appsv1.Deployment](c, "apps/v1", "Deployment") })
 	return c
@@ -73,7 +82,10 @@ func Preflight(ctx context.Context, client *kube.Client, flux Flux) []Outcome {
 
 // list reads the objects of a kind in all namespaces.
 func list[T any](c *cluster, apiVersion, kind string) ([]T, error) {
-	objects, err := c.client.List(c.ctx, apiVersion, kind, "")
+	return asTyped[T](c.client.List(c.ctx, apiVersion, kind, ""))
+}
+
+func asTyped[T any](objects []*unstructured.Unstructured, err error) ([]T, error) {
 	typed := make([]T, len(objects))
 	for i := range objects {
 		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(objects[i].Object, &typed[i]); err != nil {

@@ -58,7 +58,7 @@ func FluxInGit(t *tree.Tree, present *live.Flux) Flux {
 	} else if present.Operator() == nil {
 		f.Pod = anywhere
 	}
-	f.BringsNetwork = len(precede.Plugins(precede.Flux(t))) > 0
+	f.BringsNetwork, f.nodes = len(precede.Plugins(precede.Flux(t))) > 0, present.Nodes
 	// A pod that is down may only be restarting on the node that it has.
 	f.Needs64Bit, f.CanWait = runsOperatorImage(f.Pod), firstDeployment(present) != nil
 	return f

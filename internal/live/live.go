@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"strings"
+	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -34,6 +35,8 @@ type Flux struct {
 	GitAuth git.Auth
 	// Keys are the age keys that the root decrypts with.
 	Keys secrets.Keyring
+	// Nodes lists the cluster's once, when a step first asks.
+	Nodes func() ([]*unstructured.Unstructured, error)
 
 	// clientCertificate says that the source shows a TLS certificate too.
 	clientCertificate bool
@@ -54,6 +57,7 @@ func Read(ctx context.Context, cluster *kube.Client) (*Flux, error) {
 // find reads no Secret.
 func find(ctx context.Context, cluster *kube.Client) (*Flux, error) {
 	f := &Flux{Namespace: manifests.DefaultNamespace, Deployments: map[string]*unstructured.Unstructured{}}
+	f.Nodes = sync.OnceValues(func() ([]*unstructured.Unstructured, error) { return cluster.List(ctx, "v1", "Node", "") })
 	instances, err := cluster.List(ctx, flux.OperatorAPI, flux.Instance, "")
 	if err != nil {
 		return f, err

@@ -1,7 +1,6 @@
 package live
 
 import (
-	"context"
 	"regexp"
 	"slices"
 
@@ -20,13 +19,12 @@ func BlamesNetwork(message string) bool { return networkNotReady.MatchString(mes
 
 // NodesWithoutNetwork lists the nodes that wait for a network plug-in. It is
 // empty if any node is Ready: the cluster has one then, and the others are joining.
-func NodesWithoutNetwork(ctx context.Context, cluster *kube.Client) ([]*unstructured.Unstructured, error) {
-	nodes, err := cluster.List(ctx, "v1", "Node", "")
+func NodesWithoutNetwork(nodes []*unstructured.Unstructured) []*unstructured.Unstructured {
 	if slices.ContainsFunc(nodes, kube.IsReady) {
-		return nil, err
+		return nil
 	}
 	return sets.Where(nodes, func(node *unstructured.Unstructured) bool {
 		ready, _ := kube.Condition(node, "Ready")
 		return ready.Status == metav1.ConditionFalse && BlamesNetwork(ready.Message)
-	}), err
+	})
 }

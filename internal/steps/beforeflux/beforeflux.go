@@ -74,10 +74,12 @@ type planner struct {
 
 func (p *planner) rehearses() bool { return p.holds != nil }
 
-func (p *planner) plan(ctx context.Context) (_ plan.Plan, err error) {
-	if p.offline, err = live.NodesWithoutNetwork(ctx, p.Cluster); err != nil {
+func (p *planner) plan(ctx context.Context) (plan.Plan, error) {
+	nodes, err := p.Live.Nodes()
+	if err != nil {
 		return nil, err
 	}
+	p.offline = live.NodesWithoutNetwork(nodes)
 	for _, seed := range p.Seeds() {
 		p.coming = append(p.coming, kube.KindsOf(seed.Unstructured)...)
 	}

@@ -94,8 +94,8 @@ func (p *planner) planNetworkWait(parts []precede.Part) plan.Plan {
 	}
 	return plan.Plan{{Title: "Wait for the network of " + plugins[0], Apply: func(ctx plan.WriteContext) error {
 		err := wait.PollUntilContextCancel(ctx, nodePoll, true, func(ctx context.Context) (bool, error) {
-			offline, err := live.NodesWithoutNetwork(ctx, p.Cluster)
-			return len(offline) == 0, err
+			nodes, err := p.Cluster.List(ctx, "v1", "Node", "")
+			return len(live.NodesWithoutNetwork(nodes)) == 0, err
 		})
 		if err == nil || !errors.Is(ctx.Err(), context.DeadlineExceeded) {
 			return err
