@@ -79,7 +79,12 @@ func TestCheckAgreesWithFlux(t *testing.T) {
 	})
 	w.step("they agree under a lockdown too", func(w world) {
 		const instance = "clusters/home/flux-system/flux-instance.yaml"
+		// A new cluster has no broken twins to keep its controllers busy.
+		earlier := sets.Map(all, func(twin twins.Twin) string { return "clusters/home/" + twin.Name + ".yaml" })
+		w.Repo.Remove(w.t, "Drop the twins", append(earlier, "cases")...)
 		commitAndCheck(w, late, files{instance: w.Repo.Read(w.t, instance) + twins.Lockdown})
+		w.Wipe()
+		w.up("--wait=flux").Expect(0)
 		w.awaitTwins(late, "")
 	})
 }
