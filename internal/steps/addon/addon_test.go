@@ -29,7 +29,7 @@ func TestParse(t *testing.T) {
 		{"domain", strings.Repeat("a", 64) + ".com", "!not a DNS name"},
 		{"label", "a.b", "!not a DNS label"},
 		{"url", "https://HS.example.com:8443/", "https://hs.example.com:8443"},
-		{"url", "https://me:hunter2@example.com", "!no password"},
+		{"url", "https://me:hunter2@example.com", "!without a password"},
 		{"url", "https://example.com/a --reset", "!not an https:// or http:// address"},
 		{"url", "https://example.com/$(TS_AUTHKEY)", "!not an https:// or http:// address"},
 		{"url", "example.com", "!not an https:// or http:// address"},
