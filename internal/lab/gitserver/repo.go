@@ -145,8 +145,10 @@ func (r *Repo) Files(t testing.TB) Files {
 	if r.Head(t) == "" {
 		return files
 	}
-	for _, path := range strings.FieldsFunc(r.Git(t, "ls-tree", "-rz", "--name-only", "HEAD"), func(c rune) bool { return c == 0 }) {
-		files[path] = r.Read(t, path)
+	for entry := range strings.SplitSeq(r.Git(t, "ls-tree", "-rz", "HEAD"), "\x00") {
+		if object, path, _ := strings.Cut(entry, "\t"); strings.Contains(object, " blob ") { // A submodule is none.
+			files[path] = r.Read(t, path)
+		}
 	}
 	return files
 }
