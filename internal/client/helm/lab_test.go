@@ -82,7 +82,7 @@ func (b bench) connect(kubeconfig string) *Client {
 
 func (b bench) release(name string, values map[string]any) Release {
 	b.t.Helper()
-	chart, err := Source{StampDigest: true}.open(archiveOf(b.t, "1.0.0", demoFiles), "0123456789abcdef")
+	chart, err := Source{StampDigest: true}.open(archiveOf(b.t, "1.0.0", demoFiles), "sha256:0123456789abcdef")
 	b.must(err)
 	return Release{Name: name, Namespace: "default", StorageNamespace: "kube-public", Chart: chart, Values: values}
 }
