@@ -15,7 +15,7 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
-// Annotation, set to "true", makes an object or a HelmRelease precede Flux. On
+// Annotation with the value "true" makes an object or a HelmRelease precede Flux. On
 // a Flux Kustomization it counts for all that the Kustomization applies. The
 // value "false" exempts an object, even one of a network plug-in.
 const Annotation = "pilotlight.sh/before-flux"

@@ -19,7 +19,7 @@ import (
 
 const (
 	prefix = "sealedsecrets.bitnami.com/"
-	// KeyLabel, with the value "active", is on each key that the controller loads.
+	// KeyLabel with the value "active" is on each key that the controller loads.
 	KeyLabel = prefix + "sealed-secrets-key"
 	// legacyKey is loaded without the label.
 	legacyKey = "sealed-secrets-key"

@@ -132,7 +132,7 @@ func (p *planner) warnOfUnread() {
 		return
 	}
 	for _, k := range precede.Unread(p.Tree()) {
-		p.Warn(k.Ref.String()+" is to go in before Flux, but not all of it can be read from this repository",
+		p.Warn(k.String()+" is to go in before Flux, but not all of it can be read from this repository",
 			"Flux applies the rest later; if that is too late, copy its files into the repository, or pass them with --seed")
 	}
 }

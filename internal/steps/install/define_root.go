@@ -38,7 +38,7 @@ func addMissingSource(ctx context.Context, e pipeline.Editor) error {
 	if err != nil {
 		return err
 	}
-	e.Draft.Because("Add the source that " + root.Ref.String() + " reads")
+	e.Draft.Because("Add the source that " + root.String() + " reads")
 	return addFluxFile(e, "source.yaml", content)
 }
 

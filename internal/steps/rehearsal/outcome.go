@@ -39,7 +39,7 @@ func (s State) RanWorkload(objects []report.Object) bool {
 	})
 }
 
-// withheld tells why something that an object of Flux has applied is held, or gives "".
+// Withheld tells why something that an object of Flux has applied is held, or gives "".
 func (s State) Withheld(applier report.Ref) string {
 	if held, found := s.findHold(func(_ report.Ref, hold Hold) bool { return hold.Applier == applier }); found {
 		return "its " + held.String() + " is held"
@@ -171,7 +171,7 @@ func (r Rules) usesPlaceholder(fields any, namespaces ...string) bool {
 	})
 }
 
-// Withheld finds the held Kustomization that would have applied what a cause misses.
+// withheld finds the held Kustomization that would have applied what a cause misses.
 func withheld(t *tree.Tree, cause report.Cause, isHeld func(report.Ref) bool) (report.Ref, bool) {
 	for _, object := range t.Objects() {
 		if !failsForLackOf(cause.Message, object) {
