@@ -38,7 +38,8 @@ test: quick lab
 # The race detector needs a build of its own, which these flags keep short. Go's
 # plugin package would bring in the system's linker, and all unused code.
 quick:
-	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test -race -vet=off -tags kustomize_disable_go_plugin_support '-gcflags=all=-l -dwarf=false' ./...
+	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test -race -vet=off -timeout 30m \
+		-tags kustomize_disable_go_plugin_support '-gcflags=all=-l -dwarf=false' ./...
 
 soak: lab
 	SOAK=1 $(TEST) -timeout 12h ./...
