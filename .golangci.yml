@@ -153,6 +153,7 @@ linters:
           files: [$all, "!$test", "!**/internal/lab/**", "!**/internal/e2e/**", "!**/pipelinetest/**"]
           deny:
             - {pkg: github.com/pilotlight-sh/pilotlight/internal/lab, desc: the product knows nothing of the lab}
+            - {pkg: github.com/pilotlight-sh/pilotlight/internal/pipeline/pipelinetest, desc: it would link the lab into the product}
         no-agpl:
           files: [$all]
           deny:
