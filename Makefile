@@ -53,10 +53,11 @@ bench: lab bin/kustomize
 bin/kustomize:
 	GOBIN="$(CURDIR)/bin" go install sigs.k8s.io/kustomize/kustomize/v5@v5.8.1
 
+# golangci-lint caches findings with their paths, so two checkouts cannot share a cache.
 lint:
 	@files=$$(gofmt -l .) && [ -z "$$files" ] || { echo "gofmt: not formatted: $$files"; exit 1; }
 	go vet -tags lab ./...
-	golangci-lint run
+	GOLANGCI_LINT_CACHE="$(CURDIR)/bin/lint-cache" golangci-lint run
 	shellcheck .ci/run scripts/*.sh internal/lab/tools/build.sh
 	actionlint .github/workflows/*.yml docs/examples/*.yml
 
