@@ -230,13 +230,13 @@ func TestEachHostRuleHasAFailingAndAPassingFixture(t *testing.T) {
 }
 
 func TestEachRuleHasAFileAndARowInTheManual(t *testing.T) {
-	manual, err := os.ReadFile("../../docs/doctor.md")
+	manual, err := os.ReadFile("../../docs/reference/doctor.md")
 	if err != nil {
 		t.Fatal(err)
 	}
 	for _, name := range slices.Concat(HostRules(), NetworkRules()) {
 		if !strings.Contains(string(manual), "\n| `"+name+"` |") {
-			t.Errorf("docs/doctor.md has no row for %s", name)
+			t.Errorf("docs/reference/doctor.md has no row for %s", name)
 		}
 		if _, err := os.Stat(strings.ReplaceAll(name, "-", "_") + ".go"); err != nil {
 			t.Error(err)

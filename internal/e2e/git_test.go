@@ -138,7 +138,7 @@ func atGitea(w world) {
 	host := gitea.Start(t)
 	const name = gitea.User + "/fleet"
 	const repository = "/repos/" + name
-	// The least scopes that docs/git.md gives.
+	// The least scopes that docs/reference/git.md gives.
 	creator, token := host.NewToken(t, "write:repository", "write:user"), host.NewToken(t, "write:repository")
 	up := func(w world, args ...string) *lab.Command {
 		return w.up(append([]string{"--url", host.URL + "/" + name, "--ca-file", host.CAFile, "--git-provider=gitea", "--deploy-key", "--yes", "-o=json"}, args...)...).

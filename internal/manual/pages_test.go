@@ -15,11 +15,15 @@ var (
 
 func pages(t *testing.T) []string {
 	t.Helper()
-	names, err := fs.Glob(checkout, "docs/*.md")
-	if err != nil || len(names) == 0 {
-		t.Fatalf("found no pages: %v", err)
+	names := []string{"README.md", "CHANGELOG.md"}
+	for _, pattern := range []string{"docs/*.md", "docs/reference/*.md"} {
+		found, err := fs.Glob(checkout, pattern)
+		if err != nil || len(found) == 0 {
+			t.Fatalf("found no %s: %v", pattern, err)
+		}
+		names = append(names, found...)
 	}
-	return append(names, "README.md", "CHANGELOG.md")
+	return names
 }
 
 func read(t *testing.T, page string) string {

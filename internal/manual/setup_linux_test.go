@@ -36,7 +36,7 @@ func inShell(t *testing.T, home, script string) string {
 
 // k3s's kubectl reads a file that only root may open, unless KUBECONFIG is set.
 func TestTheStepsForK3sGiveKubectlAKubeconfig(t *testing.T) {
-	for _, page := range []string{"README.md", "docs/first-run.md"} {
+	for _, page := range []string{"README.md", "docs/getting-started.md"} {
 		home := runBlock(t, page, "get.k3s.io", "curl() { :; }; sudo() { :; }; touch ~/.profile")
 		if got := inShell(t, home, `. ~/.profile; printenv KUBECONFIG || true`); got != home+"/.kube/config\n" {
 			t.Errorf("after %s, a new login has KUBECONFIG=%s", page, got)
@@ -47,7 +47,7 @@ func TestTheStepsForK3sGiveKubectlAKubeconfig(t *testing.T) {
 // A static program cannot look up a name that only mDNS knows.
 func TestTheCopiedKubeconfigNamesAnAddress(t *testing.T) {
 	const pi = `ssh() { if [ "$2" = hostname ]; then echo "192.0.2.7 10.42.0.1 "; else echo "server: https://127.0.0.1:6443"; fi; }`
-	home := runBlock(t, "docs/first-run.md", "home.kubeconfig", pi)
+	home := runBlock(t, "docs/getting-started.md", "home.kubeconfig", pi)
 	if got, err := os.ReadFile(filepath.Join(home, "home.kubeconfig")); string(got) != "server: https://192.0.2.7:6443\n" {
 		t.Errorf("got %q, %v", got, err)
 	}

@@ -23,7 +23,7 @@ func TestGiteaOrganisation(t *testing.T) {
 		located := must(Locate(must(git.ParseURL(host.URL+"/"+name)), "gitea", ""))
 		return must(located.Client(git.Auth{Token: token, CA: must(os.ReadFile(host.CAFile))}))
 	}
-	// The least scopes that docs/git.md gives.
+	// The least scopes that docs/reference/git.md gives.
 	token := host.NewToken(t, "write:repository", "write:organization")
 	c := client("home/fleet", token)
 
