@@ -17,10 +17,10 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/ui"
 )
 
-var update = flag.Bool("update", false, "rewrite docs/commands.md")
+var update = flag.Bool("update", false, "rewrite docs/reference/commands.md")
 
 const (
-	referenceFile = "../../docs/commands.md"
+	referenceFile = "../../docs/reference/commands.md"
 	regenerate    = "go test ./cmd/pilotlight -run TestCommandReference -update"
 )
 
@@ -70,7 +70,7 @@ func TestCommandReference(t *testing.T) {
 	}
 	got, err := os.ReadFile(referenceFile)
 	if diff := cmp.Diff(strings.Split(want, "\n"), strings.Split(strings.ReplaceAll(string(got), "\r\n", "\n"), "\n")); err != nil || diff != "" {
-		t.Errorf("docs/commands.md is stale (%v); run: %s\n%s", err, regenerate, diff)
+		t.Errorf("docs/reference/commands.md is stale (%v); run: %s\n%s", err, regenerate, diff)
 	}
 }
 

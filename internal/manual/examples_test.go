@@ -40,7 +40,7 @@ func TestExamplesUseRealFlags(t *testing.T) {
 // referenceFlags returns the flags of each command, from the page that is generated from the code.
 func referenceFlags(t *testing.T) map[string][]string {
 	t.Helper()
-	sections := strings.Split(prose(t, "docs/commands.md"), "\n## ")
+	sections := strings.Split(prose(t, "docs/reference/commands.md"), "\n## ")
 	global := append(flags(sections[0]), "--help")
 	flagsOf := map[string][]string{}
 	for _, section := range sections[1:] {
