@@ -100,7 +100,7 @@ func recipeCommand(a *app, recipe manifests.Recipe) *cobra.Command {
 		case "cidrs", "tags":
 			cmd.Flags().StringSlice(option.Flag(), nil, option.Usage)
 		case "secret":
-			cmd.Flags().String(option.Flag(), "", option.Usage+" (default "+option.Variable+")")
+			cmd.Flags().String(option.Flag(), "", option.Usage+" (or set "+option.Variable+")")
 		default:
 			cmd.Flags().String(option.Flag(), option.Default, option.Usage)
 			cmd.Flags().Lookup(option.Flag()).Annotations = map[string][]string{choicesAnnotation: option.Choices}

@@ -46,7 +46,7 @@ type netBirdFlags struct {
 }
 
 func (f *netBirdFlags) add(flags *pflag.FlagSet) {
-	flags.StringVar(&f.keyFile, "netbird-api-key-file", "", "a `file` with a NetBird API key, to add its operator (default NB_API_KEY)")
+	flags.StringVar(&f.keyFile, "netbird-api-key-file", "", "a `file` with a NetBird API key, to add its operator (or set NB_API_KEY)")
 	flags.StringVar(&f.opts.ManagementURL, "netbird-management-url", "", "NetBird's `address` (default "+manifests.DefaultNetBirdManagementURL+")")
 	flags.StringVar(&f.opts.Chart, "netbird-chart", "", "the NetBird chart's `address` (default "+manifests.DefaultNetBirdChart+")")
 	flags.StringVar(&f.opts.Version, "netbird-version", "", "the NetBird chart's `version` (default git's, or "+manifests.DefaultNetBirdVersion+")")

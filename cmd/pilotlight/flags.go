@@ -7,7 +7,7 @@ import (
 )
 
 func addClusterFlags(flags *pflag.FlagSet, opts *bootstrap.ClusterOptions) {
-	flags.StringVar(&opts.Kubeconfig, "kubeconfig", "", "the kubeconfig `file` (default KUBECONFIG, ~/.kube/config, then k3s's own)")
+	flags.StringVar(&opts.Kubeconfig, "kubeconfig", "", "the kubeconfig `file` (default the one that kubectl uses, or else k3s's own)")
 	flags.StringVar(&opts.Context, "context", "", "the `name` of the kubeconfig's context (default its current one)")
 }
 

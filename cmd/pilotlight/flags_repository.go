@@ -45,10 +45,10 @@ func (f *repositoryFlags) add(flags *pflag.FlagSet) {
 }
 
 func (f *repositoryFlags) addAccess(flags *pflag.FlagSet) {
-	flags.StringVar(&f.opts.URL, "url", "", "the repository's `address`, by HTTPS or SSH")
-	flags.StringVar(&f.opts.Branch, "branch", "", "the branch's `name` (default the remote's HEAD; main if it is empty)")
-	flags.StringVar(&f.opts.Path, "path", "", "the cluster's `folder` in the repository (default its only one, or clusters/home)")
-	flags.StringVar(&f.tokenFile, "token-file", "", "a `file` with the git token (default "+gitTokenVariable+", then the host's own variable)")
+	flags.StringVar(&f.opts.URL, "url", "", "the repository's `address`, by HTTPS or SSH (default the cluster's, or that of the clone you are in)")
+	flags.StringVar(&f.opts.Branch, "branch", "", "the branch's `name` (default the one that Flux follows, or the repository's default one)")
+	flags.StringVar(&f.opts.Path, "path", "", "the cluster's `folder` in the repository (default the one that Flux follows, the only one, or clusters/home)")
+	flags.StringVar(&f.tokenFile, "token-file", "", "a `file` with the git token (or set "+gitTokenVariable+"); without one, git's credential helper is asked")
 	flags.StringVar(&f.opts.Auth.Username, "username", "", "the user `name` that goes with the token (default git)")
 	flags.BoolVar(&f.bearer, "with-bearer-token", false, "send the token as a bearer token, not as a password")
 	flags.StringVar(&f.privateKeyFile, "private-key-file", "", "a `file` with an SSH key for the repository")
@@ -67,7 +67,7 @@ func (f *repositoryFlags) addSetUp(flags *pflag.FlagSet) {
 	flags.BoolVar(&f.private, "private", true, "make a new repository private")
 	flags.BoolVar(&f.opts.Personal, "personal", false, "create it only if its owner is the token's user")
 	flags.BoolVar(&f.opts.DeployKey, "deploy-key", false, "give Flux a read-only SSH key, and keep your token out of the cluster")
-	flags.StringVar(&f.fluxTokenFile, credential.FluxTokenFlag, "", "a `file` with a read-only token that Flux gets in place of yours (default "+fluxTokenVariable+")")
+	flags.StringVar(&f.fluxTokenFile, credential.FluxTokenFlag, "", "a `file` with a read-only token that Flux gets in place of yours (or set "+fluxTokenVariable+")")
 	flags.BoolVar(&f.opts.ReplaceFluxCredential, "replace-flux-credential", false, "give Flux your token, key or App even if its own credential works")
 }
 

@@ -130,6 +130,7 @@ Exit status: 0 done; 1 failed, safe to run again; 2 bad input; 3 refused;
 			return a.checkOutput(cmd)
 		},
 	}
+	root.SetHelpFunc(printHelp)
 	root.SetVersionTemplate("{{.Version}}\n")
 	root.PersistentFlags().StringVar(&a.configFile, configFlag, "", "a YAML `file` with values for the flags")
 	root.PersistentFlags().BoolVar(&a.streams.Verbose, "verbose", false, "say more about what is done")
@@ -140,7 +141,7 @@ Exit status: 0 done; 1 failed, safe to run again; 2 bad input; 3 refused;
 	)
 	root.InitDefaultHelpCmd()
 	help, _, _ := root.Find([]string{"help"})
-	help.Long, help.Example = "", "  pilotlight help secrets set"
+	help.Short, help.Long, help.Example = "Show the help of a command", "", "  pilotlight help secrets set"
 	a.addCompletions(root)
 	for _, cmd := range commandTree(root) {
 		if cmd.Args != nil && !cmd.HasSubCommands() {

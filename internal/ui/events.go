@@ -83,7 +83,7 @@ func (u *UI) onMessage(e report.Message) {
 	case e.Level == report.Warning:
 		lead = u.err.paint(yellow, "warning:") + " "
 	}
-	lines := []string{hang(lead, "  ", u.filter.text(e.Text))}
+	lines := []string{u.err.hang(lead, "  ", u.filter.text(e.Text))}
 	u.print(u.opts.Stderr, append(lines, u.layout.hintLines(u.err, "", e.Hint)...)...)
 }
 
@@ -102,9 +102,9 @@ func (l layout) findingLines(p palette, f report.Finding) []string {
 		}
 		lead += p.paint(bold, l.filter.line(place)+":") + " "
 	}
-	lines := []string{hang(lead, "  ", l.filter.text(f.Message)) + p.paint(faint, " ["+f.Rule+"]")}
+	lines := []string{p.hang(lead, "  ", l.filter.text(f.Message)+" "+p.paint(faint, "["+f.Rule+"]"))}
 	if f.Fix != "" {
-		lines = append(lines, hang("  "+p.paint(cyan, "fix:")+" ", "       ", l.filter.text(f.Fix)))
+		lines = append(lines, p.hang("  "+p.paint(cyan, "fix:")+" ", "       ", l.filter.text(f.Fix)))
 	}
 	return lines
 }
@@ -113,7 +113,7 @@ func (l layout) hintLines(p palette, indent, hint string) []string {
 	if hint == "" {
 		return nil
 	}
-	return []string{hang(indent+p.paint(cyan, "hint:")+" ", indent+"      ", l.filter.text(hint))}
+	return []string{p.hang(indent+p.paint(cyan, "hint:")+" ", indent+"      ", l.filter.text(hint))}
 }
 
 // burst is how many objects that enter one state together get a line each.

@@ -36,7 +36,7 @@ func (u *UI) Diagnosis(d report.Diagnosis) {
 		lines = append(append(lines, u.layout.groupLines(group)...), "")
 	}
 	if len(d.Passed) > 0 {
-		lines = append(lines, u.out.paint(faint, "passed: "+strings.Join(d.Passed, ", ")))
+		lines = append(lines, u.out.paint(faint, u.out.hang("passed: ", "        ", strings.Join(d.Passed, ", "))))
 	}
 	u.print(u.opts.Stdout, append(lines, u.layout.tally(d.Count, u.layout.out.mark(report.Healthy)))...)
 }
@@ -95,9 +95,9 @@ func (l layout) groupLines(group []report.Finding) []string {
 		if place != "" {
 			lines = append(lines, "  "+l.filter.line(place))
 		}
-		lines = append(lines, "    "+l.filter.line(f.Message))
+		lines = append(lines, l.out.hang("    ", "    ", l.filter.line(f.Message)))
 		if f.Fix != "" && (i == len(group)-1 || group[i+1].Fix != f.Fix) {
-			lines = append(lines, "  "+l.out.paint(cyan, "fix:")+" "+l.filter.line(f.Fix))
+			lines = append(lines, l.out.hang("  "+l.out.paint(cyan, "fix:")+" ", "       ", l.filter.line(f.Fix)))
 		}
 	}
 	return lines
@@ -128,7 +128,7 @@ func (l layout) closingLines(c report.Checked) []string {
 	}
 	lines := []string{l.tally(c.Count, mark), "  " + read + "."}
 	for _, sentence := range c.BeforeFlux {
-		lines = append(lines, "", l.filter.line(sentence))
+		lines = append(lines, "", l.out.hang("", "", l.filter.line(sentence)))
 	}
 	switch {
 	case len(c.Outside) > 0:

@@ -32,7 +32,7 @@ func (u *UI) Reason(err error) {
 	defer u.mu.Unlock()
 	for _, problem := range report.Split(err) {
 		text := strings.Join(append([]string{problem.Error()}, problem.Details...), "\n")
-		u.print(u.opts.Stderr, hang(u.err.paint(yellow, "!")+" ", "  ", u.filter.text(text)))
+		u.print(u.opts.Stderr, u.err.hang(u.err.paint(yellow, "!")+" ", "  ", u.filter.text(text)))
 	}
 }
 

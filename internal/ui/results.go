@@ -16,7 +16,7 @@ import (
 func (u *UI) Println(text string) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	u.print(u.opts.Stdout, u.filter.text(text))
+	u.print(u.opts.Stdout, u.out.hang("", "", u.filter.text(text)))
 }
 
 // Plan prints one line for each change to stdout, and its diff if diffs is set.
@@ -72,15 +72,15 @@ func (u *UI) Error(err error) {
 func (u *UI) ErrorText(err error) string {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	return strings.Join(u.layout.errorLines(false, "", err), "\n")
+	return strings.Join(u.layout.errorLines(palette{}, "", err), "\n")
 }
 
 func (l layout) errorLines(p palette, label string, err error) []string {
 	var lines []string
 	for _, problem := range report.Split(err) {
-		lines = append(lines, hang(label, "  ", l.filter.text(problem.Error())))
+		lines = append(lines, p.hang(label, "  ", l.filter.text(problem.Error())))
 		for _, detail := range problem.Details {
-			lines = append(lines, hang("  ", "  ", l.filter.text(detail)))
+			lines = append(lines, p.hang("  ", "  ", l.filter.text(detail)))
 		}
 		lines = append(lines, l.hintLines(p, "", problem.Hint)...)
 	}

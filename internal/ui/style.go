@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strings"
 	"time"
 
 	"github.com/pilotlight-sh/pilotlight/internal/report"
@@ -23,16 +22,20 @@ const (
 	cyan   style = "36"
 )
 
-// palette says whether a stream takes colour.
-type palette bool
+// palette says what a stream takes. The zero value gives plain lines of any length.
+type palette struct {
+	coloured bool
+	// width is where prose wraps.
+	width int
+}
 
 func paletteFor(w io.Writer) palette {
 	_, ok := terminal(w)
-	return palette(ok && !dumb() && os.Getenv("NO_COLOR") == "")
+	return palette{coloured: ok && !dumb() && os.Getenv("NO_COLOR") == "", width: Width(w)}
 }
 
 func (p palette) paint(s style, text string) string {
-	if !p || text == "" {
+	if !p.coloured || text == "" {
 		return text
 	}
 	return "\x1b[" + string(s) + "m" + text + "\x1b[0m"
@@ -67,11 +70,6 @@ func elapsed(d time.Duration) string {
 	default:
 		return fmt.Sprintf("%dd", seconds/86400)
 	}
-}
-
-// hang puts lead before the first line of text and indent before the others.
-func hang(lead, indent, text string) string {
-	return lead + strings.ReplaceAll(strings.TrimRight(text, "\n"), "\n", "\n"+indent)
 }
 
 // labelled gives "label: text", or the label alone.

@@ -47,7 +47,7 @@ func (u *UI) Status(s report.Snapshot) {
 func (l layout) noticeLines(s report.Snapshot) (lines []string) {
 	for _, cause := range s.Warnings {
 		warning := cause.AsWarning()
-		lines = append(lines, hang(l.out.paint(yellow, "warning:")+" ", "  ", l.filter.text(warning.Text)))
+		lines = append(lines, l.out.hang(l.out.paint(yellow, "warning:")+" ", "  ", l.filter.text(warning.Text)))
 		lines = append(append(lines, l.hintLines(l.out, "", warning.Hint)...), "")
 	}
 	if len(s.OrphanedClaims) > 0 {
@@ -74,10 +74,10 @@ func (l layout) noticeLines(s report.Snapshot) (lines []string) {
 func (l layout) causeLines(c report.Cause) []string {
 	lines := []string{
 		l.out.mark(c.Health) + " " + l.out.paint(bold, l.filter.line(c.String())) + waiters(c),
-		hang("  ", "  ", l.filter.text(c.Message)),
+		l.out.hang("  ", "  ", l.filter.text(c.Message)),
 	}
 	for _, detail := range c.Details {
-		lines = append(lines, hang("  ", "  ", l.filter.text(detail)))
+		lines = append(lines, l.out.hang("  ", "  ", l.filter.text(detail)))
 	}
 	if c.File != "" {
 		lines = append(lines, "  file: "+l.filter.line(c.File))

@@ -202,7 +202,7 @@ func TestFrameFitsTheWindow(t *testing.T) {
 	}
 	s.Objects = append(s.Objects, kustomization("last", "root", report.Progressing, "building"))
 	u, _ := plainUI()
-	u.err = true
+	u.err.coloured = true
 	u.Event(report.Task{Title: "tree"})
 	u.Event(s)
 	for width := 1; width < 100; width += 7 {
