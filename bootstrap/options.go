@@ -44,8 +44,8 @@ type RepositoryOptions struct {
 	// Auth may hold both a token and a GitHub App. pilotlight then uses the
 	// token, and only the App goes into the cluster.
 	// Without either, the variable of the host's kind is tried, such as
-	// GITHUB_TOKEN, whose token never enters the cluster. Flux gets Auth only if
-	// it has no credential that works.
+	// GITHUB_TOKEN, and then git's credential helper. A token from those never
+	// enters the cluster. Flux gets Auth only if it has no credential that works.
 	Auth GitAuth
 	// TokenSource names the flag or variable of Auth's token, for the plan.
 	TokenSource string
@@ -120,5 +120,8 @@ type AmendOptions struct {
 	Update bool
 	// NoRestart leaves running the Pods that have read a Secret's old value.
 	NoRestart bool
+	// NoCluster works on git alone: nothing is read from a cluster, or waited
+	// for. Only the commands for single Secrets take it.
+	NoCluster bool
 	Wait      Wait
 }

@@ -51,6 +51,13 @@ type UpOptions struct {
 	Confirm func(ctx context.Context, cluster string, changes []Change) error
 }
 
+// NamesRepository reports whether the options have its address, which may stand in the InstanceValues.
+func (o UpOptions) NamesRepository() bool {
+	flux, _ := install.Parse(install.Options(o.Flux)) // Up reports the faults.
+	repository, _ := flux.Locate(remote.Options(o.Repository))
+	return repository.URL != ""
+}
+
 // SeedFile is YAML or JSON, which sops may have encrypted, and the name that messages call it by.
 type SeedFile = seed.File
 

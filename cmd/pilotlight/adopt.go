@@ -22,9 +22,7 @@ Sealed Secrets, a PGP key, and the login of a secret store. pilotlight up create
 them again, before Flux starts. No object of the cluster is changed.
 
 With names, it commits only those Secrets or ConfigMaps. Workloads, Helm releases
-and node labels that git lacks are only listed.
-
-Without --url, it uses the repository that the cluster follows.`,
+and node labels that git lacks are only listed.`,
 		Example: `  # See what a rebuild would lack
   pilotlight adopt --dry-run
 
@@ -45,12 +43,12 @@ Without --url, it uses the repository that the cluster follows.`,
 					a.ui.Println(adoptionSummary(result, opts.DryRun))
 				}
 			}
+			a.adviseToPull(opts.Repository, result.Commit)
 			return err
 		},
 	}
 	cmd.Flags().SortFlags = false
 	flags.repository.add(cmd.Flags())
-	cmd.Flags().Lookup("url").Usage += " (default the one that the cluster follows)"
 	flags.keys.add(cmd.Flags())
 	addClusterFlags(cmd.Flags(), &flags.opts.Cluster)
 	addRunFlags(cmd.Flags(), &flags.opts.RunOptions)
@@ -77,8 +75,8 @@ func (f *adoptFlags) read(ctx context.Context, a *app) (bootstrap.AdoptOptions, 
 	opts.Repository, repositoryErr = f.repository.read(a)
 	opts.Keys, keysErr = f.keys.read(ctx, a)
 	err := errors.Join(repositoryErr, keysErr)
-	if err == nil && opts.Repository.URL == "" {
-		opts.Repository.URL, err = bootstrap.FollowedURL(ctx, opts.Cluster, nil)
+	if err == nil {
+		opts.Repository, err = a.findOnCluster(ctx, opts.Repository, opts.Cluster)
 	}
 	return opts, err
 }

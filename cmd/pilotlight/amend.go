@@ -18,6 +18,8 @@ type amendFlags struct {
 	opts       bootstrap.AmendOptions
 	repository repositoryFlags
 	keys       keyFlags
+	// clusterIsOptional lets the command work on git alone.
+	clusterIsOptional bool
 }
 
 func (f *amendFlags) add(flags *pflag.FlagSet) {
@@ -25,6 +27,9 @@ func (f *amendFlags) add(flags *pflag.FlagSet) {
 	f.repository.add(flags)
 	f.keys.add(flags)
 	addClusterFlags(flags, &f.opts.Cluster)
+	if f.clusterIsOptional {
+		flags.BoolVar(&f.opts.NoCluster, "no-cluster", false, "work on git alone, as is done anyway when no cluster answers")
+	}
 	flags.StringVar(&f.opts.AddonsDir, "addons-dir", "", "the `folder` for add-ons (default <path>/addons)")
 	addRunFlags(flags, &f.opts.RunOptions)
 	flags.BoolVar(&f.opts.Update, "update", false, "commit the options that disagree with git")
@@ -39,6 +44,13 @@ func (f *amendFlags) read(ctx context.Context, a *app) (bootstrap.AmendOptions, 
 	opts.Repository, repositoryErr = f.repository.read(a)
 	opts.Keys, keysErr = f.keys.read(ctx, a)
 	err := errors.Join(repositoryErr, keysErr)
+	switch {
+	case err != nil:
+	case f.clusterIsOptional:
+		err = a.findWithOrWithoutCluster(ctx, &opts)
+	default:
+		opts.Repository, err = a.findOnCluster(ctx, opts.Repository, opts.Cluster)
+	}
 	if flags := f.repository.flags; err == nil && opts.Repository.URL == "" && a.mayAsk(flags) {
 		err = a.askForRepository(flags, &opts)
 	}
@@ -70,6 +82,7 @@ func (a *app) runsAmendmentWith(cmd *cobra.Command, flags *amendFlags, job amend
 			a.ui.Close()
 			printAmendment(a.ui, opts, result, err, time.Since(started))
 		}
+		a.adviseToPull(opts.Repository, result.Commit)
 		return err
 	}
 	return cmd

@@ -70,9 +70,14 @@ Git wins: an option that disagrees with it is refused, unless you add --update.`
 func (a *app) runUp(cmd *cobra.Command, flags *upFlags) (result bootstrap.Result, _ error) {
 	started := time.Now()
 	opts, err := flags.read(cmd, a)
+	if err == nil {
+		servers := cmd.Flags().Lookup("server")
+		opts.Repository, err = a.findForUp(cmd.Context(), opts, servers != nil && servers.Value.String() != servers.DefValue)
+	}
 	if err != nil {
 		return result, err
 	}
+	defer func() { a.adviseToPull(opts.Repository, result.Commit) }()
 	var planIsOnScreen bool
 	if !a.mayAsk(cmd.Flags()) {
 		result, err = bootstrap.Up(cmd.Context(), opts)

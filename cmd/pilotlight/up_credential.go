@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"os"
 	"strconv"
 	"strings"
 
@@ -12,6 +11,7 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/client/git"
 	"github.com/pilotlight-sh/pilotlight/internal/client/githost"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/credential"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/remote"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -101,8 +101,8 @@ func (g *guide) chooseFluxToken() error {
 func (g *guide) chooseOwnToken() error {
 	repository := &g.opts.Repository
 	if url, _ := git.ParseURL(repository.URL); !repository.Auth.HasToken(url) {
-		repository.TokenSource = g.host().Kind.TokenVariable()
-		repository.Auth.Token = strings.TrimSpace(os.Getenv(repository.TokenSource))
+		login := remote.FindLogin(g.ctx, g.host(), repository.Auth.Username)
+		repository.TokenSource, repository.Auth.Username, repository.Auth.Token = login.FoundIn, login.User, login.Token
 	}
 	return nil
 }

@@ -130,8 +130,9 @@ func (g *guide) offerFollowed(q *question) (err error) {
 // askForRepository is the one question of the commands that come after up.
 // With no answer, the command says what it lacks.
 func (a *app) askForRepository(flags *pflag.FlagSet, opts *bootstrap.AmendOptions) error {
-	asked := bootstrap.UpOptions{RunOptions: opts.RunOptions, Cluster: opts.Cluster}
-	err := a.newGuide(flags, &asked).ask(urlQuestion, nil)
+	asked, question := bootstrap.UpOptions{}, urlQuestion
+	question.text = "Neither a cluster nor a clone names the repository.\nRepository:"
+	err := a.newGuide(flags, &asked).ask(question, nil)
 	opts.Repository.URL = asked.Repository.URL
 	return err
 }

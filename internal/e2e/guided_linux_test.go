@@ -73,7 +73,7 @@ func TestGuidedRun(t *testing.T) {
 	keyHome := t.TempDir() + "/Zoë's $files"
 	keyFile := keyHome + "/sops/age/keys.txt"
 	bareUp := `XDG_CONFIG_HOME="` + strings.ReplaceAll(keyHome, "$", `\$`) + `" pilotlight up`
-	offer := "Repository [" + w.Repo.URL + "]:"
+	found := "using the repository " + w.Repo.URL
 	firstRun := func(w world) session {
 		s := w.onTerminal(bareUp, unknown...)
 		s.answer("Repository:", w.Repo.URL+"\r")
@@ -113,20 +113,17 @@ func TestGuidedRun(t *testing.T) {
 
 		// The cluster holds the address and the token now, and there is nothing left to write.
 		s = w.onTerminal(bareUp, unknown...)
-		s.answer(offer, "\r")
-		screen := s.ends(0, "The cluster is ready", "The age key "+keyFile, "volumes")
+		screen := s.ends(0, found, "The cluster is ready", "The age key "+keyFile, "volumes")
 		w.lacks(screen, "Go ahead?", "SD card")
 		_, recovery, _ = strings.Cut(screen, "run:\n\n")
 		recovery, _, _ = strings.Cut(recovery, "\n\n")
 	})
 
-	w.step("the next command offers the repository too", func(w world) {
+	w.step("the next command finds the repository too", func(w world) {
 		const set = "pilotlight secrets set flux-system/pin pin --wait=none"
-		w.onTerminal("echo 1234 | "+set, unknown...).ends(2, "--url")
 		s := w.onTerminal(set, unknown...)
-		s.answer(offer, "\r")
 		s.answer("Value of pin:", "1234\r")
-		s.ends(0, "Pushed")
+		s.ends(0, found, "Pushed")
 	})
 
 	w.step("the printed command rebuilds the cluster", func(w world) {

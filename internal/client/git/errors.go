@@ -16,6 +16,8 @@ var (
 	ErrAuth = errors.New("git credential missing or rejected")
 	// ErrNotFound is a repository that does not exist, or that the host hides.
 	ErrNotFound = errors.New("repository not found")
+	// ErrUnknownAuthority is a certificate that no trusted authority has signed.
+	ErrUnknownAuthority = errors.New("unknown certificate authority")
 	// ErrMoved is a push that lost a race: clone and plan again.
 	ErrMoved = errors.New("branch has moved")
 

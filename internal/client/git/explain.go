@@ -132,7 +132,7 @@ func explainCertificate(host string, failure *tls.CertificateVerificationError) 
 			WithHint("renew it on the host; if the time here is wrong, turn time sync on")
 	}
 	if _, ok := errors.AsType[x509.UnknownAuthorityError](failure); ok {
-		return report.Errorf(report.Refused, "the certificate of %s is signed by an unknown authority", host).
+		return errorOf(ErrUnknownAuthority, report.Refused, "the certificate of %s is signed by an unknown authority", host).
 			WithDetails("issuer: " + printable(failure.UnverifiedCertificates[0].Issuer.String())).
 			WithHint("pass that authority's certificate with --ca-file")
 	}

@@ -134,6 +134,12 @@ func (o Offer) Decide(source Source, held State) Action {
 	return Lack
 }
 
+// The places in which git keeps a person's own login, as messages name them.
+const (
+	Helper       = "git's credential helper"
+	CloneAddress = "the address of your clone's remote"
+)
+
 // FluxTokenFlag is the flag that a run is for want of when only a found token
 // could let Flux read.
 const FluxTokenFlag = "flux-token-file"
@@ -169,7 +175,7 @@ func NewDeployKey(goesWithToken bool) report.Credential {
 }
 
 // Refusal says why the offer has nothing for the source. foundIn names the
-// variable in which pilotlight found a token for itself, if it did.
+// place in which pilotlight found a token for itself, if it did.
 func (o Offer) Refusal(source Source, held State, foundIn string) error {
 	problem := report.Errorf(report.Refused, "Flux needs a credential to read %s, and none is given for it", source.URL)
 	switch held {
@@ -188,6 +194,9 @@ func (o Offer) Refusal(source Source, held State, foundIn string) error {
 		return problem.WithHint("SSH takes no token: pass a key with --private-key-file, or leave out --flux-token-file and --replace-flux-credential")
 	case o.Auth.App != nil && !source.URL.IsSSH():
 		return problem.WithHint("Flux reads as a GitHub App only if its source in git has `provider: github`")
+	case (foundIn == Helper || foundIn == CloneAddress) && !source.URL.IsSSH():
+		return report.ForWantOf(FluxTokenFlag, problem.WithDetails("the login in "+foundIn+" is your own, so it stays out of the cluster").
+			WithHint("give Flux a read-only token with --flux-token-file or, on a real cluster, a read-only key with --deploy-key"))
 	case foundIn != "" && !source.URL.IsSSH():
 		return report.ForWantOf(FluxTokenFlag, problem.WithDetails("the token in "+foundIn+" was only found, so it stays out of the cluster").
 			WithHint(`give Flux a read-only token with --flux-token-file or, on a real cluster, a read-only key with --deploy-key; to give it this token, set PILOTLIGHT_GIT_TOKEN="$%s"`, foundIn))

@@ -7,6 +7,7 @@ import (
 	"os"
 
 	"github.com/pilotlight-sh/pilotlight/internal/client/git"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/credential"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -27,23 +28,23 @@ func (t *Target) CloneURL() git.URL {
 func (t *Target) Fetch(ctx context.Context, branch string, held git.Auth) (*git.Repository, git.Auth, error) {
 	url := t.CloneURL()
 	repo, auth, err := t.fetchBy(ctx, url, branch, t.ownAuth, held)
-	if t.TokenVariable == "" || url.IsSSH() {
+	if t.FoundIn == "" || url.IsSSH() {
 		return repo, auth, err
 	}
 	refusal, worded := errors.AsType[*report.Error](err)
 	if !worded || !git.TurnedDown(err) {
-		t.events.Say(report.Info, "using the token in %s", t.TokenVariable)
+		t.events.Say(report.Info, "using the token in %s", t.FoundIn)
 		return repo, auth, err
 	}
 	// A token that was only found must not spoil a run that works without it.
-	if without := t.ownAuth; !t.URL.IsSSH() || len(held.PrivateKey) > 0 {
-		without.Token = t.Options.FluxToken
+	if without := t.ownAuth; !t.URL.IsSSH() || len(held.PrivateKey) > 0 || t.FoundIn == credential.Helper {
+		without.Username, without.Token = t.Options.Auth.Username, t.Options.FluxToken
 		if repo, without, err := t.fetchBy(ctx, t.URL, branch, without, held); err == nil {
-			t.events.Say(report.Info, "%s does not open the repository, and is left aside", t.TokenVariable)
+			t.events.Say(report.Info, "the token in %s does not open the repository, so it is not used", t.FoundIn)
 			return repo, without, nil
 		}
 	}
-	return nil, auth, refusal.WithDetails("the token is the one in " + t.TokenVariable)
+	return nil, auth, refusal.WithDetails("the token is the one in " + t.FoundIn)
 }
 
 func (t *Target) fetchBy(ctx context.Context, url git.URL, branch string, given, held git.Auth) (_ *git.Repository, auth git.Auth, err error) {
@@ -51,7 +52,21 @@ func (t *Target) fetchBy(ctx context.Context, url git.URL, branch string, given,
 	if auth.KnownHosts, err = t.HostKeys(ctx, url, held.KnownHosts); err != nil {
 		return nil, auth, err
 	}
+	if url.IsSSH() && len(given.PrivateKey) == 0 && len(held.PrivateKey) > 0 {
+		// The user's own keys come first, since the cluster's can mostly only read.
+		auth.PrivateKey, auth.Passphrase = nil, ""
+		if repo, err := git.Clone(ctx, url, branch, auth); !git.TurnedDown(err) {
+			return repo, auth, err
+		}
+		auth.PrivateKey, auth.Passphrase = held.PrivateKey, held.Passphrase
+	}
 	repo, err := git.Clone(ctx, url, branch, auth)
+	if errors.Is(err, git.ErrUnknownAuthority) && len(auth.CA) == 0 {
+		if auth.CA = git.ConfiguredCA(ctx, url); auth.CA != nil {
+			t.ownAuth.CA, t.Offer.Auth.CA = auth.CA, auth.CA // Flux needs it too.
+			repo, err = git.Clone(ctx, url, branch, auth)
+		}
+	}
 	return repo, auth, err
 }
 

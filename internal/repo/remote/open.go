@@ -41,10 +41,15 @@ func (t *Target) Open(ctx context.Context, reader func() Reader) (*Clone, error)
 func (c *Clone) open(ctx context.Context, reader func() Reader) error {
 	t := c.Target
 	var held git.Auth
-	if (t.URL.IsSSH() || t.TokenVariable != "" || !t.ownAuth.HasToken(t.URL)) && t.URL.Is(reader().URL) {
+	if (t.URL.IsSSH() || t.FoundIn != "" || !t.ownAuth.HasToken(t.URL)) && t.URL.Is(reader().URL) {
 		held = reader().Auth
 	}
-	if err := c.fetch(ctx, t.Branch, held); err != nil {
+	err := c.fetch(ctx, t.Branch, held)
+	if errors.Is(err, git.ErrUnknownAuthority) && len(held.CA) == 0 && t.URL.Is(reader().URL) && len(reader().Auth.CA) > 0 {
+		held.CA = reader().Auth.CA
+		err = c.fetch(ctx, t.Branch, held)
+	}
+	if err != nil {
 		return err
 	}
 
@@ -103,7 +108,7 @@ func (c *Clone) choosePath() error {
 		c.Path = clusters[0]
 	default:
 		return report.ForWantOf("path", report.Errorf(report.Usage, "the repository defines several clusters").
-			WithDetails(clusters...).WithHint("choose one with --path"))
+			WithDetails(clusters...).WithHint("choose one with --path, or run the command in its folder of a clone"))
 	}
 	return nil
 }

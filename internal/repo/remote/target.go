@@ -6,9 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"os"
 	"regexp"
-	"strings"
 
 	"github.com/pilotlight-sh/pilotlight/internal/client/git"
 	"github.com/pilotlight-sh/pilotlight/internal/client/githost"
@@ -47,9 +45,9 @@ type Target struct {
 	Branch, Path string
 	// Offer is the credential that the cluster may get.
 	Offer credential.Offer
-	// TokenVariable names where pilotlight's own token was found, if the user gave none.
-	TokenVariable string
-	Signer        git.Signer
+	// FoundIn names where pilotlight's own token was found, if the user gave none.
+	FoundIn string
+	Signer  git.Signer
 	// Revision, if set, opens the repository read-only at that ref. An empty one is the branch's head.
 	Revision *string
 
@@ -80,7 +78,7 @@ func Parse(opts Options, askPassphrase askFunc, events report.Sink) (*Target, er
 	}
 	if opts.URL == "" {
 		urlErr = report.ForWantOf("url", report.Errorf(report.Usage, "no repository is given").
-			WithHint("name it with --url or PILOTLIGHT_URL, such as https://github.com/OWNER/fleet"))
+			WithHint("name it with --url, such as https://github.com/OWNER/fleet, or run the command in a clone of it"))
 	} else {
 		t.URL, urlErr = git.ParseURL(opts.URL)
 	}
@@ -132,16 +130,6 @@ func (t *Target) parseAccess(ask askFunc) (err error) {
 		_, err = t.Host.Client(*own)
 	}
 	return err
-}
-
-// findToken takes the token that other tools keep for this kind of host.
-func (t *Target) findToken() {
-	variable := t.Host.Kind.TokenVariable()
-	token := strings.TrimSpace(os.Getenv(variable))
-	if token != "" && !t.ownAuth.HasToken(t.URL) && (!t.Host.Web.IsInsecure() || t.ownAuth.AllowInsecureHTTP) {
-		t.events.Conceal(token)
-		t.ownAuth.Token, t.TokenVariable = token, variable
-	}
 }
 
 func (t *Target) parseSigner(ask askFunc) error {

@@ -15,6 +15,7 @@ import (
 	"github.com/go-git/go-git/v5"
 	"github.com/go-git/go-git/v5/plumbing/format/gitignore"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/base/textfile"
 )
 
@@ -24,11 +25,14 @@ type Copy struct {
 	fs.FS
 	// RemoteURL is the address of origin, or of the only remote. It may hold a token.
 	RemoteURL string
+	// Remotes are the addresses of all remotes, with RemoteURL first.
+	Remotes []string
 
 	root *os.Root
 	// tracked holds the files in git's index, and the folders above them. It is
 	// nil for a folder that is not a repository's root.
-	tracked map[string]bool
+	tracked     map[string]bool
+	onlyTracked bool
 
 	mu       sync.Mutex
 	patterns map[string][]gitignore.Pattern
@@ -57,7 +61,8 @@ func Open(dir string) (*Copy, error) {
 	}
 	c := &Copy{FS: root.FS(), root: root, patterns: map[string][]gitignore.Pattern{}}
 	if repository, err := git.PlainOpenWithOptions(dir, &git.PlainOpenOptions{EnableDotGitCommonDir: true}); err == nil {
-		c.tracked, c.RemoteURL = readIndex(repository), remoteURL(repository)
+		c.tracked = readIndex(repository)
+		c.readRemotes(repository)
 	}
 	return c, nil
 }
@@ -65,15 +70,23 @@ func Open(dir string) (*Copy, error) {
 // Close releases the folder.
 func (c *Copy) Close() error { return c.root.Close() }
 
-func remoteURL(repository *git.Repository) string {
+func (c *Copy) readRemotes(repository *git.Repository) {
 	remotes, _ := repository.Remotes() // A configuration that cannot be read names none.
 	for _, remote := range remotes {
-		if config := remote.Config(); len(config.URLs) > 0 && (len(remotes) == 1 || config.Name == git.DefaultRemoteName) {
-			return config.URLs[0]
+		config := remote.Config()
+		if len(config.URLs) > 0 && (len(remotes) == 1 || config.Name == git.DefaultRemoteName) {
+			c.RemoteURL = config.URLs[0]
 		}
+		c.Remotes = append(c.Remotes, config.URLs...)
 	}
-	return ""
+	if slices.Sort(c.Remotes); c.RemoteURL != "" {
+		c.Remotes = sets.Union([]string{c.RemoteURL}, c.Remotes)
+	}
 }
+
+// HideUntracked leaves out of later listings all that has not been added to git.
+// That keeps the search of a home folder short, where that is a clone.
+func (c *Copy) HideUntracked() { c.onlyTracked = true }
 
 // readIndex returns nil if it cannot tell what is tracked. Nothing is hidden
 // then, since an ignored file may have been added by force.
@@ -102,7 +115,7 @@ func (c *Copy) ReadDir(dir string) ([]fs.DirEntry, error) {
 
 func (c *Copy) kept(dir string, entry fs.DirEntry) bool {
 	name := path.Join(dir, entry.Name())
-	if entry.Name() == git.GitDirName || c.Untracked(name) && c.ignored(name, entry.IsDir()) {
+	if entry.Name() == git.GitDirName || c.Untracked(name) && (c.onlyTracked || c.ignored(name, entry.IsDir())) {
 		return false
 	}
 	if !entry.IsDir() {

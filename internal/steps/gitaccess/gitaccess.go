@@ -56,7 +56,7 @@ func (a *access) edit(ctx context.Context, e pipeline.Editor) error {
 	case err != nil:
 		return err
 	case choice.action == credential.Lack && (offer.Asked || choice.held == credential.Dead):
-		return offer.Refusal(sourceOf(s), choice.held, s.Target.TokenVariable)
+		return offer.Refusal(sourceOf(s), choice.held, s.Target.FoundIn)
 	case choice.action != credential.Store:
 		return nil
 	}

@@ -145,7 +145,7 @@ func TestACredentialThatWorksStaysUnlessTheUserAsks(t *testing.T) {
 		"another token":   {World: up, Given: works, Says: []string{"Flux keeps the git credential"}},
 		"no token":        {World: up, Given: func(_ *testing.T, s *scene) { s.Repository.Auth = git.Auth{} }},
 		"a found token":   {World: up, Given: all(works, found("github")), Says: []string{"using the token in GITHUB_TOKEN"}},
-		"an expired find": {World: up, Given: all(found("github"), func(t *testing.T, _ *scene) { t.Setenv("GITHUB_TOKEN", "expired") }), Says: []string{"left aside"}},
+		"an expired find": {World: up, Given: all(found("github"), func(t *testing.T, _ *scene) { t.Setenv("GITHUB_TOKEN", "expired") }), Says: []string{"so it is not used"}},
 		"asked to replace it": {
 			World: up, Given: all(works, func(_ *testing.T, s *scene) { s.Repository.ReplaceFluxCredential = true }),
 			Writes: updated, Then: gets(report.OwnToken, usersLogin),

@@ -23,7 +23,7 @@ func planGiven(ctx context.Context, s *pipeline.Snapshot, ref report.Ref, presen
 		return nil, err
 	}
 	// A Secret with no credential that pilotlight knows may hold another kind, such as a client certificate.
-	foreign := present != nil && choice.held == credential.Missing && choice.action == credential.Lack && !offer.Asked && s.Target.TokenVariable == ""
+	foreign := present != nil && choice.held == credential.Missing && choice.action == credential.Lack && !offer.Asked && s.Target.FoundIn == ""
 	if choice.action == credential.Keep || foreign {
 		return planTrust(ctx, s, ref, present, choice.values)
 	}
@@ -42,7 +42,7 @@ func planGiven(ctx context.Context, s *pipeline.Snapshot, ref report.Ref, presen
 		}
 		return change.Secret(s.Cluster, ref, present, values), nil
 	case choice.action == credential.Lack:
-		return nil, offer.Refusal(sourceOf(s), choice.held, s.Target.TokenVariable)
+		return nil, offer.Refusal(sourceOf(s), choice.held, s.Target.FoundIn)
 	}
 	if err := checkBeforeStoring(ctx, s, choice.values, present != nil); err != nil {
 		return nil, err
@@ -86,5 +86,5 @@ func PlanTokenInPlaceOfKey(ctx context.Context, s *pipeline.Snapshot, ref report
 	case present != nil && source.Takes(git.AuthFromSecret(present.Data)):
 		return nil, nil // An earlier rehearsal has left it.
 	}
-	return nil, offer.Refusal(source, credential.Missing, s.Target.TokenVariable)
+	return nil, offer.Refusal(source, credential.Missing, s.Target.FoundIn)
 }

@@ -1,0 +1,66 @@
+package bootstrap
+
+import (
+	"context"
+	"time"
+
+	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
+	"github.com/pilotlight-sh/pilotlight/internal/live"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/remote"
+	"github.com/pilotlight-sh/pilotlight/internal/report"
+)
+
+// FindOptions are the options of FindRepository.
+type FindOptions struct {
+	// Repository is what the user has said of it.
+	Repository RepositoryOptions
+	Cluster    ClusterOptions
+	// NoCluster goes by the clone alone.
+	NoCluster bool
+	// Dir may be in a clone. It defaults to the current folder.
+	Dir    string
+	Events func(Event)
+}
+
+// Found is the result of FindRepository.
+type Found struct {
+	// Repository has no URL if none was given or found.
+	Repository RepositoryOptions
+	// ClusterFault says why the cluster could not be read, and NoFlux that it
+	// could and follows nothing.
+	ClusterFault error
+	NoFlux       bool
+}
+
+// FindRepository completes options that have no URL from what the cluster
+// follows, or else from the clone around Dir. It refuses if the two disagree.
+func FindRepository(ctx context.Context, opts FindOptions) (Found, error) {
+	found := Found{Repository: opts.Repository}
+	var clues remote.Clues
+	if !opts.NoCluster {
+		var present remote.Reader
+		clues.Context, present, found.ClusterFault = glance(ctx, opts.Cluster)
+		clues.Followed, found.NoFlux = present.Following, found.ClusterFault == nil && present.URL == ""
+	}
+	if ctx.Err() != nil || opts.Repository.URL != "" {
+		return found, ctx.Err()
+	}
+	clues.Clone = remote.Around(opts.Dir)
+	repository, err := clues.Find(remote.Options(opts.Repository), opts.Events)
+	found.Repository = RepositoryOptions(repository)
+	return found, err
+}
+
+// glance reads what a cluster follows, and does not wait long for one that is dead.
+func glance(ctx context.Context, opts ClusterOptions) (string, remote.Reader, error) {
+	const patience = 15 * time.Second
+	ctx, cancel := context.WithTimeoutCause(ctx, patience, report.Errorf(report.Failed, "it did not answer within %s", patience).
+		WithHint("check that the server is on, and that the kubeconfig has its address"))
+	defer cancel()
+	cluster, err := kube.Connect(ctx, opts.config(nil))
+	if err != nil {
+		return "", remote.Reader{}, err
+	}
+	present, err := live.Read(ctx, cluster)
+	return cluster.Context(), present.Reader(), err
+}
