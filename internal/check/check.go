@@ -13,6 +13,7 @@ import (
 
 	"github.com/Masterminds/semver/v3"
 
+	"github.com/pilotlight-sh/pilotlight/internal/repo/nodefile"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
@@ -49,6 +50,7 @@ const (
 	RuleMissingImage        = "missing-image"
 	RuleWrongArchitecture   = "wrong-architecture"
 	RuleNetBirdURL          = "netbird-url"
+	RuleNodesFile           = nodefile.Rule
 )
 
 // Options say what is known about the cluster and the keys.
@@ -132,6 +134,7 @@ var rules = []func(*cluster){
 	checkFluxPin,
 	checkNetBird,
 	checkImages,
+	checkNodes,
 }
 
 // Run returns the findings of Examine. A waived finding is a note.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/nodefile"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/outside"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
@@ -51,13 +52,13 @@ func listAgeKeys(c *cluster, add addRequirement) {
 	for _, key := range c.tree.KeySecrets() {
 		holders = append(holders, key.Namespace+"/"+key.Name)
 	}
-	where := "it opens what `adopt` has saved"
+	where := "it opens what `adopt` has saved, or the secret settings of the nodes"
 	if len(holders) > 0 {
 		where = "`up` stores it in Secret " + strings.Join(holders, ", ")
 	}
 	all := lockedFiles(c)
 	for _, file := range c.tree.Ciphertext() {
-		if tree.Within(tree.AdoptedDir(c.tree.Path), file.File) {
+		if c.tree.IsForPilotlight(file.File) {
 			all = append(all, locked{EncryptedFile: file})
 		}
 	}
@@ -125,11 +126,20 @@ var automaticLabel = regexp.MustCompile(`^((beta\.)?kubernetes\.io/(os|arch)|nod
 
 // listNodeLabels lists what pods select their nodes by.
 func listNodeLabels(c *cluster, add addRequirement) {
+	inGit := map[string]bool{}
+	for _, node := range cmp.Or(nodesInGit(c), &nodefile.File{}).Nodes {
+		inGit["kubernetes.io/hostname="+node.Name] = true
+		for key, value := range node.Labels {
+			inGit[key+"="+value] = true
+		}
+	}
 	list := func(o *object, selector nested.Fields) {
 		for _, key := range sets.Keys(selector) {
-			if value := fmt.Sprint(cmp.Or(selector[key], any(""))); key == "kubernetes.io/hostname" {
+			switch value := fmt.Sprint(cmp.Or(selector[key], any(""))); {
+			case inGit[key+"="+value]:
+			case key == "kubernetes.io/hostname":
 				add("node", "a node named "+value, "for "+o.String())
-			} else if !automaticLabel.MatchString(key) {
+			case !automaticLabel.MatchString(key):
 				add("node", "a node with the label "+key+"="+value, "for "+o.String())
 			}
 		}

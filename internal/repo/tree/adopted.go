@@ -22,7 +22,8 @@ type Adoption struct {
 	// AdoptedProblems are the files there that cannot be read as such objects.
 	AdoptedProblems []Problem
 
-	adoptedFiles []EncryptedFile
+	// ownFiles are the encrypted files that only pilotlight reads.
+	ownFiles []EncryptedFile
 }
 
 func readAdopted(fsys fs.FS, clusterPath string, keys Decrypter) (found Adoption) {
@@ -45,7 +46,7 @@ func readAdopted(fsys fs.FS, clusterPath string, keys Decrypter) (found Adoption
 			v.decrypt(o, content)
 			found.Adopted = append(found.Adopted, o)
 		}
-		found.adoptedFiles = append(found.adoptedFiles, v.files...)
+		found.ownFiles = append(found.ownFiles, v.files...)
 	}
 	return found
 }

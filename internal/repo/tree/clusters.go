@@ -15,7 +15,7 @@ import (
 // Clusters returns, sorted, the cluster paths that a repository defines: the
 // folders that lead to the FluxInstance, the files of `flux bootstrap` or the
 // root that follows them. Failing those, it returns the folders of the Flux
-// Kustomizations that no other one leads to.
+// Kustomizations that no other one leads to. A folder that lists nodes is one too.
 func Clusters(fsys fs.FS) []string {
 	s := newRenderer(listRepository(fsys), Options{OmitSchemas: true}).survey()
 	claimed := sets.Where(s.repo.dirs, func(dir string) bool { return len(s.claimsOf(dir)) > 0 })
@@ -38,6 +38,12 @@ func Clusters(fsys fs.FS) []string {
 			if !variable.MatchString(c.Path) {
 				clusters = append(clusters, c.Path)
 			}
+		}
+	}
+	for _, dir := range s.repo.dirs {
+		// Its nodes may be all that git has of a cluster yet.
+		if s.repo.files[path.Join(NodesDir(dir), NodesFile)] {
+			clusters = append(clusters, dir)
 		}
 	}
 	slices.Sort(clusters)

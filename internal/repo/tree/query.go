@@ -129,9 +129,9 @@ func (k *Kustomization) decrypts() bool {
 	return k.Spec.Decryption != nil && k.Spec.Decryption.Provider == "sops"
 }
 
-// Ciphertext lists each encrypted file of the tree, and each adopted one, once, sorted by name.
+// Ciphertext lists each encrypted file of the tree, and each that only pilotlight reads, once, sorted by name.
 func (t *Tree) Ciphertext() []EncryptedFile {
-	files := slices.Clone(t.adoptedFiles)
+	files := slices.Clone(t.ownFiles)
 	for _, k := range t.Kustomizations {
 		for _, file := range k.Encrypted {
 			files = mergeEncrypted(files, file)

@@ -25,6 +25,7 @@ func Render(fsys fs.FS, opts Options) *Tree {
 		fsys = opts.PinnedBy.repo.fsys // `adopt` commits to the branch.
 	}
 	r.adoption = readAdopted(fsys, dir, opts.Keys)
+	r.adoption.ownFiles = append(r.adoption.ownFiles, readNodeSecrets(fsys, dir, opts.Keys)...)
 	return r.renderCluster(dir)
 }
 

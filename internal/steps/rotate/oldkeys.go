@@ -78,7 +78,7 @@ func (a *attempt) keysMeantFor(secret *live.KeySecret) secrets.Keyring {
 }
 
 func adoptedRecipients(t *tree.Tree) []string {
-	return tree.RecipientsOf(sets.Where(t.Ciphertext(), func(file tree.EncryptedFile) bool { return tree.Within(tree.AdoptedDir(t.Path), file.File) }))
+	return tree.RecipientsOf(sets.Where(t.Ciphertext(), func(file tree.EncryptedFile) bool { return t.IsForPilotlight(file.File) }))
 }
 
 // checkRemoval refuses to remove a key that Flux goes on decrypting with, or
