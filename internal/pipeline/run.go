@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/timelimit"
 	"github.com/pilotlight-sh/pilotlight/internal/client/git"
 	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
 	"github.com/pilotlight-sh/pilotlight/internal/flux/keyring"
@@ -23,7 +24,7 @@ const maxAttempts = 6
 // Command is what a list of steps is pointed at.
 type Command struct {
 	Options
-	// Timeout bounds the whole run.
+	// Timeout bounds the whole run, except for the time in which a Job copies data.
 	Timeout time.Duration
 	Cluster kube.Config
 	// Target is nil for a command that needs no repository.
@@ -40,7 +41,7 @@ type Command struct {
 // they are those that were planned. It calls steps for each attempt, so that no
 // step remembers a stale one.
 func Execute(ctx context.Context, command Command, steps func() []Step) ([]report.Change, error) {
-	ctx, cancel := context.WithTimeout(ctx, command.Timeout)
+	ctx, cancel := timelimit.With(ctx, command.Timeout)
 	defer cancel()
 
 	r := &runner{Command: command, journal: journal{writes: []report.Change{}}}
