@@ -32,3 +32,8 @@ func WithCancel(parent WriteContext) (WriteContext, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(parent)
 	return writeContext{ctx}, cancel
 }
+
+// WithoutCancel is context.WithoutCancel for a WriteContext. It is for tidying up after an interrupt.
+func WithoutCancel(parent WriteContext) WriteContext {
+	return writeContext{context.WithoutCancel(parent)}
+}
