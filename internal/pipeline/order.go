@@ -10,7 +10,7 @@ import (
 func inOrder(changes plan.Plan, s *Snapshot) plan.Plan {
 	first := []plan.Stage{plan.KeyFile, plan.Repository, plan.Fence}
 	groundwork := []plan.Stage{plan.Namespaces, plan.Seeds, plan.Prelude, plan.Groundwork}
-	push := []plan.Stage{plan.Push, plan.AfterPush}
+	push := []plan.Stage{plan.Push, plan.AfterPush, plan.Hosts}
 	start := []plan.Stage{plan.BeforeFlux, plan.Flux, plan.Takeover}
 
 	switch {

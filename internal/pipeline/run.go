@@ -27,6 +27,8 @@ type Command struct {
 	// Timeout bounds the whole run, except for the time in which a Job copies data.
 	Timeout time.Duration
 	Cluster kube.Config
+	// Site, if set, has the last word on the Cluster.
+	Site Site
 	// Target is nil for a command that needs no repository.
 	Target *remote.Target
 	Keys   keyring.Options
@@ -74,22 +76,26 @@ type runner struct {
 	repository *Repository
 	// unlock is set while the run holds the Lease.
 	unlock func()
+	// agreedToNewCluster says that the user has seen the plan for a cluster that was yet to be made.
+	agreedToNewCluster bool
+	// sent are the findings that an earlier attempt has shown.
+	sent []report.Finding
 }
 
 func (r *runner) attempt(ctx context.Context, steps []Step) error {
-	view := newView(ctx, r.Command, &r.journal)
-	if err := r.openRepository(view); err != nil {
+	view, err := r.open(ctx)
+	if err != nil {
 		return err
 	}
 	writes, waits, refusals := r.decide(ctx, view, steps)
 	if err := r.apply(ctx, view.usedCluster(), writes, withoutRepeats(refusals)); err != nil || r.DryRun {
 		return err
 	}
-	if len(writes.Ordered(plan.Clearing)) > 0 {
+	if len(writes.UpTo(plan.Clearing))+len(writes.UpTo(plan.Hosts)) > 0 {
 		return errCleared
 	}
 	r.releaseLease()
-	_, err := waits.Run(plan.AllowWrites(ctx), r.Sink)
+	_, err = waits.Run(plan.AllowWrites(ctx), r.Sink)
 	r.writes = append(r.writes, waits.Writes()...) // A wait lists its writes as it makes them.
 	return err
 }
@@ -165,6 +171,9 @@ func (r *runner) apply(ctx context.Context, cluster *kube.Client, changes plan.P
 			return err
 		}
 	}
+	if first := changes.UpTo(plan.Hosts); len(first) > 0 {
+		changes = first
+	}
 	done, err := changes.Run(writing, r.Sink)
 	r.done, r.writes = append(r.done, done...), append(r.writes, done.Writes()...)
 	return err
@@ -179,13 +188,23 @@ func (r *runner) takeLease(ctx plan.WriteContext, cluster *kube.Client, writes [
 		}
 		return nil
 	}
-	if r.Confirm != nil {
-		err = r.Confirm(ctx, fmt.Sprintf("%s (context %q)", cluster.Server(), cluster.Context()), writes)
-	}
-	if err == nil && r.unlock == nil {
+	if err = r.confirm(ctx, cluster, writes); err == nil && r.unlock == nil && !cluster.IsBlank() {
 		r.unlock, err = cluster.Lock(ctx)
 	}
 	return err
+}
+
+// confirm does not ask again about filling a cluster that the user has agreed to make.
+func (r *runner) confirm(ctx context.Context, cluster *kube.Client, writes []report.Change) error {
+	deletes := slices.ContainsFunc(writes, func(write report.Change) bool { return write.Verb == report.Delete })
+	switch {
+	case r.Confirm == nil, r.agreedToNewCluster && !deletes && !cluster.IsBlank():
+		return nil
+	case cluster.IsBlank():
+		r.agreedToNewCluster = true
+		return r.Confirm(ctx, cluster.Context(), writes)
+	}
+	return r.Confirm(ctx, fmt.Sprintf("%s (context %q)", cluster.Server(), cluster.Context()), writes)
 }
 
 func (r *runner) releaseLease() {

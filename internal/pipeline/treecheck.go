@@ -45,8 +45,8 @@ func (r *runner) checkTree(ctx context.Context, cluster *kube.Client, changes pl
 			blocking = append(blocking, finding)
 		case finding.Severity == report.SeverityNote:
 			r.Say(report.Debug, "%s: %s", finding.File, finding.Message)
-		default:
-			others = append(others, finding)
+		case !slices.Contains(r.sent, finding.Finding):
+			others, r.sent = append(others, finding), append(r.sent, finding.Finding)
 		}
 	}
 	for _, finding := range check.ByCause(others) {

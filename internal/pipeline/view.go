@@ -82,6 +82,10 @@ type lazyView struct {
 	repository func() (*Repository, error)
 	// clusterUsed says that a step has asked for the cluster.
 	clusterUsed atomic.Bool
+	// clone, if set, is that of an earlier View.
+	clone *remote.Clone
+	// failure is the end of the task that reads the cluster. It is held back while a Site may name another.
+	failure report.Event
 }
 
 // Look gives the View of a command that only reads.
@@ -90,7 +94,7 @@ func Look(ctx context.Context, command Command) View { return newView(ctx, comma
 func newView(ctx context.Context, command Command, journal *journal) *lazyView {
 	v := &lazyView{run: Run{command.Options, journal}}
 	v.cluster = sync.OnceValues(func() (*kube.Client, error) { return kube.Connect(ctx, command.Cluster) })
-	v.flux = sync.OnceValues(func() (*live.Flux, error) { return v.readFlux(ctx) })
+	v.flux = sync.OnceValues(func() (*live.Flux, error) { return v.readFlux(ctx, command) })
 	v.repository = sync.OnceValues(func() (*Repository, error) { return v.readRepository(ctx, command) })
 	return v
 }
@@ -117,17 +121,33 @@ func (v *lazyView) usedCluster() *kube.Client {
 	return cluster
 }
 
-func (v *lazyView) readFlux(ctx context.Context) (found *live.Flux, err error) {
-	err = v.run.Track("Read the cluster", func() (string, error) {
+func (v *lazyView) readFlux(ctx context.Context, command Command) (found *live.Flux, err error) {
+	events := report.Sink(func(event report.Event) {
+		if task, _ := event.(report.Task); task.State == report.Broken && command.Site != nil {
+			v.failure = event
+			return
+		}
+		v.run.Send(event)
+	})
+	err = events.Track("Read the cluster", func() (string, error) {
 		cluster, err := v.cluster()
 		if err != nil {
 			return "", err
 		}
 		found, err = live.Read(ctx, cluster)
 		v.run.Conceal(found.GitAuth.Token, found.GitAuth.BearerToken)
+		if cluster.IsBlank() {
+			return "none runs yet", err
+		}
 		return fmt.Sprintf("%s, Kubernetes %s", cluster.Context(), cluster.Version()), err
 	})
 	return found, err
+}
+
+func (v *lazyView) admitFailure() {
+	if v.failure != nil {
+		v.run.Send(v.failure)
+	}
 }
 
 // readRepository reads the cluster beside it, since a cluster that is up has the
@@ -142,15 +162,20 @@ func (v *lazyView) readRepository(ctx context.Context, command Command) (*Reposi
 		}
 		return &live.Flux{}
 	}
-	var clone *remote.Clone
+	clone := v.clone
 	var cloneErr error
 	clusterErr := parallel.All(
 		func() error { _, err := v.flux(); return err },
 		func() error {
-			clone, cloneErr = command.Target.Open(ctx, func() remote.Reader { return present().Reader() })
+			if clone == nil {
+				clone, cloneErr = command.Target.Open(ctx, func() remote.Reader { return present().Reader() })
+			}
 			return nil
 		},
 	)
+	if command.Site != nil && command.Site.MayBeNew() {
+		clusterErr = nil
+	}
 	if err := errors.Join(cloneErr, keysErr); err != nil {
 		return nil, errors.Join(clusterErr, err)
 	}

@@ -34,6 +34,8 @@ const (
 	Push
 	// AfterPush is right only once git has the commit.
 	AfterPush
+	// Hosts makes the machines what git says. The later stages are then planned again.
+	Hosts
 	// BeforeFlux has to be in place when Flux starts.
 	BeforeFlux
 	// Flux starts Flux.
@@ -64,6 +66,14 @@ func (p Plan) Ordered(stages ...Stage) Plan {
 		parts[i] = sets.Where(p, func(change *Change) bool { return change.stage == stage })
 	}
 	return Sequence(parts...)
+}
+
+// UpTo cuts an Ordered plan off after a stage. It is empty if no change is in that stage.
+func (p Plan) UpTo(stage Stage) Plan {
+	for len(p) > 0 && p[len(p)-1].stage != stage {
+		p = p[:len(p)-1]
+	}
+	return p
 }
 
 // Each plans for all items side by side, and joins the plans in the items' order.

@@ -10,6 +10,8 @@ const (
 	Create Verb = "create"
 	Update Verb = "update"
 	Delete Verb = "delete"
+	// Run is for a command on one of the nodes.
+	Run Verb = "run"
 )
 
 // Change describes one write to the cluster, to git or to the local disk.

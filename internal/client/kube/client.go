@@ -39,6 +39,11 @@ type Config struct {
 	// Kubeconfig is a file. If empty, KUBECONFIG, ~/.kube/config and k3s's own
 	// file are tried in that order.
 	Kubeconfig string
+	// Content, if set, is a whole kubeconfig, which is used in place of any file.
+	Content []byte
+	// Blank, if set, is the version of a cluster that is yet to be made. Nothing is
+	// contacted then: the Client finds nothing, and cannot write.
+	Blank string
 	// Context defaults to the kubeconfig's current context.
 	Context string
 	// UserAgent defaults to "pilotlight".

@@ -11,6 +11,7 @@ import (
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
@@ -27,17 +28,24 @@ type kubeconfig struct {
 	config  *rest.Config
 	// serverFile is the file that has the server's address.
 	serverFile string
+	blank      bool
 }
 
 // loadKubeconfig, unlike kubectl, never falls back to localhost:8080.
 func loadKubeconfig(cfg Config, k3sFile string) (kubeconfig, error) {
-	files, err := findKubeconfig(cfg, k3sFile)
-	if err != nil {
-		return kubeconfig{}, err
+	if cfg.Blank != "" {
+		return blankCluster(cfg.Blank), nil
 	}
-	where := strings.Join(files, ", ")
-	rules := &clientcmd.ClientConfigLoadingRules{Precedence: files}
-	merged, err := rules.Load()
+	rules := &clientcmd.ClientConfigLoadingRules{}
+	where, load := "the server's "+K3sKubeconfig, func() (*clientcmdapi.Config, error) { return clientcmd.Load(cfg.Content) }
+	if cfg.Content == nil {
+		files, err := findKubeconfig(cfg, k3sFile)
+		if err != nil {
+			return kubeconfig{}, err
+		}
+		rules.Precedence, where, load = files, strings.Join(files, ", "), rules.Load
+	}
+	merged, err := load()
 	if err != nil {
 		// The parser's own words may quote a key or a token.
 		return kubeconfig{}, report.Errorf(report.Usage, "%s is not a valid kubeconfig", where).
