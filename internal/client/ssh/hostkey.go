@@ -27,13 +27,17 @@ var (
 // known_hosts lines. Nothing vouches for the answer: have the user confirm its
 // [Fingerprints].
 func (h Host) Scan(ctx context.Context) ([]byte, error) {
+	r, err := gitRoute(Address{Host: h})
+	if err != nil {
+		return nil, err
+	}
 	// A host shows one key a handshake, and has at most one of each family.
 	families := [][]string{rsaAlgorithms, ecdsaAlgorithms, {ssh.KeyAlgoED25519}}
 	lines := make([][]byte, len(families))
 	var group errgroup.Group
 	for i, algorithms := range families {
 		group.Go(func() error {
-			_, err := h.dial(ctx, &ssh.ClientConfig{
+			_, err := r.dialGit(ctx, &ssh.ClientConfig{
 				HostKeyAlgorithms: algorithms,
 				HostKeyCallback: func(_ string, _ net.Addr, key ssh.PublicKey) error {
 					lines[i] = []byte(knownhosts.Line([]string{h.address()}, key) + "\n")
@@ -46,7 +50,7 @@ func (h Host) Scan(ctx context.Context) ([]byte, error) {
 			return err
 		})
 	}
-	err := group.Wait()
+	err = group.Wait()
 	return slices.Concat(lines...), err
 }
 

@@ -89,20 +89,20 @@ func (h Host) KnownLines(knownHosts []byte) (lines []byte) {
 // UserKnownHosts returns the host keys that this user trusts: those in the
 // files that SSH_KNOWN_HOSTS lists, or else in ssh's own two.
 func UserKnownHosts() (all []byte) {
-	files := filepath.SplitList(os.Getenv("SSH_KNOWN_HOSTS"))
-	if len(files) == 0 {
-		if home, err := os.UserHomeDir(); err == nil {
-			files = append(files, filepath.Join(home, ".ssh", "known_hosts"))
-		}
-		files = append(files, "/etc/ssh/ssh_known_hosts")
-	}
-	for _, file := range files {
+	for _, file := range userKnownHostsFiles() {
 		// A file that cannot be read only makes its hosts unknown.
 		if content, err := os.ReadFile(file); err == nil {
 			all = append(append(all, textfile.Clean(content)...), '\n')
 		}
 	}
 	return all
+}
+
+func userKnownHostsFiles() []string {
+	if files := filepath.SplitList(os.Getenv("SSH_KNOWN_HOSTS")); len(files) > 0 {
+		return files
+	}
+	return []string{userFile("known_hosts"), "/etc/ssh/ssh_known_hosts"}
 }
 
 // HasHostKeys reports whether any line of a file is in the format of known_hosts.
@@ -123,5 +123,5 @@ func (known knownKeys) fingerprints() (all []string) {
 func fingerprint(key ssh.PublicKey) string { return key.Type() + " " + ssh.FingerprintSHA256(key) }
 
 func (known knownKeys) lists(marker string, key ssh.PublicKey) bool {
-	return slices.ContainsFunc(known, func(k knownKey) bool { return k.marker == marker && bytes.Equal(k.key.Marshal(), key.Marshal()) })
+	return slices.ContainsFunc(known, func(k knownKey) bool { return k.marker == marker && sameKey(k.key, key) })
 }

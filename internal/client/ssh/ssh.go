@@ -1,5 +1,6 @@
 // Package ssh runs commands on other machines, and decides whether a machine is
-// the one that the user means. It does not read ~/.ssh/config. Start at [Login].
+// the one that the user means. It follows ~/.ssh/config. A [Dialer] administers
+// the cluster's nodes, and a [Login] runs git's services.
 package ssh
 
 import (
@@ -9,40 +10,48 @@ import (
 	"errors"
 	"io"
 	"net"
-	"os"
 	"strings"
 	"sync"
-	"time"
 
 	"golang.org/x/crypto/ssh"
-	"golang.org/x/crypto/ssh/agent"
 	"golang.org/x/net/proxy"
 
 	"github.com/pilotlight-sh/pilotlight/internal/base/idle"
 )
 
-const (
-	connectTimeout = 20 * time.Second
-	maxStderr      = 8 << 10
-)
+const maxStderr = 8 << 10
 
-// Host is a machine. Name is in lower case, and an empty Port means 22.
-type Host struct{ Name, Port string }
+// gitRoute asks no question, and passes over a ~/.ssh/config that it cannot read.
+func gitRoute(a Address) (route, error) {
+	config, _ := readConfig()
+	return config.route(a)
+}
 
-func (h Host) String() string  { return strings.TrimSuffix(net.JoinHostPort(h.Name, h.Port), ":") }
-func (h Host) port() string    { return cmp.Or(h.Port, "22") }
-func (h Host) address() string { return net.JoinHostPort(h.Name, h.port()) }
-
-// dial goes through ALL_PROXY. Unlike ssh.Dial, it lets ctx end the handshake.
-func (h Host) dial(ctx context.Context, config *ssh.ClientConfig) (*ssh.Client, error) {
+// dialGit connects to a git host, whose key is that of the name that was typed,
+// as it is for Flux. Unlike ssh.Dial, it lets ctx end the handshake.
+func (r route) dialGit(ctx context.Context, config *ssh.ClientConfig) (client *ssh.Client, err error) {
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
-	conn, err := proxy.Dial(ctx, "tcp", h.address())
+	var conn net.Conn
+	jumps := NewDialer(Options{}, nil)
+	defer func() {
+		go func() {
+			if client != nil {
+				_ = client.Wait() // It is the caller who learns why it ends.
+			}
+			jumps.Close()
+		}()
+	}()
+	if r.jump == nil && r.Name == r.typed.Name {
+		conn, err = proxy.Dial(ctx, "tcp", r.address()) // Flux could not find a .local name either.
+	} else {
+		conn, err = jumps.reach(ctx, r)
+	}
 	if err != nil {
 		return nil, err
 	}
 	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
-	secured, channels, requests, err := ssh.NewClientConn(idle.Conn{Conn: conn}, h.address(), config)
+	secured, channels, requests, err := ssh.NewClientConn(idle.Conn{Conn: conn}, r.address(), config)
 	if !stop() {
 		return nil, ctx.Err()
 	}
@@ -52,11 +61,12 @@ func (h Host) dial(ctx context.Context, config *ssh.ClientConfig) (*ssh.Client, 
 	return ssh.NewClient(secured, channels, requests), nil
 }
 
-// Login is a user's way into a host.
+// Login is a user's way into a git host.
 type Login struct {
 	Host Host
+	// User defaults to that of ~/.ssh/config, and then to git.
 	User string
-	// Key is nil to try the keys of ssh-agent.
+	// Key is nil to try the keys of ssh-agent, and those in ~/.ssh that have no passphrase.
 	Key ssh.Signer
 	// KnownHosts holds all the host keys that are trusted.
 	KnownHosts []byte
@@ -68,15 +78,19 @@ type RejectedError struct{ Tried []string }
 func (*RejectedError) Error() string { return "the host rejected every key" }
 
 func (l Login) connect(ctx context.Context) (*ssh.Client, error) {
+	r, err := gitRoute(Address{l.User, l.Host})
+	if err != nil {
+		return nil, err
+	}
 	keys := []ssh.Signer{l.Key}
 	if l.Key == nil {
 		whileConnecting, release := context.WithCancel(ctx)
 		defer release()
-		keys = agentKeys(whileConnecting)
+		keys = r.keys(whileConnecting, true, nil)
 	}
 	known := l.Host.known(l.KnownHosts)
-	client, err := l.Host.dial(ctx, &ssh.ClientConfig{
-		User:              l.User,
+	client, err := r.dialGit(ctx, &ssh.ClientConfig{
+		User:              cmp.Or(r.User, "git"),
 		Auth:              []ssh.AuthMethod{ssh.PublicKeys(keys...)},
 		HostKeyCallback:   func(_ string, _ net.Addr, key ssh.PublicKey) error { return l.Host.verify(known, key) },
 		HostKeyAlgorithms: known.algorithms(),
@@ -92,17 +106,6 @@ func (l Login) connect(ctx context.Context) (*ssh.Client, error) {
 	return client, err
 }
 
-// agentKeys can sign until ctx ends. An agent that does not answer has no keys.
-func agentKeys(ctx context.Context) []ssh.Signer {
-	conn, err := new(net.Dialer).DialContext(ctx, "unix", os.Getenv("SSH_AUTH_SOCK"))
-	if err != nil {
-		return nil
-	}
-	context.AfterFunc(ctx, func() { _ = conn.Close() })
-	keys, _ := agent.NewClient(idle.Conn{Conn: conn}).Signers()
-	return keys
-}
-
 // Process is a command on a host. Reading it gives its standard output.
 type Process struct {
 	Stdin   io.WriteCloser
@@ -110,10 +113,13 @@ type Process struct {
 	outcome func() error
 }
 
-// ExitError is a command that failed and said why.
-type ExitError struct{ Stderr string }
+// ExitError is a command that has failed.
+type ExitError struct {
+	Status int
+	Stderr string
+}
 
-func (*ExitError) Error() string { return "the command failed" }
+func (*ExitError) Error() string { return "a command failed" }
 
 // Start runs a line of shell on a connection of its own, which lasts until ctx ends.
 func (l Login) Start(ctx context.Context, command string) (*Process, error) {
@@ -133,8 +139,8 @@ func (l Login) Start(ctx context.Context, command string) (*Process, error) {
 	outcome := sync.OnceValue(func() error {
 		said, _ := io.ReadAll(io.LimitReader(stderr, maxStderr))
 		err := session.Wait()
-		if _, failed := errors.AsType[*ssh.ExitError](err); failed && len(bytes.TrimSpace(said)) > 0 {
-			return &ExitError{Stderr: string(said)}
+		if exit, failed := errors.AsType[*ssh.ExitError](err); failed && len(bytes.TrimSpace(said)) > 0 {
+			return &ExitError{Status: exit.ExitStatus(), Stderr: string(said)}
 		} else if err != nil {
 			return io.ErrUnexpectedEOF
 		}
