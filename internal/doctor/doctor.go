@@ -23,7 +23,7 @@ type rule[S any] struct {
 }
 
 var (
-	hostRules    = []rule[*Host]{memoryCgroup, systemArchitecture, k3sKubeconfig, timeSync, diskSpace, underVoltage}
+	hostRules    = []rule[*Host]{memoryCgroup, systemArchitecture, k3sKubeconfig, timeSync, diskSpace, underVoltage, pageSize}
 	contactRules = []rule[contact]{kubeconfig, apiServer}
 	clusterRules = []rule[*cluster]{
 		kubernetesVersion, permissions, nodeReady, nodePressure, nodeArchitecture, nodeMemory, nodeTaints,
@@ -37,6 +37,11 @@ var (
 
 // HostRules names the rules that read a root folder.
 func HostRules() []string { return names(hostRules) }
+
+// SSHRules names the rules that only a host over SSH is judged by.
+func SSHRules() []string {
+	return slices.Concat([]string{sshLogin.name}, names(nodeRules), names(installedRules))
+}
 
 // NetworkRules names the rules that ask the cluster or the git host.
 func NetworkRules() []string {

@@ -10,8 +10,10 @@ import (
 	"time"
 
 	"github.com/pilotlight-sh/pilotlight/internal/base/parallel"
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/client/git"
 	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
+	"github.com/pilotlight-sh/pilotlight/internal/client/ssh"
 	"github.com/pilotlight-sh/pilotlight/internal/flux/versions"
 	"github.com/pilotlight-sh/pilotlight/internal/live"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
@@ -27,6 +29,9 @@ type Options struct {
 	// URL is a repository whose host is to be tried, and CA that host's authority.
 	URL string
 	CA  []byte
+	// Hosts are examined over SSH, in place of this machine.
+	Hosts []Member
+	SSH   ssh.Options
 	// Timeout is a minute if it is zero.
 	Timeout time.Duration
 }
@@ -49,6 +54,7 @@ type examination struct {
 	opts Options
 
 	machine, cluster, gitHost examined
+	hosts                     []examined
 	// unusableKubeconfig is set when the fault is in the input, not in a cluster.
 	unusableKubeconfig bool
 }
@@ -94,13 +100,26 @@ func (e *examination) run(ctx context.Context) error {
 			return nil
 		},
 		func() error {
-			e.examineCluster(ctx, card)
+			if err := e.examineNodes(ctx, card); err != nil {
+				return err
+			}
 			if errors.Is(ctx.Err(), context.Canceled) {
 				return report.Errorf(report.Failed, "interrupted").WithHint("run the command again")
 			}
 			return nil
 		},
 	)
+}
+
+// examineNodes expects no cluster of hosts that have no k3s yet.
+func (e *examination) examineNodes(ctx context.Context, card *Host) error {
+	if len(e.opts.Hosts) > 0 {
+		if hasK3s, err := e.examineHosts(ctx); err != nil || !hasK3s && card == nil {
+			return err
+		}
+	}
+	e.examineCluster(ctx, card)
+	return nil
 }
 
 // examineCluster covers the machine too, since only the kubeconfig tells a Pi
@@ -117,8 +136,12 @@ func (e *examination) examineCluster(ctx context.Context, card *Host) {
 	}
 	cluster, err := kube.Connect(ctx, e.opts.Cluster)
 	missing := errors.Is(err, kube.ErrNoKubeconfig)
+	if missing && len(e.hosts) > 0 {
+		e.Warn("the cluster was not examined, since there is no kubeconfig here", "`pilotlight kubeconfig` fetches it")
+		return
+	}
 	var node *Host
-	if here := thisMachine(); card == nil && (here.HasK3s() || here.Model() != "" && missing) {
+	if here := thisMachine(); card == nil && len(e.hosts) == 0 && (here.HasK3s() || here.Model() != "" && missing) {
 		node = here
 		e.machine = examined{"this machine, a " + cmp.Or(node.Model(), "k3s node"), checkHost(node, err == nil)}
 	}
@@ -139,18 +162,20 @@ func (e *examination) examineCluster(ctx context.Context, card *Host) {
 func (e *examination) verdict() (report.Diagnosis, error) {
 	d := report.NewDiagnosis()
 	var unfinished []error
-	for _, part := range []examined{e.machine, e.cluster, e.gitHost} {
+	for _, part := range append(e.hosts, e.machine, e.cluster, e.gitHost) {
 		if part.title != "" {
 			d.Examined = append(d.Examined, part.title)
 		}
 		for _, outcome := range part.outcomes {
 			d.Findings = append(d.Findings, outcome.Findings...)
 			if outcome.Err == nil && len(outcome.Findings) == 0 {
-				d.Passed = append(d.Passed, outcome.Rule)
+				d.Passed = sets.Add(d.Passed, outcome.Rule)
 			}
 		}
 		unfinished = append(unfinished, FailuresOf(part.outcomes))
 	}
+	// A rule has passed only if it has on every host.
+	d.Passed = sets.Without(d.Passed, sets.Map(d.Findings, func(f report.Finding) string { return f.Rule }))
 	gravest := []report.Severity{report.SeverityError, report.SeverityWarning, report.SeverityNote}
 	slices.SortStableFunc(d.Findings, func(a, b report.Finding) int {
 		return slices.Index(gravest, a.Severity) - slices.Index(gravest, b.Severity)

@@ -11,7 +11,7 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
-// Host is a machine as its files show it: this one, or a mounted SD card.
+// Host is a machine as its files show it: this one, a mounted SD card, or one that was reached over SSH.
 type Host struct {
 	// dir is where files is, so that findings name paths which the user can open.
 	dir   string
@@ -22,11 +22,16 @@ type Host struct {
 	space func(name string) (disk, bool)
 	// clusterAnswers leaves to the cluster's rules what they can judge better.
 	clusterAnswers bool
+	// pageSize is zero unless the machine runs.
+	pageSize int
+	// node is set for a host over SSH, and fleet has it among the others.
+	node  *Node
+	fleet []Node
 }
 
 // thisMachine is the Host that pilotlight runs on.
 func thisMachine() *Host {
-	return &Host{dir: "/", files: os.DirFS("/"), space: func(name string) (disk, bool) { return spaceOf("/" + name) }}
+	return &Host{dir: "/", files: os.DirFS("/"), pageSize: os.Getpagesize(), space: func(name string) (disk, bool) { return spaceOf("/" + name) }}
 }
 
 // mounted is the Host whose root or boot partition is root. Its absolute links
@@ -109,4 +114,9 @@ func (h *Host) glob(pattern string) []string {
 	return names
 }
 
-func (h *Host) path(name string) string { return filepath.Join(h.dir, filepath.FromSlash(name)) }
+func (h *Host) path(name string) string {
+	if h.node != nil {
+		return "/" + name
+	}
+	return filepath.Join(h.dir, filepath.FromSlash(name))
+}

@@ -18,5 +18,5 @@ func checkKubeconfig(c contact) ([]report.Finding, error) {
 			fix("mend any other finding and run `sudo systemctl restart k3s`; `journalctl -u k3s` says why it stops"))
 	}
 	return found(errorf("k3s is not installed on this Pi, and no kubeconfig names another cluster").
-		fix("mend any other finding, then install it: `curl -sfL https://get.k3s.io | sh -`"))
+		fix("mend any other finding, then install it with `pilotlight up --server USER@HOST`"))
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/pilotlight-sh/pilotlight/internal/base/textfile"
+	"github.com/pilotlight-sh/pilotlight/internal/client/machine"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -62,6 +63,33 @@ func checkMemoryCgroup(h *Host) ([]report.Finding, error) {
 		return found(errorf("%s: the words are in %s, but the file in use is %s", state, h.path(misplaced), file).in(file).fix("%s", add))
 	}
 	return found(errorf("%s: the kernel's command line does not turn it on", state).in(file).fix("%s", add))
+}
+
+// BootFix is an edit of the kernel's command line, which counts after a reboot.
+type BootFix struct {
+	File string
+	// New equals Old if only the reboot is missing.
+	Old, New []byte
+}
+
+// MemoryCgroupFix is needed if the memory cgroup is off, and a boot file can turn it on.
+func MemoryCgroupFix(facts *machine.Facts) (_ BootFix, needed bool) {
+	h := overSSH(Node{Facts: facts}, nil)
+	on, running := h.hasMemoryCgroup()
+	boot := h.bootFile()
+	if on || !running || boot == "" || enablesMemory(h.text("proc/cmdline")) {
+		return BootFix{}, false
+	}
+	old := h.text(boot)
+	line, _, _ := strings.Cut(old, "\n")
+	if strings.TrimSpace(line) == "" {
+		return BootFix{}, false // This is not the line that the system has booted with.
+	}
+	fixed := old
+	if end := len(strings.TrimRight(line, " \t\r")); !enablesMemory(line) {
+		fixed = old[:end] + " " + cgroupWords + old[end:]
+	}
+	return BootFix{File: h.path(boot), Old: []byte(old), New: []byte(fixed)}, true
 }
 
 // hasMemoryCgroup asks the kernel, if one is running. Under cgroup v2, a
