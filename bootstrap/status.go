@@ -8,7 +8,9 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/live"
 	"github.com/pilotlight-sh/pilotlight/internal/ready"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
-	"github.com/pilotlight-sh/pilotlight/internal/steps/adopt"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/addon/builtin"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/addon/netbird"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/outlook"
 )
 
 // ClusterStatus is the tree of Flux's objects, and why it is not ready.
@@ -44,23 +46,11 @@ func Status(ctx context.Context, opts StatusOptions) (ClusterStatus, error) {
 	}
 	head := func(ctx context.Context) (string, error) { return live.BranchHead(ctx, cluster) }
 	status, err := look(ctx, cluster.RESTConfig(), ready.Options{Events: opts.Events, Head: head})
-	if status.Head != "" && !opts.Watch {
-		status.NotInGit = notInGit(ctx, cluster, opts.Events)
+	if err == nil && !opts.Watch {
+		outlook.Add(ctx, cluster, &status, builtin.All(netbird.Wanted{}), opts.Events)
 	}
 	if err == nil && !status.Ready {
 		err = report.Errorf(report.NotReady, "the cluster is not ready, because of %s", status.Causes[0].Ref)
 	}
 	return status, err
-}
-
-// notInGit is a side remark, so it neither fails the command nor holds it up for long.
-func notInGit(ctx context.Context, cluster *kube.Client, events report.Sink) []Gap {
-	const patience = 20 * time.Second
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	gaps, err := adopt.Missing(ctx, cluster)
-	if err != nil {
-		events.Say(report.Debug, "cannot tell what a rebuild would lack: %v", err)
-	}
-	return gaps
 }

@@ -14,6 +14,8 @@ type Recipe struct {
 	Description string `yaml:"description" json:"description"`
 	// DependsOn names the add-ons that come first.
 	DependsOn []string `yaml:"dependsOn" json:"dependsOn"`
+	// Extensions match the names of the add-ons that are removed together with this one.
+	Extensions []string `yaml:"extensions" json:"-"`
 	// Help and Example are for the command line.
 	Help    string   `yaml:"help" json:"-"`
 	Example string   `yaml:"example" json:"-"`

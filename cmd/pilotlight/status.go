@@ -17,8 +17,10 @@ func statusCommand(a *app) *cobra.Command {
 Flux, after the root causes of whatever is not ready. It writes nothing.
 
 Every workload that Flux applied has to be up. If the git host can be reached, the
-branch's head has to be applied, and the cluster's credential has to work. It then
-also mentions what the cluster has and a rebuild would lack.
+branch's head has to be applied, and the cluster's credential has to work.
+
+It also names the commit behind each fault, credentials that expire within 30 days,
+a newer Flux that this pilotlight can install, and what a rebuild would lack.
 
 The exit status is 4 if the cluster is not ready.`,
 		Example: `  pilotlight status

@@ -51,6 +51,7 @@ const (
 	RuleWrongArchitecture   = "wrong-architecture"
 	RuleNetBirdURL          = "netbird-url"
 	RuleNodesFile           = nodefile.Rule
+	RuleNoAlert             = "no-alert"
 )
 
 // Options say what is known about the cluster and the keys.
@@ -133,6 +134,7 @@ var rules = []func(*cluster){
 	checkChartPins,
 	checkFluxPin,
 	checkNetBird,
+	checkAlerts,
 	checkImages,
 	checkNodes,
 }

@@ -128,7 +128,30 @@ func (j *judgement) cause(n *node, waiting int) report.Cause {
 	if j.opts.Locate != nil {
 		cause.File = j.opts.Locate(cause.Ref)
 	}
+	if n.health == report.Failing {
+		cause.Folder, cause.LastGoodCommit = j.origin(n)
+	}
 	return cause
+}
+
+// origin tells where in the branch a node comes from, and at which commit that last worked.
+func (j *judgement) origin(n *node) (folder, lastGood string) {
+	for ; n != nil && n.ref.Kind != kindKustomization; n = n.parent {
+		if n.ref.Kind == kindGit { // No commit breaks the way to the git host.
+			return "", ""
+		}
+	}
+	if n == nil || j.cluster.get(n.ref) == nil {
+		return "", ""
+	}
+	applier := j.cluster.get(n.ref)
+	if source := j.cluster.get(applier.source); source == nil || j.rootSource == nil || source.origin == "" || source.origin != j.rootSource.origin {
+		return "", ""
+	}
+	if applier.built != applier.attempted {
+		lastGood = digest(applier.built)
+	}
+	return applier.folder, lastGood
 }
 
 // orphanedClaims lists the PersistentVolumeClaims that Flux applied and then,

@@ -64,6 +64,10 @@ type object struct {
 	revision, built string
 	// attempted is the revision that a Kustomization last began to apply.
 	attempted string
+	// folder is the path that a Kustomization applies.
+	folder string
+	// watchesJobs says that its health checks name CronJobs alone.
+	watchesJobs bool
 	// origin is the address and ref that a GitRepository follows.
 	origin string
 	// sync is the root Kustomization of a FluxInstance.

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
+	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -82,6 +83,7 @@ func parseFlux(o *object, u *unstructured.Unstructured) {
 		o.built = status.Text("observedSourceArtifactRevision")
 	case kindKustomization:
 		o.built, o.attempted = status.Text("lastAppliedRevision"), status.Text("lastAttemptedRevision")
+		o.folder = flux.CleanPath(spec.Text("path"))
 	case kindRelease:
 		parseRelease(o, f)
 	}
@@ -168,7 +170,9 @@ func parseApplied(o *object, f nested.Fields) {
 		o.checks = o.inventory
 		return
 	}
-	for _, check := range f.Maps("spec", "healthChecks") {
+	checks := f.Maps("spec", "healthChecks")
+	o.watchesJobs = len(checks) > 0 && !slices.ContainsFunc(checks, func(check nested.Fields) bool { return check.Text("kind") != "CronJob" })
+	for _, check := range checks {
 		if ref := refIn(check, "", ""); tracked(groupIn(check), ref.Kind) {
 			o.checks = append(o.checks, ref)
 		} else if bystander(groupIn(check), ref.Kind) {

@@ -212,9 +212,12 @@ func (f facts) hasApplied(o *object) bool {
 // unhealthyObject matches an entry in the message of a health check that has failed.
 var unhealthyObject = regexp.MustCompile(`(\w+)/(?:([^/ ]+)/)?([^/ ]+) status: '`)
 
-// checksOnlyExcused reports whether o's health checks hang on optional
-// workloads or offline nodes, and on nothing else that can be seen.
+// checksOnlyExcused reports whether o's health checks hang on optional workloads,
+// offline nodes or the Jobs of a CronJob, and on nothing else that can be seen.
 func (f facts) checksOnlyExcused(o *object, depth int) bool {
+	if o.watchesJobs {
+		return true
+	}
 	var excused []report.Ref
 	for _, ref := range o.checks {
 		switch checked := f.cluster.get(ref); {

@@ -115,6 +115,8 @@ func TestWorkloadsAndInputs(t *testing.T) {
 		{name: "a Job that is gone or suspended", docs: fleet(apps(job(), newDoc(kindJob, "gone")), job().set("spec.suspend", "true"))},
 		{name: "a CronJob's Job", docs: fleet(chart("one"), webRelease().ready(),
 			job().by(helmGroup, "web").ownedBy("CronJob", "nightly").condition("Failed", "True", "", ""), crashing("x").ownedBy(kindJob, "once"))},
+		{name: "a health check of a CronJob", docs: fleet(kustomization("apps").fails("HealthCheckFailed", "[CronJob/backup/nightly status: 'Failed']").
+			set("spec.healthChecks", "[{kind: CronJob, name: nightly}]").set("status.lastAttemptedRevision", "main@sha1:%s", head))},
 		{name: "a workload that Flux did not apply", docs: fleet(apps(), web(), crashing("web"))},
 		{name: "a DaemonSet on an offline node", docs: fleet(append(agents("Unknown"), apps(agents("")[0]))...)},
 		{name: "the same with wait", docs: fleet(append(agents("Unknown"), waitingApps(head, agents("")[0]))...)},
@@ -228,5 +230,16 @@ func TestNoValueIsShown(t *testing.T) {
 				t.Errorf("want %q and no value in:\n%s", test.shown, text)
 			}
 		})
+	}
+}
+
+func TestACauseSaysWhereItComesFrom(t *testing.T) {
+	broken := apps().fails("BuildFailed", "bad YAML").set("spec.path", "./apps/home").
+		set("status.lastAppliedRevision", "main@sha1:good").set("status.lastAttemptedRevision", "main@sha1:%s", head)
+	applied := apps(deployment("web")).set("spec.path", "./apps/home").set("status.lastAttemptedRevision", "main@sha1:%s", head)
+	for want, docs := range map[string][]doc{"apps/home good": fleet(broken), "apps/home ": fleet(applied, deployment("web"), crashing("web"))} {
+		if cause := simulate(Options{}, docs).snapshot.Causes[0]; cause.Folder+" "+cause.LastGoodCommit != want {
+			t.Errorf("got %+v, want %q", cause, want)
+		}
 	}
 }

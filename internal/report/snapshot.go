@@ -33,6 +33,10 @@ type Snapshot struct {
 	// NotInGit is what a rebuild would lack. Only `status` looks for it, and only
 	// if it can read the branch.
 	NotInGit []Gap `json:"notInGit,omitempty"`
+	// Expiring are the credentials that end within ExpiryNotice, the soonest first.
+	// Only `status` looks for them, and for an Upgrade.
+	Expiring []Expiry `json:"expiring,omitempty"`
+	Upgrade  *Upgrade `json:"upgrade,omitempty"`
 	// CaughtUp says that a wait found Flux with work still to do.
 	CaughtUp bool `json:"-"`
 }
@@ -65,6 +69,27 @@ type Cause struct {
 	Hint    string   `json:"hint,omitempty"`
 	// Waiting counts the objects that cannot turn ready before this one.
 	Waiting int `json:"waiting"`
+	// Folder is what the nearest Kustomization applies, if that reads the cluster's own branch.
+	Folder string `json:"-"`
+	// LastGoodCommit is the last one that it applied in full, if it has failed on a later one.
+	LastGoodCommit string `json:"lastGoodCommit,omitempty"`
+	// Commit is the first to change the Folder after LastGoodCommit, or without
+	// one the last to change it. Only `status` looks for it.
+	Commit *Commit `json:"commit,omitempty"`
+}
+
+// Commit is one of the branch's history.
+type Commit struct {
+	ID      string    `json:"id"`
+	Subject string    `json:"subject"`
+	Time    time.Time `json:"time"`
+}
+
+// Upgrade is a Flux that this pilotlight can install, and that is newer than the cluster's.
+type Upgrade struct {
+	Running string `json:"running"`
+	Newer   string `json:"newer"`
+	Hint    string `json:"hint"`
 }
 
 // AsWarning words one of a Snapshot's Warnings.

@@ -3,9 +3,11 @@ package ui
 import (
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/charmbracelet/x/ansi"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -45,8 +47,11 @@ func (u *UI) Status(s report.Snapshot) {
 
 // noticeLines are what a ready cluster may have to say too.
 func (l layout) noticeLines(s report.Snapshot) (lines []string) {
-	for _, cause := range s.Warnings {
-		warning := cause.AsWarning()
+	warnings := sets.Map(s.Warnings, report.Cause.AsWarning)
+	for _, expiry := range s.Expiring {
+		warnings = append(warnings, report.Message{Text: expiry.Describe(l.now()), Hint: expiry.Hint})
+	}
+	for _, warning := range warnings {
 		lines = append(lines, l.out.hang(l.out.paint(yellow, "warning:")+" ", "  ", l.filter.text(warning.Text)))
 		lines = append(append(lines, l.hintLines(l.out, "", warning.Hint)...), "")
 	}
@@ -58,6 +63,10 @@ func (l layout) noticeLines(s report.Snapshot) (lines []string) {
 		lines = append(lines, "")
 	}
 	lines = append(lines, l.notInGitLines(s.NotInGit)...)
+	if s.Upgrade != nil {
+		lines = append(lines, l.filter.line("The cluster runs Flux "+s.Upgrade.Running+", and this pilotlight can install "+s.Upgrade.Newer+"."))
+		lines = append(append(lines, l.hintLines(l.out, "", s.Upgrade.Hint)...), "")
+	}
 	applied := l.filter.line(fmt.Sprintf("Flux has applied commit %.8s", s.AppliedCommit))
 	switch {
 	case s.AppliedCommit == "":
@@ -81,6 +90,15 @@ func (l layout) causeLines(c report.Cause) []string {
 	}
 	if c.File != "" {
 		lines = append(lines, "  file: "+l.filter.line(c.File))
+	}
+	if commit := c.Commit; commit != nil {
+		label := "last changed by"
+		if c.LastGoodCommit != "" {
+			label = "broken since"
+		}
+		lines = append(lines, "  "+l.filter.line(fmt.Sprintf("%s commit %.8s of %s: %s", label, commit.ID, commit.Time.Format(time.DateOnly), commit.Subject)))
+	} else if c.LastGoodCommit != "" {
+		lines = append(lines, "  "+l.filter.line(fmt.Sprintf("it last worked at commit %.8s", c.LastGoodCommit)))
 	}
 	return append(lines, l.hintLines(l.out, "  ", c.Hint)...)
 }

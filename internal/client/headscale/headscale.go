@@ -1,5 +1,5 @@
-// Package headscale creates, looks up and expires pre-auth keys through the HTTP API of
-// Headscale. Start at Client.
+// Package headscale creates, looks up and expires pre-auth keys, and deletes
+// nodes, through the HTTP API of Headscale. Start at Client.
 package headscale
 
 import (
@@ -14,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
@@ -58,19 +59,26 @@ func (c Client) User(ctx context.Context, name string) (User, error) {
 
 // Lasts reports whether a user's key can log in any number of times until then.
 func (c Client) Lasts(ctx context.Context, user User, key string, until time.Time) (bool, error) {
+	listed, found, err := c.findKey(ctx, user, key)
+	return found && listed.Reusable && listed.isValidAt(until), err
+}
+
+func (c Client) findKey(ctx context.Context, user User, key string) (Key, bool, error) {
 	var answer struct{ PreAuthKeys []Key }
 	// Servers before 0.28 require the user, and later ones ignore it.
-	if err := c.call(ctx, http.MethodGet, "preauthkey?user="+url.QueryEscape(user.ID), nil, &answer); err != nil {
-		return false, err
-	}
-	for _, listed := range answer.PreAuthKeys {
-		// The server shows only the start of a key that it has hashed.
-		start, masked := strings.CutSuffix(listed.Key, "***")
-		if listed.Key == key || masked && strings.HasPrefix(key, start) {
-			return listed.User.ID == user.ID && listed.Reusable && (listed.Expiration.IsZero() || listed.Expiration.After(until)), nil
-		}
-	}
-	return false, nil
+	err := c.call(ctx, http.MethodGet, "preauthkey?user="+url.QueryEscape(user.ID), nil, &answer)
+	listed, found := sets.Find(answer.PreAuthKeys, func(k Key) bool { return k.is(key) && k.User.ID == user.ID })
+	return listed, found, err
+}
+
+// is allows for the server showing only the start of a key that it has hashed.
+func (k Key) is(key string) bool {
+	start, masked := strings.CutSuffix(k.Key, "***")
+	return key != "" && (k.Key == key || masked && strings.HasPrefix(key, start))
+}
+
+func (k Key) isValidAt(moment time.Time) bool {
+	return k.Expiration.IsZero() || k.Expiration.After(moment)
 }
 
 // createKey makes a reusable key.
@@ -87,7 +95,6 @@ func (c Client) createKey(ctx plan.WriteContext, user User, expiration time.Time
 	return answer.PreAuthKey, err
 }
 
-// expireKey ends a key that createKey has made.
 func (c Client) expireKey(ctx plan.WriteContext, key Key) error {
 	// Servers before 0.28 go by the user and the key, and later ones by the ID.
 	return c.call(ctx, http.MethodPost, "preauthkey/expire", map[string]string{"id": key.ID, "user": key.User.ID, "key": key.Key}, new(struct{}))
@@ -95,7 +102,7 @@ func (c Client) expireKey(ctx plan.WriteContext, key Key) error {
 
 const (
 	maxAnswer = 16 << 20
-	byHand    = "check --login-server, or give a key from `headscale preauthkeys create --reusable` with --auth-key-file"
+	byHand    = "check that this is the address of your Headscale server, and that the server is up"
 )
 
 var transport = &http.Client{

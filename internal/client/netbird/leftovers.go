@@ -90,7 +90,7 @@ func (a *Account) Leftovers(ctx context.Context, cluster Cluster, inUse InUse) (
 		case isOld(n.named) && s.isAsTheOperatorLeftIt(n):
 			dead = append(dead, n)
 		case isOld(n.named):
-			s.Doubtful = append(s.Doubtful, "the network "+n.Name+" ("+n.ID+"), which has routers or resources that the operator did not make")
+			s.Doubtful = append(s.Doubtful, n.asChangedByHand())
 			foreign = append(foreign, n)
 		case n.ID != inUse.NetworkID:
 			foreign = append(foreign, n)
@@ -101,6 +101,50 @@ func (a *Account) Leftovers(ctx context.Context, cluster Cluster, inUse InUse) (
 		s.removeNetwork(n)
 	}
 	return s.Leftovers, nil
+}
+
+// Retire finds all that the account has of a cluster that leaves it: the policy,
+// the networks and what belongs to them, the group, and the zone unless that has other uses.
+func (a *Account) Retire(ctx context.Context, cluster Cluster) (Leftovers, error) {
+	s, err := a.survey(ctx)
+	if err != nil {
+		return Leftovers{}, err
+	}
+	isOwn := func(p policy[named]) bool { return p.Name == cluster.Name }
+	for _, own := range sets.Where(s.policies, isOwn) {
+		s.remove("Policy", own.Name, "policies", own.ID)
+	}
+	s.policies = slices.DeleteFunc(s.policies, isOwn)
+
+	var own, foreign []*network
+	for _, n := range s.all {
+		switch {
+		case n.Name != cluster.Name:
+			foreign = append(foreign, n)
+		case s.isAsTheOperatorLeftIt(n):
+			own = append(own, n)
+		default:
+			s.Doubtful, foreign = append(s.Doubtful, n.asChangedByHand()), append(foreign, n)
+		}
+	}
+	removed := s.removeRecords(cluster.Zone, own, foreign, InUse{})
+	if z, found := sets.Find(s.zones, func(z zone) bool { return z.Domain == cluster.Zone }); found && removed == len(z.Records) {
+		s.remove("Zone", z.Name, "dns", "zones", z.ID)
+	} else if found {
+		s.Doubtful = append(s.Doubtful, "the DNS zone "+z.Name+", which has other records too")
+	}
+	for _, n := range own {
+		s.removeNetwork(n)
+	}
+	// The resources of a network that stays are in the group.
+	if !slices.ContainsFunc(foreign, func(n *network) bool { return n.Name == cluster.Name }) {
+		s.removeGroups(sets.Where(s.groups, func(g named) bool { return g.Name == cluster.Name }))
+	}
+	return s.Leftovers, nil
+}
+
+func (n *network) asChangedByHand() string {
+	return "the network " + n.Name + " (" + n.ID + "), which has routers or resources that the operator did not make"
 }
 
 func (a *Account) survey(ctx context.Context) (*survey, error) {
@@ -136,7 +180,7 @@ func (s *survey) isAsTheOperatorLeftIt(n *network) bool {
 	}) && !slices.ContainsFunc(n.resources, func(r resource) bool { return strings.Count(r.Description, "/") != 1 })
 }
 
-func (s *survey) removeRecords(domain string, dead, foreign []*network, inUse InUse) {
+func (s *survey) removeRecords(domain string, dead, foreign []*network, inUse InUse) (removed int) {
 	own, _ := sets.Find(s.zones, func(z zone) bool { return z.Domain == domain })
 	for _, rec := range own.Records {
 		old := explaining(dead, rec, domain)
@@ -147,8 +191,10 @@ func (s *survey) removeRecords(domain string, dead, foreign []*network, inUse In
 			s.Doubtful = append(s.Doubtful, "the DNS record "+rec.Name+", which also fits a Service of another network")
 		default:
 			s.remove("Record", rec.Name, "dns", "zones", own.ID, "records", rec.ID)
+			removed++
 		}
 	}
+	return removed
 }
 
 func explaining(networks []*network, rec record, domain string) (found []resource) {
@@ -170,7 +216,6 @@ func (s *survey) recordsElsewhere(r resource, domain string) (count int) {
 }
 
 func (s *survey) removeNetwork(n *network) {
-	groups := madeFor(n.named, s.groups)
 	// The key goes first, so that no peer can come back.
 	for _, key := range madeFor(n.named, s.setupKeys) {
 		s.remove("SetupKey", key.Name, "setup-keys", key.ID)
@@ -187,6 +232,12 @@ func (s *survey) removeNetwork(n *network) {
 	for _, r := range n.routers {
 		s.remove("Router", r.ID, "networks", n.ID, "routers", r.ID)
 	}
+	s.removeGroups(madeFor(n.named, s.groups))
+	// Its resources go with it.
+	s.remove("Network", n.Name, "networks", n.ID)
+}
+
+func (s *survey) removeGroups(groups []named) {
 	for _, group := range groups {
 		if user, used := sets.Find(s.policies, func(p policy[named]) bool { return uses(p, group) }); used {
 			s.Doubtful = append(s.Doubtful, "the group "+group.Name+", which the policy "+user.Name+" uses")
@@ -194,8 +245,6 @@ func (s *survey) removeNetwork(n *network) {
 			s.remove("Group", group.Name, "groups", group.ID)
 		}
 	}
-	// Its resources go with it.
-	s.remove("Network", n.Name, "networks", n.ID)
 }
 
 func uses(p policy[named], group named) bool {

@@ -1,4 +1,4 @@
-// Package headscaleapi stands in for the users and pre-auth keys of Headscale
+// Package headscaleapi stands in for the users, pre-auth keys and nodes of Headscale
 // 0.29's HTTP API. Begin with New, and serve it as any http.Handler.
 package headscaleapi
 
@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 )
@@ -28,6 +29,14 @@ type Key struct {
 	Expiration time.Time `json:"expiration"`
 }
 
+// Node is a machine that has logged in.
+type Node struct {
+	ID          uint64   `json:"id,string"`
+	Name        string   `json:"name"`
+	IPAddresses []string `json:"ipAddresses"`
+	PreAuthKey  Key      `json:"preAuthKey"`
+}
+
 // Server is one Headscale.
 type Server struct {
 	// APIKey is the one that it accepts.
@@ -36,6 +45,7 @@ type Server struct {
 	users []User
 	mu    sync.Mutex
 	keys  []Key
+	nodes []Node
 }
 
 // New makes a server with these users and no pre-auth key.
@@ -63,6 +73,33 @@ func (s *Server) ExpireKeys() {
 	}
 }
 
+// LogIn adds a node, as a client with that key would.
+func (s *Server) LogIn(name, address string, key Key) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	key.Key = key.Key[:shownLength] + "***"
+	s.nodes = append(s.nodes, Node{uint64(len(s.nodes) + 1), name, []string{address}, key})
+}
+
+// Nodes returns the nodes, oldest first.
+func (s *Server) Nodes() []Node {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return append([]Node{}, s.nodes...)
+}
+
+func (s *Server) deleteNode(w http.ResponseWriter, id string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	i := slices.IndexFunc(s.nodes, func(node Node) bool { return strconv.FormatUint(node.ID, 10) == id })
+	if i < 0 {
+		fail(w, http.StatusNotFound, 5, "node not found")
+		return
+	}
+	s.nodes = slices.Delete(s.nodes, i, i+1)
+	answer(w, http.StatusOK, struct{}{})
+}
+
 // shownLength covers "hskey-auth-", the public part of a key, and a hyphen.
 const shownLength = len("hskey-auth-") + 12 + 1
 
@@ -71,7 +108,14 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "Unauthorized", http.StatusUnauthorized)
 		return
 	}
-	switch r.Method + " " + r.URL.Path {
+	call := r.Method + " " + r.URL.Path
+	if id, found := strings.CutPrefix(call, "DELETE /api/v1/node/"); found {
+		s.deleteNode(w, id)
+		return
+	}
+	switch call {
+	case "GET /api/v1/node":
+		answer(w, http.StatusOK, map[string]any{"nodes": s.Nodes()})
 	case "GET /api/v1/user":
 		answer(w, http.StatusOK, map[string]any{"users": s.users})
 	case "GET /api/v1/preauthkey":

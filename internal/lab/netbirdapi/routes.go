@@ -30,6 +30,8 @@ func (s *Server) routeAccount() {
 		"PUT /api/policies/{id}":  withBody(s.savePolicy),
 
 		"DELETE /api/groups/{id}":                     s.deleteGroup,
+		"DELETE /api/policies/{id}":                   remove(&s.policies),
+		"DELETE /api/dns/zones/{id}":                  remove(&s.zones),
 		"DELETE /api/networks/{id}":                   remove(&s.networks),
 		"DELETE /api/setup-keys/{id}":                 remove(&s.setupKeys),
 		"DELETE /api/peers/{id}":                      remove(&s.peers),

@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"path"
 	"slices"
 	"strings"
 
@@ -32,6 +33,10 @@ type Addon interface {
 	Define(ctx context.Context, e *Edit) error
 	// Plan gives what the add-on needs besides its files. It is also called if git does not have it.
 	Plan(ctx context.Context, s *pipeline.Snapshot) (plan.Plan, error)
+	// Remove says what else goes with its objects, and how to tell that it is still used.
+	Remove(ctx context.Context, r *Removal) error
+	// Expiries lists those of its credentials that have an end. It is also called if git does not have it.
+	Expiries(ctx context.Context, s *pipeline.Snapshot) []report.Expiry
 }
 
 // Templates is an Addon that is nothing but data. Embed it in one that is more.
@@ -50,6 +55,12 @@ func (Templates) Define(ctx context.Context, e *Edit) error { return e.FromTempl
 
 // Plan has nothing to do.
 func (Templates) Plan(context.Context, *pipeline.Snapshot) (plan.Plan, error) { return nil, nil }
+
+// Remove has nothing to add.
+func (Templates) Remove(context.Context, *Removal) error { return nil }
+
+// Expiries knows of none.
+func (Templates) Expiries(context.Context, *pipeline.Snapshot) []report.Expiry { return nil }
 
 // Role says why a command looks at an add-on.
 type Role int
@@ -114,6 +125,15 @@ func subject(before *tree.Tree, name string) string {
 // Parts finds an add-on's Kustomizations. It has none if it is not there.
 func Parts(t *tree.Tree, name string) []*tree.Kustomization {
 	return sets.Where(t.Kustomizations, func(k *tree.Kustomization) bool { return k.Definition.GetLabels()[manifests.AddonLabel] == name })
+}
+
+// Owns reports whether the label of a Kustomization is that of an add-on or of
+// one of its extensions, such as netbird-network and netbird.web.app for netbird.
+func Owns(recipe manifests.Recipe, label string) bool {
+	return label == recipe.Name || slices.ContainsFunc(recipe.Extensions, func(pattern string) bool {
+		matches, _ := path.Match(pattern, label) // The patterns are constants.
+		return matches
+	})
 }
 
 // Part finds one of an add-on's Kustomizations, or gives nil.

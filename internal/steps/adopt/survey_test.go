@@ -3,6 +3,8 @@ package adopt_test
 import (
 	"testing"
 
+	"github.com/pilotlight-sh/pilotlight/internal/live"
+	"github.com/pilotlight-sh/pilotlight/internal/pipeline"
 	"github.com/pilotlight-sh/pilotlight/internal/pipeline/pipelinetest"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/adopt"
 )
@@ -115,7 +117,13 @@ func TestMissingLeavesOutWhatIsAdoptedOrUnsure(t *testing.T) {
 	s := pipelinetest.World{Flux: pipelinetest.FluxUp, Keys: pipelinetest.NewKey(t), Objects: secret("default/db", "") + deployment("default/web", "")}.Start(t)
 	writeAs(t, s, "some-operator", secret("default/webhook", ""))
 	missing := func() []string {
-		gaps, err := adopt.Missing(t.Context(), s.Connect())
+		cluster := s.Connect()
+		present, readErr := live.Read(t.Context(), cluster)
+		opened, openErr := pipeline.OpenAsFlux(t.Context(), cluster, present)
+		if readErr != nil || openErr != nil {
+			t.Fatal(readErr, openErr)
+		}
+		gaps, err := adopt.Missing(t.Context(), opened)
 		if err != nil {
 			t.Fatal(err)
 		}

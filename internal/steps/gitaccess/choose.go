@@ -14,7 +14,6 @@ import (
 )
 
 const (
-	tokenNotice = 30 * 24 * time.Hour
 	// expiryTimeout keeps a courtesy from holding up a recovery.
 	expiryTimeout = 5 * time.Second
 	// trialTimeout bounds a look at an address that perhaps only the cluster reaches.
@@ -136,14 +135,21 @@ func warnOfExpiry(ctx context.Context, s *pipeline.Snapshot, writes []report.Cha
 		auth = s.Live.GitAuth
 		auth.CA, auth.AllowInsecureHTTP = s.Auth.CA, s.Auth.AllowInsecureHTTP
 	}
+	if expiry := TokenExpiry(ctx, s, auth); expiry.IsNear(time.Now()) {
+		s.Warn(expiry.Describe(time.Now()), expiry.Hint)
+	}
+}
+
+// TokenExpiry asks the git host when a token for Flux ends. It is zero for any other credential.
+func TokenExpiry(ctx context.Context, s *pipeline.Snapshot, auth git.Auth) report.Expiry {
 	api, err := s.Target.Host.Client(auth)
 	if err != nil || auth.App != nil || !s.Tree().FollowsGit() || !sourceOf(s).Takes(auth) || s.SourceURL().IsSSH() {
-		return
+		return report.Expiry{}
 	}
 	ctx, cancel := context.WithTimeout(ctx, expiryTimeout)
 	defer cancel()
-	if expiry := api.TokenExpiry(ctx); !expiry.IsZero() && time.Until(expiry) < tokenNotice {
-		s.Warn("the token that Flux reads git with expires on "+expiry.UTC().Format(time.DateOnly),
-			"give it a new one before then, with `pilotlight up --flux-token-file FILE`")
+	return report.Expiry{
+		What: "the token that Flux reads git with", At: api.TokenExpiry(ctx),
+		Hint: "give Flux a new one with `pilotlight up --flux-token-file FILE`",
 	}
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/addon"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/addon/alerts"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/addon/certmanager"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/addon/ingress"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/addon/netbird"
@@ -16,6 +17,7 @@ import (
 // All gives the add-ons for one command, sorted by name.
 func All(netBird netbird.Wanted) []addon.Addon {
 	return []addon.Addon{
+		alerts.New(),
 		certmanager.New(),
 		netbird.New(netBird),
 		ingress.New(),
@@ -28,5 +30,5 @@ func Recipes() []manifests.Recipe { return sets.Map(All(netbird.Wanted{}), addon
 
 // IsTaken reports whether a built-in add-on uses a name.
 func IsTaken(name string) bool {
-	return name == netbird.NetworkAddon || slices.ContainsFunc(Recipes(), func(r manifests.Recipe) bool { return r.Name == name })
+	return slices.ContainsFunc(Recipes(), func(r manifests.Recipe) bool { return addon.Owns(r, name) })
 }

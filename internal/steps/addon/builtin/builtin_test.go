@@ -97,6 +97,7 @@ func golden(t *testing.T, name string, files []manifests.File) {
 
 func TestGoldenAddons(t *testing.T) {
 	chosen := map[string]map[string]string{
+		"alerts":       {"to": "ntfy", "address": "https://ntfy.example.com/topic", "cluster": "home"},
 		"cert-manager": {"ca-certificate": "certificate\n", "ca-key": "key\n", "acme-email": "admin@example.com", "dns-token": "token"},
 		"netbird":      {"api-key": "nbp_key", "chart": manifests.DefaultNetBirdChart, "version": manifests.DefaultNetBirdVersion, "management-url": "https://netbird.example.com", "cluster-name": "home"},
 		"tailscale":    {"hostname": "home", "subnet": "10.43.0.0/16", "auth-key": "key"},

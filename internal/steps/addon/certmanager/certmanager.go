@@ -14,12 +14,14 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"regexp"
 	"time"
 
 	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
 	"github.com/pilotlight-sh/pilotlight/internal/flux"
+	"github.com/pilotlight-sh/pilotlight/internal/pipeline"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/addon"
@@ -45,6 +47,36 @@ func (certManager) Define(ctx context.Context, e *addon.Edit) error {
 		return nil
 	}
 	return e.FromTemplates(ctx, fit)
+}
+
+// Remove looks for what uses cert-manager or, if that is the user's own and stays, the two issuers.
+func (certManager) Remove(_ context.Context, r *addon.Removal) error {
+	r.Mention = regexp.MustCompile(`(?i)issuer(Ref|Name)?:(.*\n){0,3}.*\b(acme|self-signed-ca)\n`)
+	if r.Object(flux.HelmRelease, name) != nil {
+		r.Mention = regexp.MustCompile(`cert-manager\.io/`)
+	}
+	r.Remarks = append(r.Remarks, "adding cert-manager again makes a new CA, which your devices will not trust yet")
+	return nil
+}
+
+// Expiries gives the end of the CA.
+func (certManager) Expiries(_ context.Context, s *pipeline.Snapshot) []report.Expiry {
+	secret := addon.Object(s.Tree(), name, flux.Secret, "self-signed-ca")
+	if secret == nil {
+		return nil
+	}
+	block, _ := pem.Decode(nested.Bytes(secret.Unstructured)["tls.crt"])
+	if block == nil {
+		return nil
+	}
+	authority, err := x509.ParseCertificate(block.Bytes)
+	if err != nil {
+		return nil
+	}
+	return []report.Expiry{{
+		What: "the CA of the issuer self-signed-ca", At: authority.NotAfter,
+		Hint: "put a new certificate and key in with `pilotlight secrets edit " + secret.GetNamespace() + "/self-signed-ca`",
+	}}
 }
 
 // IsUsersOwn says that the repository has, in its own way, all that another add-on needs of this one.

@@ -7,6 +7,7 @@ import (
 	"embed"
 	"errors"
 	"net/netip"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -43,6 +44,14 @@ func (privateIngress) Define(ctx context.Context, e *addon.Edit) error {
 
 func (privateIngress) Plan(ctx context.Context, s *pipeline.Snapshot) (plan.Plan, error) {
 	return planShield(ctx, s)
+}
+
+// usesClass matches an Ingress or a route of the private class, and the values of a chart that makes one.
+var usesClass = regexp.MustCompile(`(?i)(className|ingress\.?class): ` + PrivateClass + `\n`)
+
+func (privateIngress) Remove(_ context.Context, r *addon.Removal) error {
+	r.Mention = usesClass
+	return nil
 }
 
 func fit(ctx context.Context, e *addon.Edit) error {

@@ -24,7 +24,6 @@ const (
 	briefWait = 2 * time.Second
 	longWait  = 6 * time.Second
 
-	expiryNotice   = 30 * 24 * time.Hour
 	replaceKeyHint = "create a new token and run `pilotlight up --update --netbird-api-key-file FILE`"
 )
 
@@ -83,12 +82,28 @@ func verifyKey(ctx context.Context, events report.Sink, api *netbirdapi.Client, 
 	expires, err := api.Verify(ctx)
 	switch notice := "the NetBird API key expires on " + expires.Format(time.DateOnly); {
 	case expires.IsZero():
-	case time.Until(expires) < expiryNotice:
+	case time.Until(expires) < report.ExpiryNotice:
 		events.Warn(notice, replaceKeyHint)
 	default:
 		events.Say(report.Info, "%s", notice)
 	}
 	return err
+}
+
+// Expiries asks the server that git names when git's key ends.
+func (netBird) Expiries(ctx context.Context, s *pipeline.Snapshot) []report.Expiry {
+	o, _ := findOperator(s.Tree())
+	key, readable := o.storedKey()
+	if !readable || !o.namesServer || !isServerAddress(o.managementURL) {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, briefWait)
+	defer cancel()
+	expires, err := netbirdapi.NewClient(o.managementURL, key).Verify(ctx)
+	if errors.Is(err, netbirdapi.ErrRejected) {
+		return []report.Expiry{{What: "the NetBird API key", Rejected: true, Hint: replaceKeyHint}}
+	}
+	return []report.Expiry{{What: "the NetBird API key", At: expires, Hint: replaceKeyHint}}
 }
 
 // errorAsWarning returns the error only if the fault lies in what this run has brought.

@@ -41,13 +41,17 @@ func findNetwork(t *tree.Tree) (found network, ok bool) {
 		if ok && len(found.AllowGroups) > 0 {
 			break
 		}
-		found, ok = network{router: router, NetBirdNetwork: manifests.NetBirdNetwork{
-			Namespace: router.GetNamespace(), Name: router.GetName(),
-			Zone:        nested.Text(router.Unstructured, "spec", "dnsZoneRef", "name"),
-			AllowGroups: groupList(strings.Split(router.GetAnnotations()[manifests.NetBirdAllowGroups], ",")),
-		}}, true
+		found, ok = networkOf(router), true
 	}
 	return found, ok
+}
+
+func networkOf(router *tree.Object) network {
+	return network{router: router, NetBirdNetwork: manifests.NetBirdNetwork{
+		Namespace: router.GetNamespace(), Name: router.GetName(),
+		Zone:        nested.Text(router.Unstructured, "spec", "dnsZoneRef", "name"),
+		AllowGroups: groupList(strings.Split(router.GetAnnotations()[manifests.NetBirdAllowGroups], ",")),
+	}}
 }
 
 func (n network) inAccount() netbirdapi.Cluster {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/client/headscale"
 	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
 	"github.com/pilotlight-sh/pilotlight/internal/flux"
@@ -20,11 +21,11 @@ import (
 )
 
 const (
-	name = "tailscale"
+	name        = "tailscale"
+	authSecret  = "tailscale-auth"
+	stateSecret = "tailscale-state"
 
 	preAuthKeyLife = 365 * 24 * time.Hour
-	// preAuthKeyMargin is the time left at which a key is replaced.
-	preAuthKeyMargin = 30 * 24 * time.Hour
 )
 
 //go:embed addon.yaml app
@@ -77,12 +78,26 @@ func (r *router) chooseKey(ctx context.Context, e *addon.Edit) error {
 			e.Say(report.Info, "a rebuild logs in with this key again, so it has to be reusable and not expired by then; an OAuth client secret of Tailscale does not expire")
 		}
 	default:
-		if expires, err := time.Parse(time.DateOnly, e.Values["expires"]); err == nil && time.Until(expires) < preAuthKeyMargin {
-			e.Warn("a new subnet router cannot log in with the pre-auth key in git from "+e.Values["expires"]+" on",
-				"replace it with `pilotlight add tailscale --headscale-api-key-file FILE`")
+		if expiry := keyExpiry(e.Values["expires"]); expiry.IsNear(time.Now()) {
+			e.Warn(expiry.Describe(time.Now()), expiry.Hint)
 		}
 	}
 	return nil
+}
+
+func (*router) Expiries(_ context.Context, s *pipeline.Snapshot) []report.Expiry {
+	if secret := addon.Object(s.Tree(), name, flux.Secret, authSecret); secret != nil {
+		return []report.Expiry{keyExpiry(nested.Data(secret.Unstructured)["expires"])}
+	}
+	return nil
+}
+
+func keyExpiry(date string) report.Expiry {
+	expires, _ := time.Parse(time.DateOnly, date) // Only a key that pilotlight made has a date.
+	return report.Expiry{
+		What: "the pre-auth key that a rebuilt subnet router logs in with", At: expires,
+		Hint: "replace it with `pilotlight add tailscale --headscale-api-key-file FILE`",
+	}
 }
 
 // ensurePreAuthKey keeps git's key while Headscale says that it will last. Else
@@ -96,7 +111,7 @@ func (r *router) ensurePreAuthKey(ctx context.Context, e *addon.Edit) error {
 		return err
 	}
 	now := time.Now()
-	if lasts, err := api.Lasts(ctx, user, e.Values["auth-key"], now.Add(preAuthKeyMargin)); err != nil || lasts {
+	if lasts, err := api.Lasts(ctx, user, e.Values["auth-key"], now.Add(report.ExpiryNotice)); err != nil || lasts {
 		return err
 	}
 
@@ -131,7 +146,7 @@ func (r *router) withdrawUnusedKey(ctx plan.WriteContext) ([]report.Change, erro
 // planNewLogin ends the router's login once Flux has applied the commit, since
 // it reads its server and its key only while it has none.
 func planNewLogin(s *pipeline.Snapshot) plan.Plan {
-	state := addon.Object(s.Tree(), name, flux.Secret, "tailscale-state")
+	state := addon.Object(s.Tree(), name, flux.Secret, stateSecret)
 	if state == nil {
 		return nil
 	}
