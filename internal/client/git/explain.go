@@ -159,7 +159,7 @@ func (r *remote) explainNetwork(host string, err error) *report.Error {
 			WithHint("a name that ends in .local is announced by mDNS, which neither Flux nor pilotlight on Linux asks; put the host's IP address, or a name that DNS knows, in --url")
 	case lookup != nil:
 		return report.Errorf(report.Failed, "cannot look up %s: %s", lookup.Name, lookup.Err).
-			WithHint("check the host's name in --url and this machine's DNS; an alias from ~/.ssh/config does not work, since Flux could not use it")
+			WithHint("check the host's name in --url and this machine's DNS")
 	case timeout != nil && timeout.Timeout():
 		return report.Errorf(report.Failed, "%s does not answer", host).WithHint("%s", reachHint)
 	case isHangUp(err):

@@ -43,7 +43,7 @@ type remote struct {
 
 func newRemote(u URL, auth Auth) (_ *remote, err error) {
 	r := &remote{url: u, auth: auth.completedBy(u), client: &http.Client{}, appToken: &appToken{}}
-	r.login = ssh.Login{Host: u.SSHHost(), User: u.sshUser, KnownHosts: auth.KnownHosts}
+	r.login = ssh.Login{Host: u.SSHHost(), Alias: u.dialled(), User: u.sshUser, KnownHosts: auth.KnownHosts}
 	if !u.IsSSH() {
 		r.client.Transport, err = newHTTPTransport(u, r.auth)
 	} else if len(auth.PrivateKey) > 0 {

@@ -20,7 +20,7 @@ import (
 // ScanHostKeys is [ssh.Host.Scan] for u's host, with git's retries and errors.
 func ScanHostKeys(ctx context.Context, u URL) (knownHosts []byte, err error) {
 	err = withRetries(ctx, func() (err error) {
-		knownHosts, err = u.SSHHost().Scan(ctx)
+		knownHosts, err = u.SSHHost().Scan(ctx, u.dialled())
 		return err
 	})
 	if err != nil {
@@ -91,12 +91,12 @@ func (t *sshTransport) sayGoodbye() {
 
 func (t *sshTransport) rejectedKeyError(tried []string) error {
 	if len(tried) == 0 {
-		return errorOf(ErrAuth, report.Refused, "%s needs an SSH key, and neither --private-key-file nor ssh-agent has one", t.url).
+		return errorOf(ErrAuth, report.Refused, "%s needs an SSH key, and there is none in --private-key-file, ssh-agent or ~/.ssh", t.url).
 			WithHint("pass --private-key-file, or load a key with ssh-add")
 	}
 	what := "the SSH key"
 	if t.login.Key == nil {
-		what = "every key of ssh-agent"
+		what = "every key of ssh-agent and ~/.ssh"
 	}
 	err := errorOf(ErrAuth, report.Refused, "%s rejected %s", t.url.Host(), what).
 		WithHint("add the public key to the repository's deploy keys, or pass another with --private-key-file")

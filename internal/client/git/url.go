@@ -22,6 +22,8 @@ type URL struct {
 	hostname string
 	port     string // empty unless the address names one
 	path     string // still escaped, with no slash at either end
+	// alias is the host as it was typed, if ~/.ssh/config has been applied.
+	alias ssh.Host
 	// A pointer, so that fmt shows no token even where it cannot call String.
 	credential *url.Userinfo
 }

@@ -1,6 +1,7 @@
 package ssh
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -25,9 +26,9 @@ var (
 
 // Scan asks the host for its RSA, ECDSA and Ed25519 keys and returns them as
 // known_hosts lines. Nothing vouches for the answer: have the user confirm its
-// [Fingerprints].
-func (h Host) Scan(ctx context.Context) ([]byte, error) {
-	r, err := gitRoute(Address{Host: h})
+// [Fingerprints]. alias is as in [Login].
+func (h Host) Scan(ctx context.Context, alias Host) ([]byte, error) {
+	r, err := gitRoute(Address{Host: cmp.Or(alias, h)})
 	if err != nil {
 		return nil, err
 	}

@@ -86,6 +86,21 @@ func (h Host) KnownLines(knownHosts []byte) (lines []byte) {
 	return lines
 }
 
+// UserKnownLines is KnownLines of the user's own files. ssh keeps a host's keys
+// under the name that ~/.ssh/config gives it, and Flux needs them under this one.
+func (h Host) UserKnownLines() []byte {
+	all := UserKnownHosts()
+	lines := h.KnownLines(all)
+	if r, _ := gitRoute(Address{Host: h}); len(Fingerprints(lines)) == 0 {
+		for _, k := range r.keyHost.known(all) {
+			if k.marker == markerNone {
+				lines = append(lines, knownhosts.Line([]string{h.address()}, k.key)+"\n"...)
+			}
+		}
+	}
+	return lines
+}
+
 // UserKnownHosts returns the host keys that this user trusts: those in the
 // files that SSH_KNOWN_HOSTS lists, or else in ssh's own two.
 func UserKnownHosts() (all []byte) {

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/net/proxy"
 
 	"github.com/pilotlight-sh/pilotlight/internal/base/idle"
+	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
 const maxStderr = 8 << 10
@@ -27,8 +28,7 @@ func gitRoute(a Address) (route, error) {
 	return config.route(a)
 }
 
-// dialGit connects to a git host, whose key is that of the name that was typed,
-// as it is for Flux. Unlike ssh.Dial, it lets ctx end the handshake.
+// dialGit connects to a git host. Unlike ssh.Dial, it lets ctx end the handshake.
 func (r route) dialGit(ctx context.Context, config *ssh.ClientConfig) (client *ssh.Client, err error) {
 	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
 	defer cancel()
@@ -42,10 +42,11 @@ func (r route) dialGit(ctx context.Context, config *ssh.ClientConfig) (client *s
 			jumps.Close()
 		}()
 	}()
-	if r.jump == nil && r.Name == r.typed.Name {
+	if r.jump == nil {
 		conn, err = proxy.Dial(ctx, "tcp", r.address()) // Flux could not find a .local name either.
-	} else {
-		conn, err = jumps.reach(ctx, r)
+	} else if conn, err = jumps.reach(ctx, r); report.CodeOf(err) == report.Refused {
+		// Git's own flags do not apply to a jump host.
+		err = report.Split(err)[0].WithHint("it is a jump host of %s: log in to it once with ssh, and load its key with ssh-add", r.typed.Host)
 	}
 	if err != nil {
 		return nil, err
@@ -64,6 +65,8 @@ func (r route) dialGit(ctx context.Context, config *ssh.ClientConfig) (client *s
 // Login is a user's way into a git host.
 type Login struct {
 	Host Host
+	// Alias, if set, is looked up in ~/.ssh/config in place of Host.
+	Alias Host
 	// User defaults to that of ~/.ssh/config, and then to git.
 	User string
 	// Key is nil to try the keys of ssh-agent, and those in ~/.ssh that have no passphrase.
@@ -78,7 +81,7 @@ type RejectedError struct{ Tried []string }
 func (*RejectedError) Error() string { return "the host rejected every key" }
 
 func (l Login) connect(ctx context.Context) (*ssh.Client, error) {
-	r, err := gitRoute(Address{l.User, l.Host})
+	r, err := gitRoute(Address{l.User, cmp.Or(l.Alias, l.Host)})
 	if err != nil {
 		return nil, err
 	}

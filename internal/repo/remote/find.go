@@ -105,7 +105,7 @@ func bestAddress(addresses []git.URL, auth git.Auth) git.URL {
 }
 
 func using(url git.URL, how string, opts Options, events report.Sink) Options {
-	opts.URL = url.String()
+	opts.URL = url.WithAlias().String()
 	events.Say(report.Info, "using the repository %s, %s", url, how)
 	return opts
 }

@@ -22,7 +22,7 @@ func knownHostKeys(url git.URL, given, held []byte) []byte {
 	case len(held) > 0: // They include the given ones, and perhaps more types.
 		return held
 	}
-	return url.SSHHost().KnownLines(ssh.UserKnownHosts())
+	return url.SSHHost().UserKnownLines()
 }
 
 // HostKeys gives the known keys of an SSH host, or else those of a scan that the user confirms.

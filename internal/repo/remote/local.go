@@ -74,7 +74,7 @@ func openClone(dir string) (Local, *workcopy.Copy) {
 	local := Local{Root: root, Here: here}
 	for _, address := range files.Remotes {
 		if url, err := git.ParseURL(address); err == nil {
-			local.Remotes = append(local.Remotes, url)
+			local.Remotes = append(local.Remotes, url.WithoutAlias())
 		}
 	}
 	return local, files

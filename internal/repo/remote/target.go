@@ -81,6 +81,7 @@ func Parse(opts Options, askPassphrase askFunc, events report.Sink) (*Target, er
 			WithHint("name it with --url, such as https://github.com/OWNER/fleet, or run the command in a clone of it"))
 	} else {
 		t.URL, urlErr = git.ParseURL(opts.URL)
+		t.URL = t.URL.WithoutAlias()
 	}
 	_, tokenInURL := t.URL.Credential()
 	events.Conceal(tokenInURL, opts.Auth.Token, opts.Auth.BearerToken, opts.Auth.Passphrase, opts.FluxToken, opts.SigningPassphrase)
