@@ -59,6 +59,7 @@ lint:
 	go vet -tags lab ./...
 	GOLANGCI_LINT_CACHE="$(CURDIR)/bin/lint-cache" golangci-lint run
 	shellcheck .ci/run scripts/*.sh internal/lab/tools/build.sh
+	shellcheck --external-sources --source-path=SCRIPTDIR internal/backup/scripts/*.sh
 	actionlint .github/workflows/*.yml docs/examples/*.yml
 
 vulncheck:

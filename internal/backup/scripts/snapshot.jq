@@ -1,0 +1,4 @@
+# One of restic's snapshots, as its ID, its time and its tags.
+def snapshot:
+	(.tags // [] | map(split("=") | {key: .[0], value: (.[1] // true)}) | from_entries)
+	+ {id, time, seconds: (.time[:19] + "Z" | fromdateiso8601)};
