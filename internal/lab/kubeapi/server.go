@@ -32,12 +32,8 @@ contexts: [{name: test, context: {cluster: test}}]
 clusters: [{name: test, cluster: {server: %q}}]
 `
 
-// newCluster is what a new k3s on one Raspberry Pi has.
-const newCluster = `
-{apiVersion: v1, kind: Namespace, metadata: {name: default}}
----
-{apiVersion: v1, kind: Namespace, metadata: {name: kube-system}}
----
+// firstNode is that of a new k3s on one Raspberry Pi.
+const firstNode = `
 apiVersion: v1
 kind: Node
 metadata: {name: pi, labels: {kubernetes.io/os: linux, kubernetes.io/arch: arm64}}
@@ -60,11 +56,26 @@ type Server struct {
 	store
 }
 
+// New returns the handler of a cluster with no node. It has no URL or
+// Kubeconfig. If t is nil, it can only serve.
+func New(t testing.TB) *Server {
+	s := &Server{t: t, version: "v1.36.3+k3s1", store: newStore()}
+	s.Intercept(nil)
+	for _, name := range []string{"default", "kube-system"} {
+		s.must(s.put(namespaceNamed(name)))
+	}
+	return s
+}
+
+func namespaceNamed(name string) *unstructured.Unstructured {
+	return &unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": "Namespace", "metadata": map[string]any{"name": name}}}
+}
+
 // Start runs a cluster with one node until the test ends.
 func Start(t testing.TB) *Server {
 	t.Helper()
-	s := &Server{t: t, version: "v1.36.3+k3s1", store: newStore(), Kubeconfig: filepath.Join(t.TempDir(), "kubeconfig")}
-	s.Intercept(nil)
+	s := New(t)
+	s.Kubeconfig = filepath.Join(t.TempDir(), "kubeconfig")
 	server := httptest.NewServer(s)
 	t.Cleanup(func() {
 		server.CloseClientConnections() // A watch may still be open.
@@ -72,7 +83,7 @@ func Start(t testing.TB) *Server {
 	})
 	s.URL = server.URL
 	s.must(os.WriteFile(s.Kubeconfig, fmt.Appendf(nil, kubeconfig, s.URL), 0o600))
-	s.Put(newCluster)
+	s.Put(firstNode)
 	return s
 }
 
@@ -127,7 +138,7 @@ func (s *Server) PutObjects(objects ...*unstructured.Unstructured) {
 	defer s.mu.Unlock()
 	for _, object := range objects {
 		if namespace := object.GetNamespace(); namespace != "" {
-			s.must(s.put(&unstructured.Unstructured{Object: map[string]any{"apiVersion": "v1", "kind": "Namespace", "metadata": map[string]any{"name": namespace}}}))
+			s.must(s.put(namespaceNamed(namespace)))
 		}
 		s.must(s.put(object))
 	}
@@ -175,8 +186,8 @@ func (s *Server) Delete(kind, namespace, name string) {
 }
 
 func (s *Server) must(err error) {
-	s.t.Helper()
 	if err != nil {
+		s.t.Helper()
 		s.t.Fatalf("kubeapi: %v", err)
 	}
 }

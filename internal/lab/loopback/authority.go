@@ -39,16 +39,31 @@ func NewAuthority(name string) (*Authority, error) {
 	return &Authority{PEM: encode("CERTIFICATE", der), cert: cert, key: key}, nil
 }
 
-// Issue returns a server certificate for ip and its key, both as PEM.
-func (a *Authority) Issue(ip string) (certPEM, keyPEM []byte, err error) {
+// Issue returns a server certificate for addresses and names, and its key, both as PEM.
+func (a *Authority) Issue(names ...string) (certPEM, keyPEM []byte, err error) {
+	leaf := template(names[0])
+	for _, name := range names {
+		if ip := net.ParseIP(name); ip != nil {
+			leaf.IPAddresses = append(leaf.IPAddresses, ip)
+		} else {
+			leaf.DNSNames = append(leaf.DNSNames, name)
+		}
+	}
+	return a.sign(leaf, x509.ExtKeyUsageServerAuth)
+}
+
+// IssueClient is Issue for a user's certificate.
+func (a *Authority) IssueClient(user string) (certPEM, keyPEM []byte, err error) {
+	return a.sign(template(user), x509.ExtKeyUsageClientAuth)
+}
+
+func (a *Authority) sign(leaf *x509.Certificate, usage x509.ExtKeyUsage) (certPEM, keyPEM []byte, err error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return nil, nil, err
 	}
-	leaf := template(ip)
-	leaf.IPAddresses = []net.IP{net.ParseIP(ip)}
 	leaf.KeyUsage = x509.KeyUsageDigitalSignature
-	leaf.ExtKeyUsage = []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}
+	leaf.ExtKeyUsage = []x509.ExtKeyUsage{usage}
 	certDER, err := x509.CreateCertificate(rand.Reader, leaf, a.cert, key.Public(), a.key)
 	if err != nil {
 		return nil, nil, err
