@@ -58,8 +58,8 @@ lint:
 	@files=$$(gofmt -l .) && [ -z "$$files" ] || { echo "gofmt: not formatted: $$files"; exit 1; }
 	go vet -tags lab ./...
 	GOLANGCI_LINT_CACHE="$(CURDIR)/bin/lint-cache" golangci-lint run
-	shellcheck .ci/run scripts/*.sh internal/lab/tools/build.sh
-	shellcheck --external-sources --source-path=SCRIPTDIR internal/backup/scripts/*.sh
+	shellcheck .ci/run scripts/*.sh internal/lab/tools/build.sh internal/lab/hosts/*/*.sh
+	shellcheck --external-sources --source-path=SCRIPTDIR internal/backup/scripts/*.sh internal/lab/hosts/*/*.sh
 	actionlint .github/workflows/*.yml docs/examples/*.yml
 
 vulncheck:
