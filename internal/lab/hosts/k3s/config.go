@@ -36,7 +36,7 @@ var criticalFlags = []string{
 	"secrets-encryption", "disable-network-policy", "disable-helm-controller", "disable-cloud-controller",
 }
 
-// readConfig lets arguments win over files, and files over variables.
+// readConfig lets arguments win over files, and files over variables. Arguments add to a file's list.
 func readConfig(root fs.FS, args []string, env map[string]string) (config, error) {
 	c, given := config{}, parseArguments(args)
 	for variable, flag := range variables {
@@ -56,7 +56,7 @@ func readConfig(root fs.FS, args []string, env map[string]string) (config, error
 		}
 	}
 	for flag, values := range given {
-		c[flag] = values
+		c[flag] = append(c[flag], values...)
 	}
 	return c, nil
 }
