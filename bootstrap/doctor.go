@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/pilotlight-sh/pilotlight/internal/client/machine"
 	"github.com/pilotlight-sh/pilotlight/internal/doctor"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
@@ -23,17 +24,34 @@ type DoctorOptions struct {
 	// URL is a repository whose host is to be tried, and CA that host's authority.
 	URL string
 	CA  []byte
+	// Hosts are examined over SSH, in place of this machine.
+	Hosts HostOptions
+	// Repository lists the hosts where Hosts names none. Without a URL, it is
+	// the one that the cluster follows, or that of the clone around the current folder.
+	Repository RepositoryOptions
 	// Timeout bounds the whole command. Zero means a minute.
 	Timeout time.Duration
 	// Events receives progress. It may be nil.
 	Events func(Event)
 }
 
-// Doctor says whether a cluster, and this machine if it is a node, are fit to
+// Doctor says whether a cluster, and the machines under it, are fit to
 // run Flux. It writes nothing. If a finding is an error, the result comes with
 // an error of exit status 3.
 func Doctor(ctx context.Context, opts DoctorOptions) (Diagnosis, error) {
+	hosts, err := machine.ParseMembers(opts.Hosts.Servers, opts.Hosts.Agents)
+	if err != nil {
+		return report.NewDiagnosis(), err
+	}
+	inGit := func(ctx context.Context) []machine.Member {
+		_, members, err := hostsInGit(ctx, opts.Repository, opts.Cluster, report.Sink(opts.Events).SecretsOnly())
+		if err != nil {
+			report.Sink(opts.Events).Say(report.Info, "any nodes that git lists are not examined: %v", report.Split(err)[0])
+		}
+		return members
+	}
 	return doctor.Examine(ctx, doctor.Options{
+		Hosts: hosts, HostsInGit: inGit, SSH: opts.Hosts.SSH,
 		Cluster: opts.Cluster.config(opts.Events), Root: opts.Root, Flux: opts.Flux, URL: opts.URL, CA: opts.CA, Timeout: opts.Timeout,
 	})
 }

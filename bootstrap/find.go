@@ -39,7 +39,7 @@ func FindRepository(ctx context.Context, opts FindOptions) (Found, error) {
 	var clues remote.Clues
 	if !opts.NoCluster {
 		var present remote.Reader
-		clues.Context, present, found.ClusterFault = glance(ctx, opts.Cluster)
+		clues.Context, present, found.ClusterFault = glance(ctx, opts.Cluster.config(nil))
 		clues.Followed, found.NoFlux = present.Following, found.ClusterFault == nil && present.URL == ""
 	}
 	if ctx.Err() != nil || opts.Repository.URL != "" {
@@ -52,12 +52,12 @@ func FindRepository(ctx context.Context, opts FindOptions) (Found, error) {
 }
 
 // glance reads what a cluster follows, and does not wait long for one that is dead.
-func glance(ctx context.Context, opts ClusterOptions) (string, remote.Reader, error) {
+func glance(ctx context.Context, config kube.Config) (string, remote.Reader, error) {
 	const patience = 15 * time.Second
 	ctx, cancel := context.WithTimeoutCause(ctx, patience, report.Errorf(report.Failed, "it did not answer within %s", patience).
 		WithHint("check that the server is on, and that the kubeconfig has its address"))
 	defer cancel()
-	cluster, err := kube.Connect(ctx, opts.config(nil))
+	cluster, err := kube.Connect(ctx, config)
 	if err != nil {
 		return "", remote.Reader{}, err
 	}

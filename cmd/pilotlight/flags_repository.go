@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -29,7 +30,7 @@ type repositoryFlags struct {
 	bearer, private                                               bool
 }
 
-// add gives a command the flags that it has a use for: check and secrets list
+// add gives a command the flags that it has a use for: some
 // never commit, and only up sets a repository up.
 func (f *repositoryFlags) add(flags *pflag.FlagSet) {
 	f.flags, f.private = flags, true
@@ -37,7 +38,7 @@ func (f *repositoryFlags) add(flags *pflag.FlagSet) {
 	if flags.Name() == "up" {
 		f.addSetUp(flags)
 	}
-	if flags.Name() != "check" && flags.Name() != "list" {
+	if !slices.Contains([]string{"check", "list", "doctor", "kubeconfig"}, flags.Name()) {
 		f.addCommit(flags)
 	} else {
 		flags.Bool("yes", false, "accept the keys of an SSH host that is not known yet")

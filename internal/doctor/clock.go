@@ -6,7 +6,10 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
-var clock = rule[*cluster]{"clock", checkClock}
+var (
+	clock     = rule[*cluster]{"clock", checkClock}
+	hostClock = rule[*Host]{"clock", checkHostClock}
+)
 
 const (
 	// slightSkew is well above the time that a slow answer is under way.
@@ -26,6 +29,18 @@ func checkClock(c *cluster) ([]report.Finding, error) {
 	}
 	return found(findingf(errorIf(skew > graveSkew), "the clocks disagree: it is %s at the API server and %s here; the one that is behind takes new certificates for not yet valid", stamp(server), stamp(here)).
 		fix("turn on time sync on both machines with `sudo timedatectl set-ntp true`; a Pi has no battery for its clock"))
+}
+
+func checkHostClock(h *Host) ([]report.Finding, error) {
+	skew, side := h.node.Skew.Abs(), "ahead of"
+	if skew < slightSkew {
+		return found()
+	}
+	if h.node.Skew < 0 {
+		side = "behind"
+	}
+	return found(findingf(errorIf(skew > graveSkew), "its clock is %s %s this machine's; the one that is behind takes new certificates for not yet valid", skew.Round(time.Second), side).
+		fix("a Pi that has just started may need a minute; otherwise turn on time sync on both machines with `sudo timedatectl set-ntp true`"))
 }
 
 func stamp(t time.Time) string { return t.UTC().Format(time.RFC3339) }

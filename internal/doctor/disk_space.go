@@ -18,7 +18,7 @@ const (
 
 func checkDiskSpace(h *Host) ([]report.Finding, error) {
 	folder := "var/lib/rancher/k3s"
-	if h.node != nil && h.node.K3s.Unit != "" {
+	if h.node != nil {
 		folder = h.node.K3s.DataDir()[1:]
 	} else if !h.has(folder) {
 		if h.mounted {

@@ -31,6 +31,11 @@ var (
 	}
 	gitRules = []rule[remote]{gitHost}
 
+	// nodeRules and installedRules need a host that was reached over SSH. The
+	// latter judge what `up` would mend, or explains better itself.
+	nodeRules      = []rule[*Host]{nodeName, hostClock, systemd, ports, mounts}
+	installedRules = []rule[*Host]{k3sService}
+
 	// preflightRules cost two requests in all.
 	preflightRules = []rule[*cluster]{permissions, nodeArchitecture, nodeTaints, nodeReady, nodePressure, clock}
 )

@@ -11,8 +11,10 @@ import (
 
 	"github.com/pilotlight-sh/pilotlight/internal/base/parallel"
 	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
+	"github.com/pilotlight-sh/pilotlight/internal/base/timelimit"
 	"github.com/pilotlight-sh/pilotlight/internal/client/git"
 	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
+	"github.com/pilotlight-sh/pilotlight/internal/client/machine"
 	"github.com/pilotlight-sh/pilotlight/internal/client/ssh"
 	"github.com/pilotlight-sh/pilotlight/internal/flux/versions"
 	"github.com/pilotlight-sh/pilotlight/internal/live"
@@ -30,8 +32,10 @@ type Options struct {
 	URL string
 	CA  []byte
 	// Hosts are examined over SSH, in place of this machine.
-	Hosts []Member
-	SSH   ssh.Options
+	Hosts []machine.Member
+	// HostsInGit, if set, is asked if there are no Hosts, unless this machine is a node.
+	HostsInGit func(context.Context) []machine.Member
+	SSH        ssh.Options
 	// Timeout is a minute if it is zero.
 	Timeout time.Duration
 }
@@ -39,7 +43,7 @@ type Options struct {
 // Examine runs every rule that applies. If a finding is an error, so is the result.
 func Examine(ctx context.Context, opts Options) (report.Diagnosis, error) {
 	e := examination{Sink: opts.Cluster.Events, opts: opts}
-	ctx, cancel := context.WithTimeout(ctx, cmp.Or(opts.Timeout, time.Minute))
+	ctx, cancel := timelimit.With(ctx, cmp.Or(opts.Timeout, time.Minute))
 	defer cancel()
 
 	if err := e.run(ctx); err != nil {
@@ -55,6 +59,8 @@ type examination struct {
 
 	machine, cluster, gitHost examined
 	hosts                     []examined
+	// remote says that hosts were named, so this machine is not judged.
+	remote bool
 	// unusableKubeconfig is set when the fault is in the input, not in a cluster.
 	unusableKubeconfig bool
 }
@@ -111,17 +117,6 @@ func (e *examination) run(ctx context.Context) error {
 	)
 }
 
-// examineNodes expects no cluster of hosts that have no k3s yet.
-func (e *examination) examineNodes(ctx context.Context, card *Host) error {
-	if len(e.opts.Hosts) > 0 {
-		if hasK3s, err := e.examineHosts(ctx); err != nil || !hasK3s && card == nil {
-			return err
-		}
-	}
-	e.examineCluster(ctx, card)
-	return nil
-}
-
 // examineCluster covers the machine too, since only the kubeconfig tells a Pi
 // that is to be a node from one that is someone's desktop.
 func (e *examination) examineCluster(ctx context.Context, card *Host) {
@@ -136,12 +131,12 @@ func (e *examination) examineCluster(ctx context.Context, card *Host) {
 	}
 	cluster, err := kube.Connect(ctx, e.opts.Cluster)
 	missing := errors.Is(err, kube.ErrNoKubeconfig)
-	if missing && len(e.hosts) > 0 {
+	if missing && e.remote {
 		e.Warn("the cluster was not examined, since there is no kubeconfig here", "`pilotlight kubeconfig` fetches it")
 		return
 	}
 	var node *Host
-	if here := thisMachine(); card == nil && len(e.hosts) == 0 && (here.HasK3s() || here.Model() != "" && missing) {
+	if here := thisMachine(); card == nil && !e.remote && (here.HasK3s() || here.Model() != "" && missing) {
 		node = here
 		e.machine = examined{"this machine, a " + cmp.Or(node.Model(), "k3s node"), checkHost(node, err == nil)}
 	}

@@ -77,6 +77,15 @@ func (s Sink) Conceal(values ...string) {
 	}
 }
 
+// SecretsOnly gives a Sink that passes on nothing but what to conceal.
+func (s Sink) SecretsOnly() Sink {
+	return func(e Event) {
+		if _, isSecret := e.(Secret); isSecret {
+			s.Send(e)
+		}
+	}
+}
+
 // Track shows job as a piece of work, which ends with the detail that it returns.
 func (s Sink) Track(title string, job func() (detail string, err error)) error {
 	s.Send(Task{Title: title, State: Running})

@@ -58,6 +58,21 @@ func Progress(ctx context.Context) {
 	}
 }
 
+// Hold stops the clock until release is called, as while the user is asked a question.
+func Hold(ctx context.Context) (release func()) {
+	held, release := context.WithCancel(ctx)
+	go func() {
+		for held.Err() == nil {
+			Progress(ctx)
+			select {
+			case <-held.Done():
+			case <-time.After(grace / 2):
+			}
+		}
+	}()
+	return release
+}
+
 func (l *limit) end(err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()

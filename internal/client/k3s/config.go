@@ -35,13 +35,13 @@ func (c Config) Text(key string) string { return strings.Join(c.List(key), ",") 
 
 // IsToken says that a setting gives a node the right to join, which a new cluster grants anew.
 func IsToken(key string) bool {
-	return slices.Contains([]string{"token", "token-file", "agent-token", "agent-token-file", "cluster-secret"}, key)
+	return slices.Contains([]string{"token", "token-file", "agent-token", "agent-token-file"}, key)
 }
 
 // IsSecret says that the value of a setting may hold a credential.
 func IsSecret(key string) bool {
 	return slices.Contains([]string{
-		"token", "agent-token", "cluster-secret", "datastore-endpoint", "vpn-auth",
+		"token", "agent-token", "datastore-endpoint", "vpn-auth",
 		"etcd-s3-access-key", "etcd-s3-secret-key", "etcd-s3-session-token", "etcd-s3-proxy",
 	}, key)
 }
@@ -49,7 +49,7 @@ func IsSecret(key string) bool {
 var (
 	// variables are those that stand for a flag.
 	variables = map[string]string{
-		"K3S_URL": "server", "K3S_TOKEN": "token", "K3S_TOKEN_FILE": "token-file", "K3S_CLUSTER_SECRET": "cluster-secret",
+		"K3S_URL": "server", "K3S_TOKEN": "token", "K3S_TOKEN_FILE": "token-file",
 		"K3S_AGENT_TOKEN": "agent-token", "K3S_AGENT_TOKEN_FILE": "agent-token-file", "K3S_CLUSTER_INIT": "cluster-init",
 		"K3S_CONFIG_FILE": "config", "K3S_DATA_DIR": "data-dir", "K3S_DEBUG": "debug", "K3S_NODE_NAME": "node-name",
 		"K3S_KUBECONFIG_OUTPUT": "write-kubeconfig", "K3S_KUBECONFIG_MODE": "write-kubeconfig-mode", "K3S_KUBECONFIG_GROUP": "write-kubeconfig-group",

@@ -51,6 +51,8 @@ type Installation struct {
 	Datastore string
 	// ServerCA is a hash that all nodes of one cluster share. It is empty until the node has joined one.
 	ServerCA string
+	// PlannedDataDir, if set, is where to look on a host without k3s. A data disk outlives a re-flash.
+	PlannedDataDir string
 
 	envFiles []string
 	// opaque says that the unit starts k3s in a way that hides its arguments.
@@ -63,6 +65,9 @@ func (i Installation) Running() bool { return i.State == "active" }
 // DataDir is the folder of k3s's state.
 func (i Installation) DataDir() string {
 	config, _ := i.Config() // What it could read is the best guess.
+	if i.Unit == "" && config["data-dir"] == nil {
+		return path.Join("/", cmp.Or(i.PlannedDataDir, DefaultDataDir))
+	}
 	return path.Join("/", cmp.Or(config.Text("data-dir"), DefaultDataDir))
 }
 
@@ -107,10 +112,13 @@ func (i Installation) Read(unit string, root fs.FS) Installation {
 	if ca := cmp.Or(string(content(data+"/agent/server-ca.crt")), string(content(data+"/server/tls/server-ca.crt"))); ca != "" {
 		i.ServerCA = fmt.Sprintf("%x", sha256.Sum256([]byte(strings.TrimSpace(ca))))
 	}
-	if exists(data + "/server/db/etcd") {
-		i.Datastore = "etcd"
-	} else if exists(data + "/server/db/state.db") {
+	// k3s makes etcd's folder whichever datastore it uses, and renames state.db when it moves to etcd.
+	switch config, _ := i.Config(); {
+	case config["datastore-endpoint"] != nil:
+	case exists(data + "/server/db/state.db"):
 		i.Datastore = "sqlite"
+	case exists(data + "/server/db/etcd"):
+		i.Datastore = "etcd"
 	}
 	return i
 }

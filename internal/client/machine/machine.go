@@ -71,11 +71,13 @@ type Shell interface {
 }
 
 // Look takes one round trip, or a few if k3s keeps its files in unusual places.
-// It measures the space for k3s, and in any more folders.
-func Look(ctx context.Context, shell Shell, folders ...string) (*Facts, error) {
+func Look(ctx context.Context, shell Shell) (*Facts, error) { return LookWithData(ctx, shell, "") }
+
+// LookWithData is Look for a host whose k3s, if it has none, is to keep its data in dataDir.
+func LookWithData(ctx context.Context, shell Shell, dataDir string) (*Facts, error) {
 	seen := newSurvey()
 	began := time.Now()
-	if err := seen.run(ctx, shell, firstLook+seen.ask(k3s.Installation{}, folders)); err != nil {
+	if err := seen.run(ctx, shell, firstLook+seen.ask(k3s.Installation{PlannedDataDir: dataDir})); err != nil {
 		return nil, err
 	}
 	f := seen.system()
@@ -83,8 +85,8 @@ func Look(ctx context.Context, shell Shell, folders ...string) (*Facts, error) {
 	f.Skew = skew(time.Unix(int64(seen.number("time")), 0), began, time.Now())
 
 	for {
-		f.K3s = seen.installation()
-		more := seen.ask(f.K3s, nil)
+		f.K3s = seen.installation(dataDir)
+		more := seen.ask(f.K3s)
 		if more == "" {
 			break
 		}
@@ -106,7 +108,7 @@ func skew(there, began, ended time.Time) time.Duration {
 }
 
 // installation prefers the unit that runs, and then one that is enabled.
-func (s *survey) installation() k3s.Installation {
+func (s *survey) installation(plannedDataDir string) k3s.Installation {
 	var best k3s.Installation
 	rank := func(i k3s.Installation) int {
 		return slices.Index([]bool{i.Running() || i.State == "activating", i.Enabled, i.Unit != "", true}, true)
@@ -117,6 +119,7 @@ func (s *survey) installation() k3s.Installation {
 			best = found
 		}
 	}
+	best.PlannedDataDir = plannedDataDir
 	best.Version, best.SHA256 = s.word("k3s", 2), s.word("sha256", 0)
 	return best.Read(s.facts["unit "+best.Unit], s.files)
 }

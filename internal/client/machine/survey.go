@@ -50,7 +50,7 @@ func newSurvey() *survey {
 }
 
 // ask gives the lines of script for what an installation needs, and no line twice.
-func (s *survey) ask(found k3s.Installation, measure []string) string {
+func (s *survey) ask(found k3s.Installation) string {
 	var lines []string
 	files, folders, marks := found.Needs()
 	for _, unit := range k3s.Units {
@@ -66,8 +66,8 @@ func (s *survey) ask(found k3s.Installation, measure []string) string {
 	for _, name := range marks {
 		lines = append(lines, "present "+ssh.Quote("."+name))
 	}
-	for _, name := range append([]string{"/", path.Dir(k3s.Program), "/var/lib", found.DataDir()}, measure...) {
-		lines = append(lines, "space "+ssh.Quote(path.Join("/", name)))
+	for _, name := range []string{"/", path.Dir(k3s.Program), found.DataDir()} {
+		lines = append(lines, "space "+ssh.Quote(name))
 	}
 	lines = sets.Without(sets.Union(lines), s.asked)
 	s.asked = append(s.asked, lines...)

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+
+	"github.com/pilotlight-sh/pilotlight/internal/base/timelimit"
 )
 
 const (
@@ -78,10 +80,11 @@ func (d *dialogue) whileWaiting(slow func()) {
 }
 
 // ask calls read in this host's turn.
-func (d *dialogue) ask(read func() error) (err error) {
+func (d *dialogue) ask(ctx context.Context, read func() error) (err error) {
 	if d.begin(); d.cancelled.Load() {
 		return context.Canceled
 	}
+	defer timelimit.Hold(ctx)()
 	if d.whileWaiting(func() { err = read() }); errors.Is(err, context.Canceled) {
 		d.cancelled.Store(true)
 	}
@@ -95,7 +98,7 @@ func (d *dialogue) confirm(ctx context.Context, question string) (yes bool, err 
 	case d.silent || d.Confirm == nil:
 		return false, errNoAnswer
 	}
-	if err = d.ask(func() (err error) { yes, err = d.Confirm(ctx, question); return err }); yes && err == nil {
+	if err = d.ask(ctx, func() (err error) { yes, err = d.Confirm(ctx, question); return err }); yes && err == nil {
 		d.answers.Store(question, "yes")
 	}
 	return yes, err
@@ -107,7 +110,7 @@ func (d *dialogue) secret(ctx context.Context, question string) (answer string, 
 	if !d.mayAskSecret() {
 		return "", errNoAnswer
 	}
-	if err = d.ask(func() (err error) { answer, err = d.AskSecret(ctx, question); return err }); err == nil && answer == "" {
+	if err = d.ask(ctx, func() (err error) { answer, err = d.AskSecret(ctx, question); return err }); err == nil && answer == "" {
 		err = errNoAnswer
 	}
 	return answer, err

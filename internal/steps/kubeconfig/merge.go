@@ -8,7 +8,9 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
+	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/clientcmd"
@@ -16,6 +18,7 @@ import (
 
 	"github.com/pilotlight-sh/pilotlight/internal/base/atomicfile"
 	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
+	"github.com/pilotlight-sh/pilotlight/internal/client/git"
 	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
@@ -35,6 +38,16 @@ type Target struct {
 	Name string
 	// Owner is what stays the same when the cluster is rebuilt: its repository and its path. It may be empty.
 	Owner string
+}
+
+// For gives the Target of the cluster that a folder of a repository defines.
+func For(url git.URL, clusterPath, file, context string) Target {
+	name := path.Base(clusterPath)
+	if clusterPath == "." {
+		name = path.Base(url.Path())
+	}
+	// Every spelling of the repository's address gives the same Owner.
+	return Target{File: file, Context: context, Name: name, Owner: url.Hostname() + "/" + strings.ToLower(url.Path()) + "//" + clusterPath}
 }
 
 // Merge is where a cluster's context is, or will be.
