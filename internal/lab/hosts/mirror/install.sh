@@ -26,22 +26,28 @@ cat >"$bin/k3s-killall.sh" <<'END'
 for unit in /etc/systemd/system/k3s*.service; do
 	[ ! -s "$unit" ] || systemctl stop "${unit##*/}"
 done
+# Upstream's script ends with a call of iptables, which Raspberry Pi OS lacks.
+exit 127
 END
 cat >"$bin/$name-uninstall.sh" <<END
 #!/bin/sh
 $bin/k3s-killall.sh
 systemctl disable $name
-rm -f $unit $unit.env
+rm -f $unit $unit.env $bin/$name-uninstall.sh
 systemctl daemon-reload
+! ls /etc/systemd/system/k3s*.service 2>/dev/null || exit 0
 rm -rf /etc/rancher/k3s /var/lib/rancher/k3s /var/lib/kubelet
-cd $bin && rm -f k3s kubectl crictl ctr k3s-killall.sh $name-uninstall.sh
+cd $bin && rm -f k3s kubectl crictl ctr k3s-killall.sh
 END
 chmod 755 "$bin/k3s-killall.sh" "$bin/$name-uninstall.sh"
 
 # Whatever an earlier run put in the unit and its environment is lost.
 systemctl disable "$name" >/dev/null 2>&1 || true
 rm -f "$unit" "$unit.env"
-(umask 077 && export -p | sed -En 's/^export ((K3S_[A-Z_]*|CONTAINERD_[A-Z_]*|(NO|HTTPS?)_PROXY|(no|https?)_proxy)=)/\1/p' >"$unit.env")
+install -m 600 /dev/null "$unit.env"
+# As with upstream's, a value loses its backslashes and its repeated spaces.
+export -p | grep -E '^export (K3S_|CONTAINERD_|(NO|HTTPS?)_PROXY|(no|https?)_proxy)' |
+	sed -E 's/^export //; s/\\(.)/\1/g; s/ +/ /g' >"$unit.env"
 {
 	printf '%s\n' '[Install]' WantedBy=multi-user.target '' '[Service]' Type=notify \
 		'EnvironmentFile=-/etc/default/%N' 'EnvironmentFile=-/etc/sysconfig/%N' "EnvironmentFile=-$unit.env" \
