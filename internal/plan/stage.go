@@ -42,6 +42,8 @@ const (
 	Flux
 	// Takeover waits until the operator runs a Flux that was there before.
 	Takeover
+	// Data restores the volumes whose claims Flux makes.
+	Data
 	// Summary notes what holds even if the wait fails. It and the later stages
 	// come when all is written, and other runs may write again.
 	Summary
