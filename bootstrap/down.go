@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/pilotlight-sh/pilotlight/internal/pipeline"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/restore"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/uninstall"
 )
 
@@ -23,7 +24,7 @@ type DownOptions struct {
 func Down(ctx context.Context, opts DownOptions) (Result, error) {
 	r := newRun(opts.RunOptions, opts.Cluster)
 	r.Confirm = opts.Confirm
-	result, err := r.execute(ctx, func() []pipeline.Step { return []pipeline.Step{uninstall.Step{}} })
+	result, err := r.execute(ctx, func() []pipeline.Step { return []pipeline.Step{restore.Lift{}, uninstall.Step{}} })
 	result.Ready = err == nil && !opts.DryRun
 	return result, err
 }

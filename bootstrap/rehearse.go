@@ -19,6 +19,8 @@ type RehearsalOptions struct {
 	Ref string
 	// Include names held objects to release, each as KIND/NAMESPACE/NAME.
 	Include []string
+	// VerifyBackup restores each volume of the backup where no app sees it, and reads it back.
+	VerifyBackup bool
 }
 
 type (
@@ -38,6 +40,7 @@ func rehearse(ctx context.Context, opts UpOptions) (Result, error) {
 	r, flux := newUp(opts)
 	r.Rehearses, r.Target.Revision = true, &opts.Rehearsal.Ref
 	asked := rehearsal.Options{Ref: opts.Rehearsal.Ref, Include: opts.Rehearsal.Include, KeyIsNamed: !opts.Keys.Key.Empty() || !opts.Keys.PGP.Empty()}
+	asked.VerifyBackup, asked.RestoreFrom, asked.Choose = opts.Rehearsal.VerifyBackup, opts.Restore.From, opts.Restore.Choose
 	drill, err := rehearsal.New(asked, r.Options, opts.Migrate)
 	r.note(err)
 

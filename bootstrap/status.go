@@ -49,6 +49,7 @@ func Status(ctx context.Context, opts StatusOptions) (ClusterStatus, error) {
 	if err == nil && !opts.Watch {
 		outlook.Add(ctx, cluster, &status, builtin.All(netbird.Wanted{}), opts.Events)
 	}
+	addHolds(ctx, cluster, &status, opts.Events)
 	if err == nil && !status.Ready {
 		err = report.Errorf(report.NotReady, "the cluster is not ready, because of %s", status.Causes[0].Ref)
 	}

@@ -32,6 +32,7 @@ type UpOptions struct {
 	Keys       KeyOptions
 	Flux       FluxOptions
 	NetBird    NetBirdOptions
+	Restore    RestoreOptions
 	Rehearsal  RehearsalOptions
 
 	// Seeds are saved objects to put in before Flux, such as the keys of Sealed Secrets.
@@ -151,6 +152,7 @@ func Up(ctx context.Context, opts UpOptions) (Result, error) {
 			prelude.Step(),
 			flux.StartOperator(prelude.Kinds),
 			flux.StartFlux(),
+			r.restoreStep(opts.Restore, nil),
 			recovery.Step(key, func(found recovery.Needs) { needs = new(Recovery(found)) }),
 			r.outcome.ForTree(),
 		)
@@ -178,6 +180,12 @@ func newUp(opts UpOptions) (*run, install.Wanted) {
 	}
 	if drill := opts.Rehearsal; !drill.Enabled && (drill.Ref != "" || len(drill.Include) > 0) {
 		r.note(report.BadUsage("--ref and --include are for a rehearsal", "add --rehearse, or leave them out; --branch names the branch of a real cluster"))
+	}
+	if opts.Rehearsal.VerifyBackup && !opts.Rehearsal.Enabled {
+		r.note(report.BadUsage("--verify-backup is for a rehearsal", "add --rehearse; `pilotlight backup verify` reads the store back on a real cluster"))
+	}
+	if asked := opts.Restore; asked.Skip && (asked.From != "" || len(asked.Folders) > 0) {
+		r.note(report.BadUsage("--restore-from and --restore-folder choose data, and --no-restore starts without any", "leave one of them out"))
 	}
 	return r, flux
 }

@@ -128,6 +128,7 @@ func (f *upFlags) add(flags *pflag.FlagSet) {
 	flags.BoolVar(&f.opts.Update, "update", false, "commit the options that disagree with git")
 	flags.BoolVar(&f.opts.Migrate, "migrate", false, "move a repository of flux bootstrap to the operator")
 	flags.BoolVar(&f.opts.NoCommit, "no-commit", false, "bring the cluster up without adding to git what it lacks")
+	addRestoreFlags(flags, &f.opts.Restore)
 	addRehearsalFlags(flags, &f.opts.Rehearsal)
 	flags.StringVar((*string)(&f.opts.Wait), "wait", string(bootstrap.WaitTree), "`what` to wait for: tree, flux, none")
 	flags.Bool("yes", false, "ask no question")
@@ -135,7 +136,7 @@ func (f *upFlags) add(flags *pflag.FlagSet) {
 
 func (f *upFlags) read(cmd *cobra.Command, a *app) (bootstrap.UpOptions, error) {
 	opts := f.opts
-	opts.Events = a.ui.Event
+	opts.Events, opts.Restore.Choose = a.ui.Event, a.chooser(cmd.Flags())
 	errs := make([]error, 4)
 	opts.Repository, errs[0] = f.repository.read(a)
 	opts.Keys, errs[1] = f.keys.read(cmd.Context(), a)

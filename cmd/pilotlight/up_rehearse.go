@@ -14,6 +14,7 @@ func addRehearsalFlags(flags *pflag.FlagSet, opts *bootstrap.RehearsalOptions) {
 	flags.BoolVar(&opts.Enabled, "rehearse", false, "try a recovery on a throwaway cluster, and write nothing anywhere else")
 	flags.StringVar(&opts.Ref, "ref", "", "the branch, commit or pull request `ref` to rehearse (default the branch's head)")
 	flags.StringSliceVar(&opts.Include, "include", nil, "an `object` that a rehearsal is to run with its real network and storage, as KIND/NAMESPACE/NAME")
+	flags.BoolVar(&opts.VerifyBackup, "verify-backup", false, "in a rehearsal, restore each volume of the backup where no app sees it, and read it back")
 }
 
 func printRehearsal(out *ui.UI, rehearsal bootstrap.Rehearsal, passed bool, took time.Duration) {
@@ -28,6 +29,7 @@ func printRehearsal(out *ui.UI, rehearsal bootstrap.Rehearsal, passed bool, took
 		}
 	}
 	list("up", rehearsal.Up)
+	list("restored", rehearsal.Restored)
 	list("placeholder", rehearsal.Placeholders)
 	list("held", rehearsal.Held)
 	list("not proven", rehearsal.NotProven)

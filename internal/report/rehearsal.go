@@ -19,6 +19,8 @@ type Rehearsal struct {
 	Placeholders []Rehearsed `json:"placeholders"`
 	// Decrypted are the files that the age key opened, outside the cluster.
 	Decrypted []string `json:"decrypted"`
+	// Restored are the volumes and the saved Secrets that the backup gave back whole, if it was tried.
+	Restored []Rehearsed `json:"restored,omitempty"`
 	// Seconds is how long the drill took.
 	Seconds float64 `json:"seconds"`
 }

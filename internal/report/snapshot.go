@@ -37,6 +37,8 @@ type Snapshot struct {
 	// Only `status` looks for them, and for an Upgrade.
 	Expiring []Expiry `json:"expiring,omitempty"`
 	Upgrade  *Upgrade `json:"upgrade,omitempty"`
+	// Holds are the claims that await their data. Only `status` looks for them.
+	Holds []Hold `json:"holds,omitempty"`
 	// CaughtUp says that a wait found Flux with work still to do.
 	CaughtUp bool `json:"-"`
 }

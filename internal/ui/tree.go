@@ -2,6 +2,7 @@ package ui
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -48,6 +49,11 @@ func (u *UI) Status(s report.Snapshot) {
 // noticeLines are what a ready cluster may have to say too.
 func (l layout) noticeLines(s report.Snapshot) (lines []string) {
 	warnings := sets.Map(s.Warnings, report.Cause.AsWarning)
+	for _, held := range s.Holds {
+		if !slices.ContainsFunc(s.Causes, func(c report.Cause) bool { return c.Ref == held.Ref }) {
+			warnings = append(warnings, held.AsWarning())
+		}
+	}
 	for _, expiry := range s.Expiring {
 		warnings = append(warnings, report.Message{Text: expiry.Describe(l.now()), Hint: expiry.Hint})
 	}

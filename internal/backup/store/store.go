@@ -47,6 +47,8 @@ type Config struct {
 	// Retired are the earlier stores, newest first. Nothing is written to them.
 	Retired                    []Store
 	Namespace, Image, Schedule string
+	// ClusterName is what its snapshots call the cluster.
+	ClusterName string
 	// Objects are those of the add-on's namespace. Only InGit sets them.
 	Objects []*tree.Object
 
@@ -129,7 +131,9 @@ func read(objects []*unstructured.Unstructured) (_ *Config, found bool) {
 		switch name := object.GetName(); {
 		case kube.RefOf(object) == CronJob:
 			config.Schedule = nested.Text(object, "spec", "schedule")
-			config.Image = cmp.Or(nested.Text(object, "spec", "jobTemplate", "spec", "template", "spec", "containers", "0", "image"), config.Image)
+			container := nested.Map(object, "spec", "jobTemplate", "spec", "template", "spec", "containers", "0")
+			named, _ := sets.Find(nested.Maps(container, "env"), func(variable map[string]any) bool { return variable["name"] == "CLUSTER_NAME" })
+			config.Image, config.ClusterName = cmp.Or(nested.Text(container, "image"), config.Image), nested.Text(named, "value")
 		case !isStore(object):
 		case name == backup.StoreSecret:
 			config.Current, found = Store{name, nested.Bytes(object)}, true

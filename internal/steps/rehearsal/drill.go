@@ -16,6 +16,7 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/repo/remote"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/restore"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/seed"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/wait"
 )
@@ -28,6 +29,10 @@ type Options struct {
 	Include []string
 	// KeyIsNamed says that the user gave an age key, which then has to open the tree.
 	KeyIsNamed bool
+	// VerifyBackup tries the backup. RestoreFrom and Choose settle whose, if several clusters write to its store.
+	VerifyBackup bool
+	RestoreFrom  string
+	Choose       restore.Chooser
 }
 
 // Drill is one rehearsal. It has none of the steps that push, write to a host's
@@ -45,6 +50,8 @@ type Drill struct {
 	rules   Rules
 	network Network
 	tally   tally
+	// backupErr is why the backup has failed its trial.
+	backupErr error
 }
 
 // New reports every fault that the options have, by themselves and with those of the run.
@@ -111,6 +118,7 @@ func (d *Drill) planFence(ctx context.Context, s *pipeline.Snapshot) (plan.Plan,
 	}
 
 	var mark, policy, catchUp, networkProbe, standIns, namespaces plan.Plan
+	proof, proofErr := d.planBackupProof(ctx, s)
 	err = parallel.All(
 		func() (err error) { mark, err = change.Apply(ctx, s, "Mark the cluster", marker()); return err },
 		func() (err error) {
@@ -131,8 +139,8 @@ func (d *Drill) planFence(ctx context.Context, s *pipeline.Snapshot) (plan.Plan,
 		Title: "See that the policies are in force",
 		Apply: func(ctx plan.WriteContext) error { return d.rules.AwaitInForce(ctx, s.Cluster) },
 	}}
-	return slices.Concat(plan.Sequence(mark, policy, inForce).In(plan.Fence), namespaces, seeds, networkProbe, standIns, catchUp.In(plan.BeforeFlux)),
-		errors.Join(seedsErr, err, d.rules.CheckIncluded(t))
+	return slices.Concat(plan.Sequence(mark, policy, inForce).In(plan.Fence), namespaces, seeds, networkProbe, standIns, proof, catchUp.In(plan.BeforeFlux)),
+		errors.Join(seedsErr, proofErr, err, d.rules.CheckIncluded(t))
 }
 
 // planStandIns gives another cluster the kinds that a repository expects of k3s.

@@ -87,6 +87,7 @@ func (d *Drill) await(ctx plan.WriteContext, s *pipeline.Snapshot) error {
 	if err = errors.Join(err, keeperErr, d.recordFindings(s.Findings())); err == nil {
 		err = d.checkProof(look, s, state.RanWorkload(status.Objects))
 	}
+	err = errors.Join(err, d.backupErr)
 	d.tally.Seconds = time.Since(d.started).Round(100 * time.Millisecond).Seconds()
 	d.Report = &d.tally.Rehearsal
 	return err
@@ -184,7 +185,7 @@ func (d *Drill) checkProof(ctx context.Context, s *pipeline.Snapshot, ranWorkloa
 		}
 		return refs
 	}
-	if !ranWorkload && provedNothing(t, theUsers(d.tally.Up), theUsers(d.tally.untried())) {
+	if !ranWorkload && len(d.tally.Restored) == 0 && provedNothing(t, theUsers(d.tally.Up), theUsers(d.tally.untried())) {
 		return report.Errorf(report.NotReady, "the rehearsal proved nothing: all but Flux itself was held, or could not be tried").
 			WithHint("release what is safe to run with --include KIND/NAMESPACE/NAME; other workloads start only where NetworkPolicies are enforced")
 	}

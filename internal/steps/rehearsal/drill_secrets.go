@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/pilotlight-sh/pilotlight/internal/backup"
 	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/pipeline"
@@ -86,6 +87,9 @@ func (d *Drill) planSecrets(ctx context.Context, s *pipeline.Snapshot) (plan.Pla
 		case ref == netBirdKey, slices.Contains(t.KeySecrets(), ref), slices.Contains(d.rules.Credentials, ref):
 			errs = append(errs, report.Errorf(report.Refused, "--include cannot release the %s", ref).
 				WithHint("leave it out: no workload of a rehearsal gets the age key, NetBird's key or a credential of Flux"))
+		case ref.Namespace == backup.Namespace:
+			errs = append(errs, report.Errorf(report.Refused, "--include cannot release the %s", ref).
+				WithHint("leave it out: --verify-backup tries the backup, and writes nothing to its store"))
 		case s.SecretInGit(ref) == nil:
 			errs = append(errs, report.Errorf(report.Refused, "--include names the %s, which git does not have", ref).
 				WithHint("`pilotlight secrets list` shows those that it has"))

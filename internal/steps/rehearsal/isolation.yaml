@@ -16,6 +16,8 @@ spec:
     - name: not-the-probe
       expression: |-
         !(request.namespace == << cel .Name >> && request.options.?fieldManager.orValue("") == << cel .FieldManager >>)
+    - name: not-the-trial-of-the-backup
+      expression: request.namespace != << cel .ProofNamespace >>
     - name: not-the-helper-of-local-volumes
       expression: |-
         !request.userInfo.username.matches("^system:serviceaccount:(kube-system|local-path-storage):local-path-provisioner-service-account$")

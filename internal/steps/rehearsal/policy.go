@@ -66,7 +66,7 @@ func (r Rules) Policies() ([]*unstructured.Unstructured, error) {
 	}
 	var text bytes.Buffer
 	err := policyTemplate.Execute(&text, map[string]any{
-		"Name": Name, "Digest": r.digest(), "Kinds": kinds, "Refusal": podRefusal,
+		"Name": Name, "ProofNamespace": proofNamespace, "Digest": r.digest(), "Kinds": kinds, "Refusal": podRefusal,
 
 		"HoldAnnotation": holdAnnotation, "HeldAnnotation": heldAnnotation, "RulesAnnotation": rulesAnnotation,
 		"RealAnnotation": realAnnotation, "PinnedAnnotation": pinnedAnnotation,

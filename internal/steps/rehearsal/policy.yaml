@@ -108,7 +108,7 @@ spec:
     - patchType: JSONPatch
       jsonPatch:
         expression: |-
-          variables.kind != "Secret" ? [] :
+          variables.kind != "Secret" || request.namespace == << cel .ProofNamespace >> ? [] :
           variables.key in << keys .Real >> ? << annotate >> + [
             JSONPatch{op: "add", path: << annotation .RealAnnotation >>, value: "true"},
             JSONPatch{op: "add", path: << annotation "kustomize.toolkit.fluxcd.io/ssa" >>, value: "Ignore"}

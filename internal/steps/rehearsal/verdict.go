@@ -11,6 +11,7 @@ import (
 	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/pilotlight-sh/pilotlight/internal/backup"
 	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
@@ -65,6 +66,9 @@ type Verdict struct {
 
 // Judge decides on a Pod. enforced says that the cluster was seen to enforce NetworkPolicies.
 func (r Rules) Judge(pod *corev1.Pod, origin Origin, storage Storage, enforced bool) Verdict {
+	if pod.Namespace == backup.Namespace { // Not even --include releases it.
+		return Verdict{Held: "it would write to the store of the real backups"}
+	}
 	if r.isIncluded(origin) {
 		return Verdict{Open: true}
 	}

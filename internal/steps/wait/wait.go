@@ -73,6 +73,18 @@ func (o *Outcome) Await(ctx plan.WriteContext, s *pipeline.Snapshot, options rea
 	return err
 }
 
+// AwaitTree waits for the whole tree, whatever the user has asked for. It leaves
+// the warnings to the wait that follows.
+func (o *Outcome) AwaitTree(ctx plan.WriteContext, s *pipeline.Snapshot) error {
+	options := Options(s, ready.Tree)
+	options.Events = func(event report.Event) {
+		if message, isMessage := event.(report.Message); !isMessage || message.Level != report.Warning {
+			s.Send(event)
+		}
+	}
+	return o.Await(ctx, s, options)
+}
+
 // Midway is a wait with writes still to come, so its failure is not the
 // "written, but not ready" of the last one.
 func Midway(ctx plan.WriteContext, s *pipeline.Snapshot, options ready.Options) error {
