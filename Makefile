@@ -9,7 +9,7 @@ PARALLEL ?= 3
 TEST = go test -tags lab -vet=off -count 1 -parallel $(PARALLEL)
 LAB_PACKAGES = $$(grep -rl --include '*_test.go' '^//go:build lab' . | xargs dirname | sort -u)
 
-.PHONY: build install dist lab bin/lab demo test quick soak bench lint vulncheck snapshot
+.PHONY: build install dist lab bin/lab bin/sandbox demo test quick soak bench lint vulncheck snapshot
 
 # No flag that changes the code, so that build, vet and test share one build cache.
 build:
@@ -24,10 +24,16 @@ dist:
 
 lab:
 	@scripts/lab-programs.sh
+	@scripts/lab-local-path.sh
+	@scripts/lab-images.sh
 
 # The lab finds the checkout by the path of its own source.
 bin/lab:
 	go build -trimpath=false -ldflags '-s -w' -o $@ ./internal/lab/cmd/lab
+
+# Without the commit in it, it is not replaced under a lab that runs.
+bin/sandbox:
+	go build -buildvcs=false -ldflags '-s -w' -o $@ ./internal/lab/cmd/sandbox
 
 demo:
 	scripts/lab.sh exec -- scripts/demo.sh
@@ -58,7 +64,7 @@ lint:
 	@files=$$(gofmt -l .) && [ -z "$$files" ] || { echo "gofmt: not formatted: $$files"; exit 1; }
 	go vet -tags lab ./...
 	GOLANGCI_LINT_CACHE="$(CURDIR)/bin/lint-cache" golangci-lint run
-	shellcheck .ci/run scripts/*.sh internal/lab/tools/build.sh internal/lab/hosts/*/*.sh
+	shellcheck .ci/run scripts/*.sh internal/lab/tools/build.sh internal/lab/podrunner/images/*.sh internal/lab/hosts/*/*.sh
 	shellcheck --external-sources --source-path=SCRIPTDIR internal/backup/scripts/*.sh internal/lab/hosts/*/*.sh
 	actionlint .github/workflows/*.yml docs/examples/*.yml
 

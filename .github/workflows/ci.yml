@@ -26,5 +26,5 @@ jobs:
         uses: actions/cache@v4
         with:
           path: ~/.cache/pilotlight
-          key: lab-${{ runner.arch }}-${{ hashFiles('internal/lab/tools/*', 'scripts/lab-gitea.sh', '.ci/run') }}
+          key: lab-${{ runner.arch }}-${{ hashFiles('internal/lab/tools/*', 'scripts/lab-*.sh', '.ci/run') }}
       - run: .ci/run

@@ -10,6 +10,7 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"sync"
 	"time"
 
 	"k8s.io/client-go/rest"
@@ -35,6 +36,7 @@ type cluster struct {
 	apiAddr, etcdAddr, etcdPeerAddr string
 	client                          *http.Client
 	runnerLog                       *slog.Logger
+	complained                      sync.Once
 
 	etcd, apiServer, controllerManager *process.Process
 	pods                               *podrunner.Runner
@@ -61,9 +63,14 @@ func (r *rig) prepareCluster() error {
 	return err
 }
 
-func (c *cluster) start(ctx context.Context) error {
+func (c *cluster) start(ctx context.Context, nodes ...podrunner.Node) error {
 	for _, step := range []func(context.Context) error{c.startEtcd, c.startAPIServer, c.startPodRunner, c.startControllerManager} {
 		if err := step(ctx); err != nil {
+			return err
+		}
+	}
+	for _, node := range nodes {
+		if err := c.pods.AddNode(ctx, node); err != nil {
 			return err
 		}
 	}
@@ -80,12 +87,22 @@ func (c *cluster) stop() {
 	c.etcd.Kill()
 }
 
-func (c *cluster) wipe(ctx context.Context) error {
+// remove leaves no cluster. What its pods have written on hosts stays.
+func (c *cluster) remove() error {
 	c.stop()
-	if err := os.RemoveAll(c.rig.path("cluster")); err != nil {
+	c.pods = nil
+	return os.RemoveAll(c.rig.path("cluster"))
+}
+
+func (c *cluster) wipe(ctx context.Context) error {
+	var nodes []podrunner.Node
+	if c.pods != nil {
+		nodes = c.pods.Nodes()
+	}
+	if err := errors.Join(c.remove(), removeVolumes(nodes)); err != nil {
 		return err
 	}
-	return c.start(ctx)
+	return c.start(ctx, c.ownNode())
 }
 
 func (c *cluster) startEtcd(ctx context.Context) (err error) {
@@ -115,7 +132,7 @@ func (c *cluster) startAPIServer(ctx context.Context) (err error) {
 		"--service-cluster-ip-range=127.43.0.0/16", "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none",
 		// No node controller runs to lift the taint that this plugin gives a new Node.
 		"--disable-admission-plugins=TaintNodesByCondition",
-		"--allow-privileged", "--enable-priority-and-fairness=false", "--profiling=false",
+		"--kubelet-preferred-address-types=InternalIP", "--allow-privileged", "--enable-priority-and-fairness=false", "--profiling=false",
 		"--audit-policy-file="+c.rig.path("audit-policy.yaml"), "--audit-log-path="+c.rig.path("audit.log"), "--audit-log-maxsize=0")
 	return err
 }
@@ -135,6 +152,12 @@ func (c *cluster) startPodRunner(ctx context.Context) (err error) {
 		API:           c.restConfig(c.node),
 		Kubeconfig:    func(token, namespace string) []byte { return c.kubeconfig(c.apiAddr, token, namespace) },
 		Program:       c.rig.programs.ofPod,
+		CA:            c.ca,
+		Provisioner:   buildProvisioner,
+		Runtime:       buildRuntime,
+		Complain:      c.complain,
+		TrustedCAs:    c.rig.path("public-ca.crt"),
+		NAS:           c.rig.NAS,
 		FluxManifests: c.rig.programs.fluxManifests(),
 		Env:           c.env(),
 		Dir:           c.rig.path("cluster", "pods"),
@@ -145,6 +168,11 @@ func (c *cluster) startPodRunner(ctx context.Context) (err error) {
 		NoNetwork:     c.rig.noNetwork,
 	})
 	return err
+}
+
+// complain says once, where it is seen at once, why a pod will never start.
+func (c *cluster) complain(err error) {
+	c.complained.Do(func() { fmt.Fprintln(os.Stderr, "lab:", err) })
 }
 
 // env trades memory for less garbage collection, since cores are what labs run short of.

@@ -38,6 +38,9 @@ func (r *rig) variables() []string {
 		"SOPS_AGE_KEY_FILE="+r.path("age.key"),
 		"LAB_DIR="+r.Dir,
 		"LAB_AUDIT_LOG="+r.path("audit.log"),
+		"LAB_BACKUP_URL="+r.Store.Repository,
+		"LAB_BACKUP_ENV_FILE="+r.path("store", "login.env"),
+		"LAB_NAS_DIR="+r.NAS,
 		"LAB_GIT_DIR="+r.Repo.Dir,
 		"LAB_GIT_SSH_URL="+r.Repo.SSHURL,
 		"LAB_GIT_SSH_KEY_FILE="+r.path("git", "identity"),
@@ -51,7 +54,7 @@ func (r *rig) variables() []string {
 
 // withoutRealSettings drops what could point a command at the user's own cluster, keys or accounts.
 func withoutRealSettings(env []string) []string {
-	return without(env, "PILOTLIGHT_", "SOPS_", "HELM_", "NB_API_KEY=", "TS_AUTHKEY=")
+	return without(env, "PILOTLIGHT_", "SOPS_", "HELM_", "RESTIC_", "AWS_", "B2_", "NB_API_KEY=", "TS_AUTHKEY=")
 }
 
 func without(env []string, prefixes ...string) []string {

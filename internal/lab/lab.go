@@ -92,7 +92,7 @@ func (l *Lab) FluxManifests() string { return l.programs.fluxManifests() }
 // OperatorCRDs is the folder with the CRDs of the Flux Operator.
 func (l *Lab) OperatorCRDs() string { return l.programs.operatorCRDs() }
 
-// Wipe replaces the cluster with an empty one. Git, the registry and NetBird stay.
+// Wipe replaces the cluster with an empty one. Its volumes go. Git, the registry, NetBird, Store and NAS stay.
 func (l *Lab) Wipe() {
 	l.t.Helper()
 	l.must(l.cluster.wipe(l.t.Context()))

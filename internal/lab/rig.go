@@ -13,12 +13,14 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/pilotlight-sh/pilotlight/internal/lab/gitserver"
 	"github.com/pilotlight-sh/pilotlight/internal/lab/loopback"
 	"github.com/pilotlight-sh/pilotlight/internal/lab/netbirdapi"
 	"github.com/pilotlight-sh/pilotlight/internal/lab/process"
 	"github.com/pilotlight-sh/pilotlight/internal/lab/registry"
+	"github.com/pilotlight-sh/pilotlight/internal/lab/s3server"
 )
 
 // rig is everything that one lab runs.
@@ -35,6 +37,10 @@ type rig struct {
 	PeerArtifact string
 	// NetBird stands in for the management API.
 	NetBird *netbirdapi.Server
+	// Store is the S3 server at LAB_BACKUP_URL.
+	Store *s3server.Server
+	// NAS is a folder on another device than the volumes, which every Node has under the same path.
+	NAS string
 
 	// noNetwork starts each cluster without a network plug-in.
 	noNetwork bool
@@ -62,7 +68,7 @@ func (r *rig) open(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	return r.cluster.start(ctx)
+	return r.cluster.start(ctx, r.cluster.ownNode())
 }
 
 func (r *rig) close() error {
@@ -85,13 +91,15 @@ func (r *rig) makeFolder() (err error) {
 	if r.Dir, err = os.MkdirTemp("", "pilotlight-lab-"); err != nil {
 		return err
 	}
-	var remove []string
+	r.NAS = filepath.Join("/dev/shm", filepath.Base(r.Dir))
+	remove := []string{r.NAS}
 	if !keepFolder() {
 		remove = append(remove, r.Dir)
 	}
 	if r.sweeper, err = process.NewSweeper(remove...); err != nil {
 		return err
 	}
+	err = os.Mkdir(r.NAS, 0o755)
 	for _, dir := range []string{"bin", "home", "logs", "tmp"} {
 		err = errors.Join(err, os.Mkdir(r.path(dir), 0o700))
 	}
@@ -102,7 +110,7 @@ func (r *rig) makeFolder() (err error) {
 }
 
 // userPrograms are on the lab's PATH, beside pilotlight.
-var userPrograms = []string{"kubectl", "sops", "flux-operator"}
+var userPrograms = []string{"kubectl", "sops", "flux-operator", "restic"}
 
 // logger writes to logs/<name>.log.
 func (r *rig) logger(name string) (*log.Logger, error) {
@@ -135,7 +143,7 @@ func (r *rig) startGit() error {
 		os.WriteFile(r.path("git", "known_hosts"), r.Git.KnownHosts(), 0o600))
 }
 
-// startServices starts the registry and NetBird, whose authority plays a public one.
+// startServices starts the registry, NetBird and the store, whose authority plays a public one.
 func (r *rig) startServices() error {
 	logger, err := r.logger("services")
 	if err != nil {
@@ -145,7 +153,7 @@ func (r *rig) startServices() error {
 	if err != nil {
 		return err
 	}
-	if err := os.WriteFile(r.path("public-ca.crt"), ca.PEM, 0o600); err != nil {
+	if err := os.WriteFile(r.path("public-ca.crt"), ca.PEM, 0o644); err != nil {
 		return err
 	}
 	if r.NetBird, err = netbirdapi.Serve(r.host, ca, logger); err != nil {
@@ -156,6 +164,13 @@ func (r *rig) startServices() error {
 		return fmt.Errorf("starting the registry: %w", err)
 	}
 	r.closers = append(r.closers, r.Registry.Stop)
+	if r.Store, err = s3server.Serve(r.path("store"), r.host, ca, logger); err != nil {
+		return fmt.Errorf("starting the S3 server: %w", err)
+	}
+	r.closers = append(r.closers, r.Store.Stop)
+	if err := os.WriteFile(r.path("store", "login.env"), []byte(strings.Join(r.Store.Login(), "\n")+"\n"), 0o600); err != nil {
+		return err
+	}
 
 	artifact, err := os.ReadFile(r.programs.artifact())
 	if err != nil {

@@ -2,25 +2,9 @@ package lab
 
 import (
 	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
-	"strings"
-	"sync"
 
 	"github.com/pilotlight-sh/pilotlight/internal/lab/podrunner"
 )
-
-// buildSealedSecrets is apart from the other programs, since few labs need it.
-var buildSealedSecrets = sync.OnceValues(func() (string, error) {
-	cmd := exec.Command(filepath.Join(Root(), "scripts", "lab-sealed-secrets.sh"))
-	cmd.Env, cmd.Stderr = ownEnv, os.Stderr
-	path, err := cmd.Output()
-	if err != nil {
-		return "", fmt.Errorf("building the Sealed Secrets controller: %w", err)
-	}
-	return strings.TrimSpace(string(path)), nil
-})
 
 // ofPod gives the path of the program that stands for an image.
 func (p programs) ofPod(name string) string {

@@ -3,7 +3,9 @@ package podrunner
 import (
 	"context"
 	"fmt"
+	"maps"
 	"regexp"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -31,7 +33,10 @@ func (p *pod) read(ctx context.Context, from source) (map[string]string, error) 
 	} else {
 		var configMap *corev1.ConfigMap
 		configMap, err = p.runner.core.ConfigMaps(p.Namespace).Get(ctx, from.name, metav1.GetOptions{})
-		data = configMap.Data
+		maps.Copy(data, configMap.Data)
+		for key, value := range configMap.BinaryData {
+			data[key] = string(value)
+		}
 	}
 	switch {
 	case !apierrors.IsNotFound(err):
@@ -47,7 +52,7 @@ func configError(format string, args ...any) error {
 	return &obstacle{reason: "CreateContainerConfigError", message: message, eventReason: "Failed", eventMessage: "Error: " + message}
 }
 
-// mountVolumes only checks that the Secrets and ConfigMaps exist: a process has nowhere to mount them.
+// mountVolumes only checks that the Secrets and ConfigMaps exist: unless a pod is real, it has nowhere to mount them.
 func (p *pod) mountVolumes(ctx context.Context) error {
 	for _, volume := range p.Spec.Volumes {
 		var err error
@@ -58,10 +63,7 @@ func (p *pod) mountVolumes(ctx context.Context) error {
 			_, err = p.read(ctx, source{"ConfigMap", volume.ConfigMap.Name, volume.ConfigMap.Optional})
 		}
 		if err != nil {
-			return &obstacle{
-				reason:      "ContainerCreating",
-				eventReason: "FailedMount", eventMessage: fmt.Sprintf("MountVolume.SetUp failed for volume %q : %v", volume.Name, err),
-			}
+			return failedMount(volume.Name, err)
 		}
 	}
 	return nil
@@ -70,22 +72,30 @@ func (p *pod) mountVolumes(ctx context.Context) error {
 // resolveEnv checks the environment of every container, and keeps that of the first.
 func (p *pod) resolveEnv(ctx context.Context) error {
 	for i, container := range p.Spec.Containers {
-		env, err := p.envFrom(ctx, container.EnvFrom)
+		env, err := p.envOf(ctx, container)
 		if err != nil {
 			return err
-		}
-		for _, variable := range container.Env {
-			if variable.ValueFrom == nil {
-				env[variable.Name] = expand(variable.Value, env)
-			} else if env[variable.Name], err = p.valueFrom(ctx, variable.ValueFrom); err != nil {
-				return err
-			}
 		}
 		if i == 0 {
 			p.env = env
 		}
 	}
 	return nil
+}
+
+func (p *pod) envOf(ctx context.Context, container corev1.Container) (map[string]string, error) {
+	env, err := p.envFrom(ctx, container.EnvFrom)
+	if err != nil {
+		return nil, err
+	}
+	for _, variable := range container.Env {
+		if variable.ValueFrom == nil {
+			env[variable.Name] = expand(variable.Value, env)
+		} else if env[variable.Name], err = p.valueFrom(ctx, variable.ValueFrom); err != nil {
+			return nil, err
+		}
+	}
+	return env, nil
 }
 
 func (p *pod) envFrom(ctx context.Context, sources []corev1.EnvFromSource) (map[string]string, error) {
@@ -115,16 +125,33 @@ func (p *pod) valueFrom(ctx context.Context, from *corev1.EnvVarSource) (string,
 		return p.readKey(ctx, source{"Secret", from.SecretKeyRef.Name, from.SecretKeyRef.Optional}, from.SecretKeyRef.Key)
 	case from.ConfigMapKeyRef != nil:
 		return p.readKey(ctx, source{"ConfigMap", from.ConfigMapKeyRef.Name, from.ConfigMapKeyRef.Optional}, from.ConfigMapKeyRef.Key)
-	case from.FieldRef != nil:
-		return map[string]string{
-			"metadata.name":           p.Name,
-			"metadata.namespace":      p.Namespace,
-			"metadata.uid":            string(p.UID),
-			"spec.nodeName":           p.Spec.NodeName,
-			"spec.serviceAccountName": p.Spec.ServiceAccountName,
-		}[from.FieldRef.FieldPath], nil
 	}
-	return "", nil
+	return p.field(from.FieldRef), nil
+}
+
+// field gives what the downward API has of the pod.
+func (p *pod) field(ref *corev1.ObjectFieldSelector) string {
+	if ref == nil {
+		return ""
+	}
+	fields := map[string]string{
+		"metadata.name":           p.Name,
+		"metadata.namespace":      p.Namespace,
+		"metadata.uid":            string(p.UID),
+		"spec.nodeName":           p.Spec.NodeName,
+		"spec.serviceAccountName": p.Spec.ServiceAccountName,
+		"status.podIP":            p.ip,
+		"status.hostIP":           p.node.IP,
+	}
+	for name, set := range map[string]map[string]string{"metadata.labels": p.Labels, "metadata.annotations": p.Annotations} {
+		var lines []string
+		for _, key := range slices.Sorted(maps.Keys(set)) {
+			fields[name+"['"+key+"']"] = set[key]
+			lines = append(lines, fmt.Sprintf("%s=%q", key, set[key]))
+		}
+		fields[name] = strings.Join(lines, "\n")
+	}
+	return fields[ref.FieldPath]
 }
 
 func (p *pod) readKey(ctx context.Context, from source, key string) (string, error) {
@@ -139,11 +166,14 @@ func (p *pod) readKey(ctx context.Context, from source, key string) (string, err
 	return value, nil
 }
 
-var reference = regexp.MustCompile(`\$\(\w+\)`)
+var reference = regexp.MustCompile(`\$\$|\$\([^)]*\)`)
 
-// expand replaces each $(NAME) that env defines.
+// expand replaces each $(NAME) that env defines, and each $$ with $.
 func expand(text string, env map[string]string) string {
 	return reference.ReplaceAllStringFunc(text, func(match string) string {
+		if match == "$$" {
+			return "$"
+		}
 		if value, ok := env[match[2:len(match)-1]]; ok {
 			return value
 		}

@@ -2,12 +2,11 @@ package podrunner
 
 import (
 	"context"
-	"encoding/json"
+	"errors"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 )
 
 // pluginImages are the last elements of the images of Cilium, Calico and Flannel.
@@ -39,26 +38,22 @@ func (p *pod) awaitNetwork(context.Context) error {
 	if p.Spec.HostNetwork || p.runner.hasNetwork.Load() {
 		return nil
 	}
-	const message = "0/1 nodes are available: 1 node(s) had untolerated taint(s)."
-	return &obstacle{reason: corev1.PodReasonUnschedulable, message: message, eventReason: "FailedScheduling", eventMessage: message}
+	return unschedulable("0/1 nodes are available: 1 node(s) had untolerated taint(s).")
 }
 
-// bringNetwork turns the Node Ready if the pod is a network plug-in's. The
+// bringNetwork turns the Nodes Ready if the pod is a network plug-in's. The
 // network outlasts the pod, as the plug-in's files on a real node do.
 func (p *pod) bringNetwork(ctx context.Context) error {
 	image, _ := splitImage(p.Spec.Containers[0].Image)
 	if p.runner.hasNetwork.Load() || !slices.Contains(pluginImages, image) {
 		return nil
 	}
-	patch, err := json.Marshal(map[string]any{
+	changes := map[string]any{
 		"spec":   map[string]any{"taints": nodeTaints(true)},
 		"status": map[string]any{"conditions": []corev1.NodeCondition{nodeCondition(true)}},
-	})
-	if err != nil {
-		return err
 	}
-	for _, subresource := range [][]string{nil, {"status"}} {
-		if _, err := p.runner.core.Nodes().Patch(ctx, NodeName, types.MergePatchType, patch, metav1.PatchOptions{}, subresource...); err != nil {
+	for _, node := range p.runner.Nodes() {
+		if err := errors.Join(p.runner.patchNode(ctx, node.Name, changes), p.runner.patchNode(ctx, node.Name, changes, "status")); err != nil {
 			return err
 		}
 	}

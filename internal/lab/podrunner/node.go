@@ -1,23 +1,66 @@
 package podrunner
 
 import (
+	"cmp"
 	"context"
-	"fmt"
+	"encoding/json"
+	"errors"
+	"maps"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
 	"runtime"
-	"slices"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/discovery"
+
+	"github.com/pilotlight-sh/pilotlight/internal/lab/sandbox"
 )
 
-// NodeName names the cluster's one Node.
+// NodeName names the Node that a lab starts with.
 const NodeName = "lab"
 
-func (r *Runner) registerNode(ctx context.Context) error {
+// Node is a machine whose kubelet the runner plays.
+type Node struct {
+	Name string
+	// Root is the folder that holds the machine's files.
+	Root string
+	// IP is the loopback address at which it serves its pods' logs.
+	IP string
+	// Version is its kubelet's. If it is empty, it is the API server's.
+	Version string
+	Labels  map[string]string
+}
+
+// boot is the time from a machine's start until its power is cut, which ends ctx.
+type boot struct {
+	Node
+	ctx     context.Context
+	cut     context.CancelFunc
+	pods    sync.WaitGroup
+	kubelet *http.Server
+	port    int
+
+	mu sync.Mutex
+	// sandbox is nil until a pod needs it.
+	sandbox *sandbox.Node
+}
+
+// AddNode starts a machine, unless it runs, and registers or updates its Node, which is then Ready.
+func (r *Runner) AddNode(ctx context.Context, node Node) error {
+	b, err := r.powerOn(node)
+	if err != nil {
+		return err
+	}
+	if err := r.configureLocalPath(ctx); err != nil {
+		return err
+	}
 	version, err := discovery.NewDiscoveryClient(r.core.RESTClient()).ServerVersion()
 	if err != nil {
 		return err
@@ -28,74 +71,143 @@ func (r *Runner) registerNode(ctx context.Context) error {
 		corev1.ResourceEphemeralStorage: resource.MustParse("64Gi"),
 		corev1.ResourcePods:             resource.MustParse("110"),
 	}
-	_, err = r.core.Nodes().Create(ctx, &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: NodeName, Labels: map[string]string{
-			corev1.LabelHostname:                    NodeName,
-			corev1.LabelOSStable:                    "linux",
-			corev1.LabelArchStable:                  runtime.GOARCH,
-			"node-role.kubernetes.io/control-plane": "true",
+	object := &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: node.Name, Labels: map[string]string{
+			corev1.LabelHostname: node.Name, corev1.LabelOSStable: "linux", corev1.LabelArchStable: runtime.GOARCH,
 		}},
-		Spec: corev1.NodeSpec{Taints: nodeTaints(!r.NoNetwork)},
+		Spec: corev1.NodeSpec{Taints: nodeTaints(r.hasNetwork.Load())},
 		Status: corev1.NodeStatus{
-			Capacity:    capacity,
-			Allocatable: capacity,
-			Addresses:   []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: r.Host.IP}},
-			NodeInfo:    corev1.NodeSystemInfo{OperatingSystem: "linux", Architecture: runtime.GOARCH, KubeletVersion: version.GitVersion},
-			Conditions:  []corev1.NodeCondition{nodeCondition(!r.NoNetwork)},
+			Capacity:        capacity,
+			Allocatable:     capacity,
+			Addresses:       []corev1.NodeAddress{{Type: corev1.NodeInternalIP, Address: b.IP}},
+			DaemonEndpoints: corev1.NodeDaemonEndpoints{KubeletEndpoint: corev1.DaemonEndpoint{Port: int32(b.port)}},
+			NodeInfo:        corev1.NodeSystemInfo{OperatingSystem: "linux", Architecture: runtime.GOARCH, KubeletVersion: cmp.Or(node.Version, version.GitVersion)},
+			Conditions:      []corev1.NodeCondition{nodeCondition(r.hasNetwork.Load())},
 		},
-	}, metav1.CreateOptions{})
-	return err
+	}
+	maps.Copy(object.Labels, node.Labels)
+	if _, err = r.core.Nodes().Create(ctx, object, metav1.CreateOptions{}); !apierrors.IsAlreadyExists(err) {
+		return err
+	}
+	// Whoever has registered it knows its hardware better.
+	return r.patchNode(ctx, node.Name, map[string]any{
+		"metadata": metav1.ObjectMeta{Labels: node.Labels},
+		"status": map[string]any{
+			"addresses": object.Status.Addresses, "daemonEndpoints": object.Status.DaemonEndpoints, "conditions": object.Status.Conditions,
+			"nodeInfo": map[string]string{"kubeletVersion": object.Status.NodeInfo.KubeletVersion},
+		},
+	}, "status")
 }
 
-// schedule binds the pod to the first Node that its nodeSelector and affinity allow.
-func (p *pod) schedule(ctx context.Context) error {
-	if p.Spec.NodeName != "" {
+func (r *Runner) powerOn(node Node) (*boot, error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if b := r.boots[node.Name]; b != nil && b.ctx.Err() == nil {
+		return b, nil
+	}
+	if err := linkRoot(node.Root); err != nil {
+		return nil, err
+	}
+	listener, err := net.Listen("tcp", net.JoinHostPort(node.IP, "0"))
+	if err != nil {
+		return nil, err
+	}
+	b := &boot{Node: node, port: listener.Addr().(*net.TCPAddr).Port, kubelet: r.serveLogs(listener)}
+	b.ctx, b.cut = context.WithCancel(r.ctx)
+	r.boots[node.Name] = b
+	return b, nil
+}
+
+// linkRoot lets a machine find its files under the path that they have on this one, which is the path that its volumes name.
+func linkRoot(root string) error {
+	link := filepath.Join(root, root)
+	if _, err := os.Lstat(link); err == nil {
 		return nil
 	}
-	for _, volume := range p.Spec.Volumes {
-		if claim := volume.PersistentVolumeClaim; claim != nil {
-			if _, err := p.runner.core.PersistentVolumeClaims(p.Namespace).Get(ctx, claim.ClaimName, metav1.GetOptions{}); err != nil {
-				return &obstacle{reason: corev1.PodReasonUnschedulable, message: err.Error(), eventReason: "FailedScheduling", eventMessage: err.Error()}
-			}
-		}
+	top, err := filepath.Rel(filepath.Dir(link), root)
+	return errors.Join(err, os.MkdirAll(filepath.Dir(link), 0o755), os.Symlink(top, link))
+}
+
+// SetNodeReady changes only what a Node says of itself, as when k3s stops or starts: its pods run on.
+func (r *Runner) SetNodeReady(ctx context.Context, name string, ready bool) error {
+	condition := nodeCondition(r.hasNetwork.Load())
+	if !ready {
+		condition.Status, condition.Reason, condition.Message = corev1.ConditionUnknown, "NodeStatusUnknown", "Kubelet stopped posting node status."
 	}
-	nodes, err := p.runner.core.Nodes().List(ctx, metav1.ListOptions{})
+	return r.patchNode(ctx, name, map[string]any{"status": map[string]any{"conditions": []corev1.NodeCondition{condition}}}, "status")
+}
+
+// patchNode does nothing to a Node that has been deleted.
+func (r *Runner) patchNode(ctx context.Context, name string, changes map[string]any, subresource ...string) error {
+	patch, err := json.Marshal(changes)
 	if err != nil {
 		return err
 	}
-	for _, node := range nodes.Items {
-		if !labels.SelectorFromSet(p.Spec.NodeSelector).Matches(labels.Set(node.Labels)) || !p.hasAffinityFor(node) {
-			continue
-		}
-		err := p.runner.core.Pods(p.Namespace).Bind(ctx, &corev1.Binding{
-			ObjectMeta: metav1.ObjectMeta{Name: p.Name, UID: p.UID},
-			Target:     corev1.ObjectReference{Kind: "Node", Name: node.Name},
-		}, metav1.CreateOptions{})
-		// A conflict says that an earlier attempt got through.
-		if err != nil && !apierrors.IsConflict(err) {
-			return err
-		}
-		p.Spec.NodeName = node.Name
+	if _, err = r.core.Nodes().Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{}, subresource...); apierrors.IsNotFound(err) {
 		return nil
 	}
-	message := fmt.Sprintf("0/%[1]d nodes are available: %[1]d node(s) didn't match Pod's node affinity/selector.", len(nodes.Items))
-	return &obstacle{reason: corev1.PodReasonUnschedulable, message: message, eventReason: "FailedScheduling", eventMessage: message}
+	return err
 }
 
-// hasAffinityFor knows required node affinity by labels, and nothing else.
-func (p *pod) hasAffinityFor(node corev1.Node) bool {
-	affinity := p.Spec.Affinity
-	if affinity == nil || affinity.NodeAffinity == nil || affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution == nil {
-		return true
+// PowerOff kills all that runs on a machine. Its Node and its pods stay, and are not Ready until AddNode.
+func (r *Runner) PowerOff(ctx context.Context, name string) error {
+	return errors.Join(r.cutPower(name), r.SetNodeReady(ctx, name, false))
+}
+
+func (r *Runner) cutPower(name string) error {
+	r.mu.Lock()
+	b := r.boots[name]
+	if b == nil {
+		r.mu.Unlock()
+		return nil
 	}
-	return slices.ContainsFunc(affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms, func(term corev1.NodeSelectorTerm) bool {
-		var wanted metav1.LabelSelector
-		for _, each := range term.MatchExpressions {
-			wanted.MatchExpressions = append(wanted.MatchExpressions, metav1.LabelSelectorRequirement{
-				Key: each.Key, Operator: metav1.LabelSelectorOperator(each.Operator), Values: each.Values,
-			})
+	b.cut() // Under the lock, so that no pod enters after it.
+	r.mu.Unlock()
+	b.pods.Wait()
+
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	err := b.kubelet.Close()
+	if b.sandbox != nil {
+		err = errors.Join(err, b.sandbox.Close())
+		b.sandbox = nil
+	}
+	return err
+}
+
+// RemoveNode is PowerOff, and then deletes the Node and its pods.
+func (r *Runner) RemoveNode(ctx context.Context, name string) error {
+	if err := r.cutPower(name); err != nil {
+		return err
+	}
+	if err := r.core.Nodes().Delete(ctx, name, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
+		return err
+	}
+	pods, err := r.core.Pods("").List(ctx, metav1.ListOptions{FieldSelector: "spec.nodeName=" + name})
+	if err != nil {
+		return err
+	}
+	for _, pod := range pods.Items {
+		if err := r.deletePod(ctx, &pod); err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) {
+			return err
 		}
-		selector, err := metav1.LabelSelectorAsSelector(&wanted)
-		return err == nil && selector.Matches(labels.Set(node.Labels))
-	})
+	}
+	return nil
+}
+
+// Nodes returns every machine that the cluster has had.
+func (r *Runner) Nodes() []Node {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var nodes []Node
+	for _, b := range r.boots {
+		nodes = append(nodes, b.Node)
+	}
+	return nodes
+}
+
+func (r *Runner) bootOf(name string) *boot {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.boots[name]
 }

@@ -4,29 +4,44 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"path"
 	"path/filepath"
-	"strings"
+	"slices"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/pilotlight-sh/pilotlight/internal/lab/sandbox"
 )
 
-// pod is the life of one Pod. Its first container stands for all of them.
+// pod is the life of one Pod. Unless it is real, its first container stands for all of them.
 type pod struct {
 	*corev1.Pod
 	runner *Runner
-	// powerCut is closed when the runner stops.
-	powerCut <-chan struct{}
+	node   *boot
+	// alive ends when the pod is deleted, and forced when its grace period is over.
+	alive, forced context.Context
+	end, force    context.CancelFunc
 
 	dir, ip  string
 	env      map[string]string
 	restarts int32
 	lastExit corev1.ContainerState
 	reported corev1.PodStatus
+
+	// The rest is for a real pod.
+	containers []*container
+	runtime    Runtime
+	sandbox    *sandbox.Node
+	volumes    map[string]volume
+	// reporting keeps the reports of its containers in order. It guards reported, phase and initialized.
+	reporting, mu sync.Mutex
+	phase         corev1.PodPhase
+	initialized   bool
 }
+
+// errNotYet keeps a pod Pending, with nothing to show for it.
+var errNotYet = errors.New("not yet")
 
 // obstacle keeps a pod Pending, in the words that a real node would use.
 type obstacle struct {
@@ -36,22 +51,33 @@ type obstacle struct {
 
 func (o *obstacle) Error() string { return o.message }
 
-func newPod(r *Runner, object *corev1.Pod, powerCut <-chan struct{}) *pod {
+func newPod(r *Runner, object *corev1.Pod) *pod {
 	n := r.addresses.Add(1)
-	return &pod{
-		Pod: object.DeepCopy(), runner: r, powerCut: powerCut,
+	p := &pod{
+		Pod: object.DeepCopy(), runner: r, containers: containersOf(object.Spec),
 		dir: filepath.Join(r.Dir, string(object.UID)),
 		// For show, in EndpointSlices, which refuse loopback. Nothing dials it.
 		ip: fmt.Sprintf("10.42.%d.%d", n/250, 1+n%250),
 	}
+	p.alive, p.end = context.WithCancel(r.ctx)
+	p.forced, p.force = context.WithCancel(r.ctx)
+	return p
 }
 
 // run takes the pod as far as it can go, and returns when it has finished or ctx ends.
 func (p *pod) run(ctx context.Context) {
-	for _, step := range []func(context.Context) error{p.awaitNetwork, p.schedule, p.mountVolumes, p.pullImages, p.resolveEnv} {
+	steps := []func(context.Context) error{p.mountVolumes, p.pullImages, p.resolveEnv}
+	if p.isReal() {
+		steps = []func(context.Context) error{p.openSandbox, p.setUpVolumes, p.pullImages, p.configureContainers}
+	}
+	for _, step := range steps {
 		if !p.overcome(ctx, step) {
 			return
 		}
+	}
+	if p.isReal() {
+		p.runContainers(ctx)
+		return
 	}
 	image, tag := splitImage(p.Spec.Containers[0].Image)
 	if tag == "crash" {
@@ -78,12 +104,13 @@ func (p *pod) run(ctx context.Context) {
 // overcome repeats step until it succeeds, showing on the pod what is in its way.
 func (p *pod) overcome(ctx context.Context, step func(context.Context) error) bool {
 	var shown obstacle
-	for {
+	for pause := 100 * time.Millisecond; ; pause = min(pause+pause/4, time.Second) {
 		err := step(ctx)
 		var o *obstacle
 		switch {
 		case err == nil:
 			return true
+		case errors.Is(err, errNotYet):
 		case !errors.As(err, &o):
 			p.log(err)
 		case *o != shown:
@@ -91,7 +118,7 @@ func (p *pod) overcome(ctx context.Context, step func(context.Context) error) bo
 			p.warn(ctx, o.eventReason, o.eventMessage)
 			p.reportPending(ctx, o)
 		}
-		if !sleep(ctx, time.Second) {
+		if !sleep(ctx, pause) {
 			return false
 		}
 	}
@@ -121,19 +148,23 @@ func (p *pod) pretend(ctx context.Context) {
 	p.reportRunning(ctx, true)
 }
 
-func (p *pod) readinessDelay() time.Duration {
-	var seconds int32
+func (p *pod) readinessDelay() (delay time.Duration) {
 	for _, c := range p.Spec.Containers {
-		if c.ReadinessProbe != nil {
-			seconds = max(seconds, c.ReadinessProbe.InitialDelaySeconds)
-		}
+		delay = max(delay, readinessDelayOf(c))
 	}
-	return time.Duration(seconds) * time.Second
+	return delay
+}
+
+func readinessDelayOf(c corev1.Container) time.Duration {
+	if c.ReadinessProbe == nil {
+		return 0
+	}
+	return time.Duration(c.ReadinessProbe.InitialDelaySeconds) * time.Second
 }
 
 // pullImages finds every image but those tagged "missing".
 func (p *pod) pullImages(context.Context) error {
-	for _, c := range p.Spec.Containers {
+	for _, c := range slices.Concat(p.Spec.InitContainers, p.Spec.Containers) {
 		if _, tag := splitImage(c.Image); tag == "missing" {
 			cause := fmt.Sprintf("rpc error: code = NotFound desc = failed to pull and unpack image %[1]q: failed to resolve reference %[1]q: %[1]s: not found", c.Image)
 			return &obstacle{
@@ -143,26 +174,6 @@ func (p *pod) pullImages(context.Context) error {
 		}
 	}
 	return nil
-}
-
-// splitImage returns the last element of an image's name, and its tag.
-func splitImage(image string) (name, tag string) {
-	image, _, _ = strings.Cut(image, "@")
-	name, tag, _ = strings.Cut(path.Base(image), ":")
-	return name, tag
-}
-
-// remove lets the API server finish deleting the pod, now that nothing of it runs.
-func (p *pod) remove(ctx context.Context) {
-	if err := os.RemoveAll(p.dir); err != nil {
-		p.log(err)
-	}
-	p.write(ctx, func() error {
-		return p.runner.core.Pods(p.Namespace).Delete(ctx, p.Name, metav1.DeleteOptions{
-			GracePeriodSeconds: new(int64(0)),
-			Preconditions:      metav1.NewUIDPreconditions(string(p.UID)),
-		})
-	})
 }
 
 func (p *pod) log(err error) {

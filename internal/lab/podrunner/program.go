@@ -7,9 +7,6 @@ import (
 	"os/exec"
 	"path/filepath"
 
-	authenticationv1 "k8s.io/api/authentication/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/pilotlight-sh/pilotlight/internal/lab/process"
 )
 
@@ -52,15 +49,13 @@ func (p *pod) kubeconfig() string { return filepath.Join(p.dir, "kubeconfig") }
 
 // provision writes the pod's folder, with its service account's token so that RBAC is real.
 func (p *pod) provision(ctx context.Context) error {
-	const week = 7 * 24 * 60 * 60
-	request := &authenticationv1.TokenRequest{Spec: authenticationv1.TokenRequestSpec{ExpirationSeconds: new(int64(week))}}
-	granted, err := p.runner.core.ServiceAccounts(p.Namespace).CreateToken(ctx, p.Spec.ServiceAccountName, request, metav1.CreateOptions{})
+	token, err := p.runner.token(ctx, p.Namespace, p.Spec.ServiceAccountName, nil)
 	if err != nil {
 		return err
 	}
 	return errors.Join(
 		os.MkdirAll(p.dataDir(), 0o700),
-		os.WriteFile(p.kubeconfig(), p.runner.Kubeconfig(granted.Status.Token, p.Namespace), 0o600))
+		os.WriteFile(p.kubeconfig(), p.runner.Kubeconfig(token, p.Namespace), 0o600))
 }
 
 func (p *pod) launch(program program, s *seat) (*process.Process, error) {
@@ -81,5 +76,5 @@ func (p *pod) launch(program program, s *seat) (*process.Process, error) {
 	cmd.Env = append(cmd.Env, "PATH="+os.Getenv("PATH"), "HOME="+p.dir, "TMPDIR="+p.runner.Dir, "TUF_ROOT="+p.dir, "KUBECONFIG="+p.kubeconfig())
 	cmd.Env = append(append(cmd.Env, p.runner.Env...), program.env...)
 	cmd.Dir = p.dir
-	return process.StartLogged(cmd, filepath.Join(p.runner.LogDir, p.Namespace+"_"+p.Name+".log"))
+	return process.StartLogged(cmd, p.logFile())
 }

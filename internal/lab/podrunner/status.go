@@ -42,13 +42,16 @@ func (p *pod) reportExit(ctx context.Context, code int) {
 
 func (p *pod) reportCrash(ctx context.Context, code int, backOff time.Duration) {
 	p.lastExit = exited(code)
-	what := fmt.Sprintf("%s_%s(%s)", p.Name, p.Namespace, p.UID)
 	container := p.Spec.Containers[0].Name
-	p.warn(ctx, "BackOff", fmt.Sprintf("Back-off restarting failed container %s in pod %s", container, what))
-	p.report(ctx, corev1.PodRunning, false, corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{
+	p.warn(ctx, "BackOff", fmt.Sprintf("Back-off restarting failed container %s in pod %s_%s(%s)", container, p.Name, p.Namespace, p.UID))
+	p.report(ctx, corev1.PodRunning, false, p.backingOff(container, backOff))
+}
+
+func (p *pod) backingOff(container string, backOff time.Duration) corev1.ContainerState {
+	return corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{
 		Reason:  "CrashLoopBackOff",
-		Message: fmt.Sprintf("back-off %s restarting failed container=%s pod=%s", backOff, container, what),
-	}})
+		Message: fmt.Sprintf("back-off %s restarting failed container=%s pod=%s_%s(%s)", backOff, container, p.Name, p.Namespace, p.UID),
+	}}
 }
 
 func exited(code int) corev1.ContainerState {
@@ -60,21 +63,31 @@ func exited(code int) corev1.ContainerState {
 }
 
 func (p *pod) report(ctx context.Context, phase corev1.PodPhase, ready bool, state corev1.ContainerState) {
-	status := corev1.PodStatus{Phase: phase, StartTime: &p.CreationTimestamp, PodIP: p.ip, PodIPs: []corev1.PodIP{{IP: p.ip}}}
-	var names []string
+	status := corev1.PodStatus{Phase: phase}
 	for _, c := range p.Spec.Containers {
-		names = append(names, c.Name)
 		status.ContainerStatuses = append(status.ContainerStatuses, corev1.ContainerStatus{
 			Name: c.Name, Image: c.Image, Ready: ready, Started: new(state.Running != nil),
 			State: state, LastTerminationState: p.lastExit, RestartCount: p.restarts,
 		})
 	}
-	reason, message := "ContainersNotReady", fmt.Sprintf("containers with unready status: %v", names)
-	if phase == corev1.PodSucceeded {
+	p.publish(ctx, status, true)
+}
+
+// publish adds what follows from a pod's phase and its containers' states.
+func (p *pod) publish(ctx context.Context, status corev1.PodStatus, initialized bool) {
+	status.StartTime, status.PodIP, status.PodIPs = &p.CreationTimestamp, p.ip, []corev1.PodIP{{IP: p.ip}}
+	var unready []string
+	for _, c := range status.ContainerStatuses {
+		if !c.Ready {
+			unready = append(unready, c.Name)
+		}
+	}
+	ready, reason, message := len(unready) == 0, "ContainersNotReady", fmt.Sprintf("containers with unready status: %v", unready)
+	if status.Phase == corev1.PodSucceeded {
 		reason, message = "PodCompleted", ""
 	}
 	status.Conditions = []corev1.PodCondition{
-		p.condition(corev1.PodInitialized, true, "", ""),
+		p.condition(corev1.PodInitialized, initialized, "ContainersNotInitialized", ""),
 		p.condition(corev1.PodReady, ready, reason, message),
 		p.condition(corev1.ContainersReady, ready, reason, message),
 		p.condition(corev1.PodScheduled, true, "", ""),

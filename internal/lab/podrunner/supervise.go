@@ -61,7 +61,7 @@ func (p *pod) supervise(ctx context.Context, program program) {
 		}
 		p.attend(ctx, running, program, s)
 		if ctx.Err() != nil {
-			p.terminate(running)
+			p.terminate(running, syscall.SIGTERM)
 			return
 		}
 		code := running.ExitCode()
@@ -132,15 +132,4 @@ func answers(ctx context.Context, url string) bool {
 	}
 	_ = response.Body.Close()
 	return response.StatusCode == http.StatusOK
-}
-
-// terminate gives the program the pod's grace period to stop.
-func (p *pod) terminate(running *process.Process) {
-	running.Signal(syscall.SIGTERM)
-	select {
-	case <-running.Done():
-	case <-p.powerCut:
-	case <-time.After(time.Duration(*p.Spec.TerminationGracePeriodSeconds) * time.Second):
-	}
-	running.Kill()
 }

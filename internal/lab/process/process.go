@@ -65,10 +65,15 @@ func (p *Process) Done() <-chan struct{} { return p.done }
 // ExitCode waits for the program and returns its status as a shell would: 128+N for signal N.
 func (p *Process) ExitCode() int {
 	<-p.done
-	if status, ok := p.cmd.ProcessState.Sys().(syscall.WaitStatus); ok && status.Signaled() {
+	return Status(p.cmd.ProcessState)
+}
+
+// Status is the exit status of a program that has ended, as a shell gives it.
+func Status(state *os.ProcessState) int {
+	if status, ok := state.Sys().(syscall.WaitStatus); ok && status.Signaled() {
 		return 128 + int(status.Signal())
 	}
-	return p.cmd.ProcessState.ExitCode()
+	return state.ExitCode()
 }
 
 // PID returns the program's process ID.

@@ -15,6 +15,17 @@ for group in $(cat); do kill -KILL "-$group"; done
 rm -rf -- "$@" || { sleep 1; rm -rf -- "$@"; }
 `
 
+// sweepCgroup tries for a minute, since a cgroup is busy until its last process has died.
+const sweepCgroup = `
+cat >/dev/null
+for _ in $(seq 600); do
+	echo 1 >"$1/cgroup.kill"
+	find "$1" -depth -type d -exec rmdir {} + && exit
+	sleep 0.1
+done
+exit 1
+`
+
 // Sweeper is a small detached process that cleans up after this one, even after kill -9.
 type Sweeper struct {
 	cmd    *exec.Cmd
@@ -22,8 +33,13 @@ type Sweeper struct {
 }
 
 // NewSweeper starts a sweeper that will remove dirs.
-func NewSweeper(dirs ...string) (*Sweeper, error) {
-	cmd := exec.Command("sh", append([]string{"-c", sweep, "lab-sweeper"}, dirs...)...)
+func NewSweeper(dirs ...string) (*Sweeper, error) { return startSweeper(sweep, dirs...) }
+
+// NewCgroupSweeper starts a sweeper that will kill all that is in a cgroup, and remove it.
+func NewCgroupSweeper(dir string) (*Sweeper, error) { return startSweeper(sweepCgroup, dir) }
+
+func startSweeper(script string, dirs ...string) (*Sweeper, error) {
+	cmd := exec.Command("sh", append([]string{"-c", script, "lab-sweeper"}, dirs...)...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	groups, err := cmd.StdinPipe()
 	if err != nil {
