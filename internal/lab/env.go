@@ -23,7 +23,11 @@ func (r *rig) networkEnv() []string {
 
 // variables is the lab's contract with the commands that run in it.
 func (r *rig) variables() []string {
-	return append(r.networkEnv(),
+	env := r.networkEnv()
+	if r.Hosts != nil {
+		env = append(env, r.Hosts.Env()...)
+	}
+	return append(env,
 		"PATH="+r.path("bin")+string(os.PathListSeparator)+os.Getenv("PATH"),
 		"KUBECONFIG="+r.path("kubeconfig"),
 		"KUBECACHEDIR="+r.path("kube-cache"),

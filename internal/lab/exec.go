@@ -4,12 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"net"
 	"os"
 	"os/exec"
 	"os/signal"
-	"path/filepath"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -35,7 +32,10 @@ func Exec(command []string) (status int, err error) {
 	if keepFolder() {
 		fmt.Fprintln(os.Stderr, "lab: the lab's folder is", r.Dir)
 	}
-	if err := r.serveWipes(); err != nil {
+	if err := r.startHosts(nil, nil); err != nil {
+		return 0, err
+	}
+	if err := r.serveOrders(); err != nil {
 		return 0, err
 	}
 	return r.run(command)
@@ -73,58 +73,4 @@ func (r *rig) run(command []string) (int, error) {
 			return running.ExitCode(), nil
 		}
 	}
-}
-
-const (
-	wipeSocket = "wipe.sock"
-	wiped      = "wiped"
-)
-
-// serveWipes wipes the cluster once for each connection, and answers with the outcome.
-func (r *rig) serveWipes() error {
-	listener, err := net.Listen("unix", r.path(wipeSocket))
-	if err != nil {
-		return err
-	}
-	ctx, cancel := context.WithCancel(context.Background())
-	done := make(chan struct{})
-	r.closers = append(r.closers, func() {
-		cancel()
-		_ = listener.Close()
-		<-done
-	})
-	go func() {
-		defer close(done)
-		for {
-			conn, err := listener.Accept()
-			if err != nil {
-				return
-			}
-			outcome := wiped
-			if err := r.cluster.wipe(ctx); err != nil {
-				outcome = err.Error()
-			}
-			_, _ = io.WriteString(conn, outcome)
-			_ = conn.Close()
-		}
-	}()
-	return nil
-}
-
-// Wipe has the lab that this process runs in replace its cluster with an empty one.
-func Wipe() error {
-	dir := os.Getenv("LAB_DIR")
-	if dir == "" {
-		return errors.New("wipe works only inside `scripts/lab.sh exec`")
-	}
-	conn, err := net.Dial("unix", filepath.Join(dir, wipeSocket))
-	if err != nil {
-		return fmt.Errorf("the lab in %s is not running: %w", dir, err)
-	}
-	defer func() { _ = conn.Close() }()
-	outcome, err := io.ReadAll(conn)
-	if err == nil && string(outcome) != wiped {
-		return fmt.Errorf("the wipe did not finish: %s", outcome)
-	}
-	return err
 }

@@ -26,7 +26,10 @@ func labExec(t *testing.T, script string) *exec.Cmd {
 	return cmd
 }
 
-func TestExecWipesAndPassesTheStatusOn(t *testing.T) {
+const onFirstHost = `ssh -F /dev/null -o BatchMode=yes -o IdentityAgent=none -i "$PILOTLIGHT_SSH_KEY_FILE" \
+	-o UserKnownHostsFile="$PILOTLIGHT_SSH_KNOWN_HOSTS_FILE" "ssh://${LAB_HOSTS%% *}"`
+
+func TestExecWipesFlashesAndPassesTheStatusOn(t *testing.T) {
 	t.Parallel()
 	cmd := labExec(t, `
 		test ! -e "$SOPS_AGE_KEY_FILE"
@@ -36,15 +39,20 @@ func TestExecWipesAndPassesTheStatusOn(t *testing.T) {
 		scripts/lab.sh wipe
 		kubectl get namespace doomed default --ignore-not-found -o name
 		git -C "$LAB_GIT_DIR" cat-file blob "$(cat "$LAB_DIR/blob")"
+		scripts/lab.sh flash
+		kubectl get namespace default 2>/dev/null && exit 1
+		`+onFirstHost+` true 2>/dev/null && exit 1
+		scripts/lab.sh trust
+		`+onFirstHost+` hostname
 		echo "$LAB_DIR"
 		exit 7`)
 	out, _ := cmd.Output()
 	if code := cmd.ProcessState.ExitCode(); code != 7 {
 		t.Fatalf("exit status %d, want the command's 7; output:\n%s", code, out)
 	}
-	dir, ok := strings.CutPrefix(strings.TrimSpace(string(out)), "namespace/default\nkept\n")
+	dir, ok := strings.CutPrefix(strings.TrimSpace(string(out)), "namespace/default\nkept\npi1\n")
 	if !ok {
-		t.Fatalf("want only the default namespace and the git object to outlast the wipe, got:\n%s", out)
+		t.Fatalf("want only the default namespace and the git object to outlast the wipe, and then the host's name, got:\n%s", out)
 	}
 	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("the lab's folder is still there: %v", err)
@@ -53,7 +61,7 @@ func TestExecWipesAndPassesTheStatusOn(t *testing.T) {
 
 func TestNothingSurvivesAKill(t *testing.T) {
 	t.Parallel()
-	cmd := labExec(t, `
+	cmd := labExec(t, onFirstHost+` true
 		sleep 1000 &
 		until [ "$(cat /proc/$!/comm)" = sleep ]; do sleep 0.1; done
 		echo "$LAB_DIR"
@@ -71,7 +79,7 @@ func TestNothingSurvivesAKill(t *testing.T) {
 	}
 
 	started := descendants(cmd.Process.Pid)
-	for _, name := range []string{"etcd", "kube-apiserver", "kube-controller", "sleep"} {
+	for _, name := range []string{"etcd", "kube-apiserver", "kube-controller", "sshd", "sleep"} {
 		if !strings.Contains(fmt.Sprint(started), name) {
 			t.Fatalf("%s is not among the lab's processes %v", name, started)
 		}

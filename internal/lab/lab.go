@@ -95,7 +95,7 @@ func (l *Lab) OperatorCRDs() string { return l.programs.operatorCRDs() }
 // Wipe replaces the cluster with an empty one. Its volumes go. Git, the registry, NetBird, Store and NAS stay.
 func (l *Lab) Wipe() {
 	l.t.Helper()
-	l.must(l.cluster.wipe(l.t.Context()))
+	l.must(l.wipe(l.t.Context()))
 }
 
 // StopAPIServer kills the API server. Everything else runs on.

@@ -2,7 +2,7 @@
 // server, the controller manager, the Flux Operator and Flux run as loopback
 // processes, beside a git host, an OCI registry and a NetBird stand-in.
 //
-// Tests begin with Start; scripts/lab.sh is Exec and Wipe. See docs/lab.md.
+// Tests begin with Start; scripts/lab.sh is Exec and Send. See docs/lab.md.
 package lab
 
 import (
@@ -14,8 +14,10 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"github.com/pilotlight-sh/pilotlight/internal/lab/gitserver"
+	"github.com/pilotlight-sh/pilotlight/internal/lab/hosts"
 	"github.com/pilotlight-sh/pilotlight/internal/lab/loopback"
 	"github.com/pilotlight-sh/pilotlight/internal/lab/netbirdapi"
 	"github.com/pilotlight-sh/pilotlight/internal/lab/process"
@@ -41,9 +43,16 @@ type rig struct {
 	Store *s3server.Server
 	// NAS is a folder on another device than the volumes, which every Node has under the same path.
 	NAS string
+	// Hosts is nil unless the lab was started with hosts.
+	Hosts *hosts.Fleet
 
 	// noNetwork starts each cluster without a network plug-in.
 	noNetwork bool
+	// noCluster leaves it to the hosts to start one.
+	noCluster bool
+	plane     controlPlane
+	// hostsFailure is the last thing that the hosts of `lab.sh exec` could not do.
+	hostsFailure atomic.Pointer[error]
 
 	programs programs
 	host     *loopback.Host
@@ -67,6 +76,9 @@ func (r *rig) open(ctx context.Context) (err error) {
 		if err := step(); err != nil {
 			return err
 		}
+	}
+	if r.noCluster {
+		return nil
 	}
 	return r.cluster.start(ctx, r.cluster.ownNode())
 }
