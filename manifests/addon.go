@@ -50,7 +50,13 @@ type Part struct {
 	NoWait bool `yaml:"noWait"`
 	// Gate, if set, is what Flux waits for in place of the part's own objects.
 	Gate *Gate `yaml:"-"`
+	// Watch, if set, makes a part with no files that fails when this CronJob does,
+	// so that Flux sends an alert. It needs Flux 2.5.
+	Watch *Watch `yaml:"watch"`
 }
+
+// Watch names a CronJob.
+type Watch struct{ Namespace, Name string }
 
 // Gate is a workload, and the state that it has to reach. It needs Flux 2.5.
 type Gate struct {
@@ -103,14 +109,19 @@ func (a Addon) sync(addon string, part Part) ([]byte, error) {
 		}
 		dependencies = append(dependencies, dependency{name, namespace})
 	}
-	return render("addons/sync.yaml", struct {
+	template := "addons/sync.yaml"
+	if part.Watch != nil {
+		template = "addons/watch.yaml"
+	}
+	return render(template, struct {
 		Addon
 		Label, Name, Path string
 		DependsOn         []dependency
 		NoWait            bool
 		Gate              *Gate
+		Watch             *Watch
 		Patches           []Patch
-	}{a, addon, part.Name, "./" + path.Join(a.Dir, part.Folder), dependencies, part.NoWait, part.Gate, []Patch{keepData}})
+	}{a, addon, part.Name, "./" + path.Join(a.Dir, part.Folder), dependencies, part.NoWait, part.Gate, part.Watch, []Patch{keepData}})
 }
 
 func kustomization(dir string, resources []string) (File, error) {

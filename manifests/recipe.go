@@ -6,6 +6,8 @@ import (
 	"io/fs"
 	"slices"
 	"strings"
+
+	"github.com/pilotlight-sh/pilotlight/internal/flux/versions"
 )
 
 // Recipe is a built-in add-on, as its addon.yaml describes it.
@@ -75,8 +77,11 @@ func MustLoadRecipe(name string, files fs.FS) Recipe {
 // and one named *.sops.yaml is in the clear: the caller encrypts it.
 func (r Recipe) Render(addon Addon, values map[string]string) ([]Part, error) {
 	data := recipeData{Addon: addon.withDefaults(), options: r.Options, values: values}
-	parts := slices.Clone(r.Parts)
+	parts := slices.DeleteFunc(slices.Clone(r.Parts), func(p Part) bool { return p.Watch != nil && versions.FluxBefore(addon.FluxVersion, "2.5.0") })
 	for i := range parts {
+		if parts[i].Watch != nil {
+			continue
+		}
 		files, err := renderFolder(r.files, parts[i].Folder, data)
 		if err != nil {
 			return nil, err
