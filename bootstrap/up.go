@@ -30,6 +30,8 @@ type UpOptions struct {
 	Cluster    ClusterOptions
 	Repository RepositoryOptions
 	Keys       KeyOptions
+	Hosts      HostOptions
+	K3s        K3sOptions
 	Flux       FluxOptions
 	NetBird    NetBirdOptions
 	Restore    RestoreOptions
@@ -107,6 +109,8 @@ type Recovery struct {
 	// OnNode says that this machine is a node of the cluster, so its files are
 	// lost together with it.
 	OnNode bool `json:"onNode"`
+	// Nodes says that git lists the machines, so that Up installs k3s too.
+	Nodes bool `json:"nodes"`
 }
 
 // Up brings a cluster to the state that git describes, after adding to git
@@ -119,7 +123,10 @@ func Up(ctx context.Context, opts UpOptions) (Result, error) {
 	}
 	r, flux := newUp(opts)
 	netBird, err := netbird.Parse(netbird.Options(opts.NetBird), opts.ClusterName, opts.Events)
-	r.note(err)
+	fleet, fleetErr := newFleet(opts)
+	defer fleet.Close()
+	r.note(err, fleetErr)
+	r.Site = fleet
 	addons := builtin.All(netBird)
 	r.FetchesSources, r.FollowsPin = true, !opts.Update && !opts.Migrate
 	r.publisher.BeforeLast = flux.AwaitOperatorUpgrade
@@ -130,6 +137,7 @@ func Up(ctx context.Context, opts UpOptions) (Result, error) {
 		return append(seed.ReadFiles(opts.Seeds),
 			preflight.SameTarget(),
 			agekey.OpensTree(),
+			fleet.Step(key),
 			classic.Migrate(opts.Migrate),
 			flux.DefineInstance(),
 			flux.DefineOperator(),
@@ -139,21 +147,21 @@ func Up(ctx context.Context, opts UpOptions) (Result, error) {
 			seed.AgeKey(key),
 			seed.EarlySecrets(),
 			adopt.Restore(),
-			seed.Files(),
-			seed.SealingKeys(),
-			addon.Context{Dir: r.addonsDir, Key: key}.Restore(addons),
+			fleet.Afterwards(seed.Files()),
+			fleet.Afterwards(seed.SealingKeys()),
+			fleet.Afterwards(addon.Context{Dir: r.addonsDir, Key: key}.Restore(addons)),
 			install.NameAccounts(),
 			key.Settle(),
 			flux.CheckVersions(),
-			preflight.ClusterIsFit(),
+			fleet.Afterwards(preflight.ClusterIsFit()),
 			publish.CreateRepository(),
 			r.publisher.Step(),
 			publish.AwaitsRelease(),
-			prelude.Step(),
-			flux.StartOperator(prelude.Kinds),
-			flux.StartFlux(),
-			r.restoreStep(opts.Restore, nil),
-			recovery.Step(key, func(found recovery.Needs) { needs = new(Recovery(found)) }),
+			fleet.Afterwards(prelude.Step()),
+			fleet.Afterwards(flux.StartOperator(prelude.Kinds)),
+			fleet.Afterwards(flux.StartFlux()),
+			fleet.Afterwards(r.restoreStep(opts.Restore, survivorsOf(fleet))),
+			recovery.Step(key, fleet.Listed, func(found recovery.Needs) { needs = new(Recovery(found)) }),
 			r.outcome.ForTree(),
 		)
 	})

@@ -87,7 +87,7 @@ func (a *app) takeSetting(cmd *cobra.Command, file config, flag *pflag.Flag, val
 
 var (
 	// Without one of these, a command does less or refuses.
-	consentFlags = []string{"update", "migrate", "force-retire", "replace-flux-credential"}
+	consentFlags = []string{"update", "migrate", "force-retire", "replace-flux-credential", "new-cluster"}
 	// Without one of these, a command would do something else.
 	removalFlags = []string{"remove", "remove-recipient"}
 )

@@ -18,9 +18,11 @@ type upFlags struct {
 	opts       bootstrap.UpOptions
 	repository repositoryFlags
 	keys       keyFlags
+	hosts      hostFlags
 	netBird    netBirdFlags
 
 	instanceValuesFile string
+	k3sConfigFile      string
 	seedFiles          []string
 }
 
@@ -34,6 +36,9 @@ func upCommand(a *app) *cobra.Command {
 what the repository does not say yet, and waits until the cluster is ready.
 On nodes that have no network, it first installs the network plug-in that git has.
 
+If git lists the nodes, or you name them with --server and --agent, it first
+installs k3s on them over SSH, and adds the cluster to your kubeconfig.
+
 On a terminal it asks for what is missing, shows the plan before it writes, and
 ends with the command that rebuilds the cluster. Elsewhere it never asks.
 
@@ -41,6 +46,9 @@ Everything is checked before the first write. It is safe to stop and to run agai
 Git wins: an option that disagrees with it is refused, unless you add --update.`,
 		Example: `  # The first time
   pilotlight up
+
+  # From freshly flashed machines
+  pilotlight up --url https://github.com/OWNER/fleet --server pi@one.local --agent pi@two.local
 
   # In a script
   pilotlight up --url https://github.com/OWNER/fleet --token-file token.txt --yes
@@ -71,8 +79,7 @@ func (a *app) runUp(cmd *cobra.Command, flags *upFlags) (result bootstrap.Result
 	started := time.Now()
 	opts, err := flags.read(cmd, a)
 	if err == nil {
-		servers := cmd.Flags().Lookup("server")
-		opts.Repository, err = a.findForUp(cmd.Context(), opts, servers != nil && servers.Value.String() != servers.DefValue)
+		opts.Repository, err = a.findForUp(cmd.Context(), opts, len(opts.Hosts.Servers) > 0)
 	}
 	if err != nil {
 		return result, err
@@ -112,6 +119,12 @@ func (f *upFlags) add(flags *pflag.FlagSet) {
 	flags.StringVar(&f.opts.ClusterName, "cluster-name", "", "the cluster's `name` in NetBird (default the path's last element)")
 	flags.StringVar(&f.opts.AddonsDir, "addons-dir", "", "the `folder` for add-ons (default <path>/addons)")
 
+	f.hosts.add(flags)
+	flags.StringVar(&f.opts.K3s.Version, "k3s-version", "", "the `version` of k3s (default git's, or its stable release)")
+	flags.StringVar(&f.k3sConfigFile, "k3s-config", "", "a config.yaml `file` of k3s, whose keys are committed")
+	flags.StringVar(&f.opts.K3s.Mirror, "k3s-mirror", "", "a `URL` to download k3s from (default its releases on GitHub)")
+	flags.BoolVar(&f.opts.K3s.NewCluster, "new-cluster", false, "start a new cluster although a listed server cannot be reached")
+
 	flux := &f.opts.Flux
 	flags.StringVar(&flux.Version, "version", "", "the `version` of Flux (default git's, or "+versions.Flux+")")
 	flags.StringVar(&flux.Registry, "registry", "", "the `registry` of Flux's images (default ghcr.io/fluxcd)")
@@ -137,11 +150,13 @@ func (f *upFlags) add(flags *pflag.FlagSet) {
 func (f *upFlags) read(cmd *cobra.Command, a *app) (bootstrap.UpOptions, error) {
 	opts := f.opts
 	opts.Events, opts.Restore.Choose = a.ui.Event, a.chooser(cmd.Flags())
-	errs := make([]error, 4)
+	errs := make([]error, 6)
 	opts.Repository, errs[0] = f.repository.read(a)
 	opts.Keys, errs[1] = f.keys.read(cmd.Context(), a)
 	opts.Flux.InstanceValues, errs[2] = a.readText("instance-values", f.instanceValuesFile)
 	opts.NetBird, errs[3] = f.netBird.read(a)
+	opts.Hosts, errs[4] = f.hosts.read(a)
+	opts.K3s.Config, errs[5] = a.readText("k3s-config", f.k3sConfigFile)
 	for _, name := range f.seedFiles {
 		content, err := a.readFile("seed", name)
 		opts.Seeds, errs = append(opts.Seeds, bootstrap.SeedFile{Name: sourceOf("seed", name), Content: content}), append(errs, err)

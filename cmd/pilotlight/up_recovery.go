@@ -25,6 +25,8 @@ var (
 		"github-app-id", "github-app-installation-owner", "github-app-private-key-file",
 		"git-provider", "git-api-url", "ca-file", "allow-insecure-http",
 	}
+	// nodeFlagNames say how to get at the nodes, and at k3s.
+	nodeFlagNames = []string{"ssh-key-file", "sudo-password-file", "k3s-mirror"}
 	// savedFlagNames supply what git lacks.
 	savedFlagNames = []string{"sops-pgp-key-file", "seed"}
 	// uncommittedFlagNames are needed again if --no-commit has kept them out of git.
@@ -59,7 +61,11 @@ func recoveryAdvice(flags *pflag.FlagSet, opts bootstrap.UpOptions, recovery boo
 		up.repeat(flags, uncommittedFlagNames)
 	}
 
-	var keep []string
+	before, keep := "install k3s", []string(nil)
+	if recovery.Nodes {
+		before = "flash the cards with the same names and users,"
+		up.repeat(flags, nodeFlagNames)
+	}
 	if len(recovery.AgeRecipients) > 0 {
 		file, item := keyToKeep(flags, opts, recovery, program)
 		up.add("age-key-file", file)
@@ -71,7 +77,7 @@ func recoveryAdvice(flags *pflag.FlagSet, opts bootstrap.UpOptions, recovery boo
 	keep = append(keep, "Your login at the git host. A new token or SSH key will do.", "The data in your volumes, which is not in git.")
 	up.repeat(flags, clusterFlagNames) // A new k3s has a new kubeconfig, so that is not kept.
 
-	return "\nTo rebuild this cluster, install k3s and run:\n\n" + up.String() +
+	return "\nTo rebuild this cluster, " + before + " and run:\n\n" + up.String() +
 		"\n\nBack up, away from the cluster:\n  - " + strings.Join(keep, "\n  - ")
 }
 

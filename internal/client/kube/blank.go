@@ -5,7 +5,9 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
+	"path"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/client-go/rest"
@@ -20,6 +22,9 @@ func blankCluster(release string) kubeconfig {
 	transport := roundTripper(func(req *http.Request) (*http.Response, error) {
 		response := &http.Response{StatusCode: http.StatusNotFound, Body: http.NoBody, Header: http.Header{"Content-Type": {"application/json"}}, Request: req}
 		answer, known := answers[req.URL.Path]
+		if path.Base(req.URL.Path) == "secrets" { // Helm asks for its releases with no look at the kinds.
+			answer, known = corev1.SecretList{}, true
+		}
 		if !known {
 			return response, nil
 		}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
+	"github.com/pilotlight-sh/pilotlight/internal/client/k3s"
 )
 
 // managed are the keys of k3s that git must not set, each with what to do instead.
@@ -39,16 +40,13 @@ func (r Role) takes(sharedKey string) bool {
 	return r == Server || slices.Contains(agentKeys, sharedKey)
 }
 
-var (
-	secretKeys = strings.Fields("token agent-token datastore-endpoint etcd-s3-access-key etcd-s3-secret-key etcd-s3-session-token vpn-auth")
-	secretName = regexp.MustCompile(`(SECRET|TOKEN|PASSWORD|_KEY)$`)
-)
+var secretName = regexp.MustCompile(`(SECRET|TOKEN|PASSWORD|_KEY)$`)
 
 // IsSecret reports whether a config key or a variable has to be encrypted.
 func IsSecret(name string, value any) bool {
 	text, _ := value.(string)
 	proxyLogin := strings.HasSuffix(strings.ToLower(name), "proxy") && strings.Contains(text, "@")
-	return proxyLogin || slices.Contains(secretKeys, name) || secretName.MatchString(name)
+	return proxyLogin || k3s.IsSecret(name) || secretName.MatchString(name)
 }
 
 // Hoist moves to the top each setting that is the same on all the nodes that would then get it.

@@ -9,6 +9,7 @@ import (
 	"path"
 
 	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
+	"github.com/pilotlight-sh/pilotlight/internal/client/ssh"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
@@ -49,6 +50,12 @@ type Node struct {
 	// Disks are the mount points without which the node must not start.
 	Disks    []string `yaml:"disks,omitempty"`
 	Settings `yaml:",inline"`
+}
+
+// Host is the machine that Address names.
+func (n Node) Host() ssh.Host {
+	address, _ := ssh.ParseAddress(n.Address) // Parse has checked it.
+	return address.Host
 }
 
 // Settings are what k3s runs with.

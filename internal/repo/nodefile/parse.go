@@ -7,19 +7,20 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"unicode"
 
 	"go.yaml.in/yaml/v3"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/pilotlight-sh/pilotlight/internal/client/k3s"
+	"github.com/pilotlight-sh/pilotlight/internal/client/ssh"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
 var (
-	versionForm  = regexp.MustCompile(`^v\d{1,4}\.\d{1,4}\.\d{1,4}(-rc\d{1,4})?\+k3s\d{1,4}$`)
 	checksumForm = regexp.MustCompile(`^[0-9a-f]{64}$`)
 	keyForm      = regexp.MustCompile(`^[a-z][a-z0-9-]*$`)
+	mangled      = regexp.MustCompile(`[\\'"\pC]|  `)
 	// variableForm has the variables that k3s's installer passes on, but for those that are config keys too.
 	variableForm = regexp.MustCompile(`^(CONTAINERD_[A-Z0-9_]+|(?i:(no|http|https)_proxy))$`)
 )
@@ -43,7 +44,7 @@ func Parse(name string, data []byte) (*File, []report.Finding) {
 			}
 		},
 	})
-	if !versionForm.MatchString(f.Version) {
+	if k3s.CheckVersion(f.Version) != nil {
 		d.fault(versionAt, "write a release's whole name, as in version: v1.36.3+k3s1", "the file names no version of k3s")
 	}
 	if len(d.faults) == 0 && len(f.Servers()) == 0 {
@@ -120,8 +121,8 @@ func (d *decoder) env(n *yaml.Node) map[string]string {
 		switch env[name] = d.text(value, name); {
 		case !variableForm.MatchString(name):
 			d.fault(at, "env takes HTTP_PROXY, HTTPS_PROXY, NO_PROXY and CONTAINERD_*; all else has a key in config", "k3s's installer does not pass on the variable %q", name)
-		case strings.ContainsFunc(env[name], unicode.IsControl):
-			d.fault(at, "write it on one line", "%s has a line break or another control character", name)
+		case mangled.MatchString(env[name]):
+			d.fault(at, "leave out quotes, backslashes, line breaks and double spaces", "k3s's installer would not pass on the value of %s as it is", name)
 		case IsSecret(name, env[name]):
 			d.fault(at, "move it to "+secretsFile+" with the sops program; if it was ever pushed, change it", "%s is a secret, and stands here in the clear", name)
 		}
@@ -141,18 +142,21 @@ func (d *decoder) node(n *yaml.Node, earlier []Node) (node Node) {
 		"config":  func(n *yaml.Node) { node.Config = d.config(n, false) },
 		"env":     func(n *yaml.Node) { node.Env = d.env(n) },
 	})
+	address, notAddress := ssh.ParseAddress(node.Address)
 	switch {
 	case len(d.faults) > faults: // What is missing may be what was misspelt.
 	case node.Name == "" || node.Address == "" || node.Role == "":
 		d.fault(n, "write it as in {name: one, address: pi@one.local, role: server}", "a node needs a name, an address and a role")
+	case notAddress != nil:
+		d.fault(n, "write it as [USER@]HOST[:PORT], such as pi@one.local", "%v", notAddress)
 	case !IsName(node.Name):
 		d.fault(n, "use at most 63 lower-case letters, digits, dashes and dots", "%q cannot be the name of a node", node.Name)
 	case node.Role != Server && node.Role != Agent:
 		d.fault(n, "choose server or agent", "%s has the unknown role %q", node.Name, node.Role)
 	case slices.ContainsFunc(earlier, func(other Node) bool { return other.Name == node.Name }):
 		d.fault(n, "give each node a name of its own", "two nodes are named %s", node.Name)
-	case slices.ContainsFunc(earlier, func(other Node) bool { return other.Address == node.Address }):
-		d.fault(n, "list each machine once", "two nodes have the address %s", node.Address)
+	case slices.ContainsFunc(earlier, func(other Node) bool { return other.Host() == address.Host }):
+		d.fault(n, "list each machine once", "two nodes have the address %s", address.Host)
 	}
 	return node
 }

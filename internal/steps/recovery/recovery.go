@@ -26,16 +26,18 @@ type Needs struct {
 	AgeRecipients []string
 	AgeKeyFile    string
 	OnNode        bool
+	Nodes         bool
 }
 
 // Step calls note once everything is written, so it holds even if the wait fails.
-func Step(key *agekey.Key, note func(Needs)) pipeline.Step {
+func Step(key *agekey.Key, listsNodes func() bool, note func(Needs)) pipeline.Step {
 	return pipeline.Funcs{Plans: func(_ context.Context, s *pipeline.Snapshot) (plan.Plan, error) {
 		return plan.Plan{{Apply: func(ctx plan.WriteContext) error {
 			keys := s.Keys.Only(sets.Union(tree.RecipientsOf(s.Tree().Ciphertext()), key.Chosen().Recipients())...)
 			note(Needs{
 				URL: s.URL.String(), Branch: s.Git.Branch(), Path: s.Path,
 				AgeRecipients: append([]string{}, keys.Recipients()...), AgeKeyFile: key.File(s, keys), OnNode: runsOnNode(ctx, s.Cluster),
+				Nodes: listsNodes(),
 			})
 			return nil
 		}}}.In(plan.Summary), nil

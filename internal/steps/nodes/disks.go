@@ -1,0 +1,133 @@
+package nodes
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/pilotlight-sh/pilotlight/internal/base/parallel"
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
+	"github.com/pilotlight-sh/pilotlight/internal/client/k3s"
+	"github.com/pilotlight-sh/pilotlight/internal/client/ssh"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/nodefile"
+)
+
+// usualMountPlaces are where people mount a disk for their data.
+var usualMountPlaces = []string{"/mnt", "/srv", "/data", "/var/lib/longhorn"}
+
+func within(dir, name string) bool { return name == dir || strings.HasPrefix(name, dir+"/") }
+
+func inUsualPlace(name string) bool {
+	return slices.ContainsFunc(usualMountPlaces, func(place string) bool { return within(place, name) })
+}
+
+// storageDir is where local-path makes its volumes. The servers decide that for all nodes.
+func (w *wanted) storageDir() string {
+	settings := w.SettingsOf(w.Servers()[0])
+	return path.Clean(cmp.Or(k3s.Config(settings.Config).Text("default-local-storage-path"), dataDirOf(settings)+"/storage"))
+}
+
+// dataDisks picks the mount points that may hold volumes.
+func (w *wanted) dataDisks(h *host, mounts []string) []string {
+	return sets.Where(mounts, func(mount string) bool {
+		return within(mount, h.dataDir()) || within(mount, w.storageDir()) || inUsualPlace(mount) && !strings.Contains(mount, "/pods/") && !within(h.dataDir(), mount)
+	})
+}
+
+// noteDisks has git remember them, since a re-flashed host does not.
+func (w *wanted) noteDisks(h *host) {
+	node := &w.Nodes[slices.IndexFunc(w.Nodes, func(node nodefile.Node) bool { return node.Name == h.Name })]
+	if all := sets.Union(node.Disks, w.dataDisks(h, h.facts.Mounts)); len(all) > len(node.Disks) {
+		node.Disks, w.reasons = all, append(w.reasons, "Note the data disks of "+h.Name)
+	}
+}
+
+// refuseMissingDisks keeps apps from starting on empty folders of the SD card.
+func (f *Fleet) refuseMissingDisks(t *task) error {
+	missing := sets.Without(sets.Union(t.Disks, f.wanted.dataDisks(t.host, t.facts.Fstab)), t.facts.Mounts)
+	if len(missing) == 0 {
+		return nil
+	}
+	return refusal("mount it, and list it in /etc/fstab; if the disk is gone for good, take it out of there and out of "+f.file(),
+		"%s has no disk mounted at %s", t.Name, strings.Join(missing, ", "))
+}
+
+// findFolders notes where the cluster has volumes on a host that has lost its
+// disk. They also tell of a data disk that git has not heard of.
+func (f *Fleet) findFolders(ctx context.Context, t *task) (err error) {
+	if f.survey.living == nil || !t.hasLostItsDisk() {
+		return nil
+	}
+	if t.folders, err = f.opts.Volumes.Folders(ctx, f.survey.living.Client, t.Name); err != nil {
+		return err
+	}
+	for _, folder := range t.folders {
+		if !inUsualPlace(folder) || slices.ContainsFunc(t.facts.Mounts, func(mount string) bool { return within(mount, folder) }) {
+			continue
+		}
+		parent := path.Dir(folder)
+		missing, err := t.conn.Read(ctx, "[ -d "+ssh.Quote(parent)+" ] || echo missing")
+		if err != nil {
+			return err
+		}
+		if len(missing) > 0 {
+			return refusal("mount its disk, and list it in /etc/fstab; if it had none, make the folder "+parent, "%s had a volume in %s, and no disk is mounted there", t.Name, folder)
+		}
+	}
+	return nil
+}
+
+// Folder is one that a volume of local-path has, or had.
+type Folder struct {
+	Node, Path string
+	Modified   time.Time
+}
+
+// Folders lists those on all the hosts, which may have outlived their cluster.
+func (f *Fleet) Folders(ctx context.Context) ([]Folder, error) {
+	if f.wanted == nil {
+		return nil, nil
+	}
+	found := make([][]Folder, len(f.wanted.Nodes))
+	var jobs []func() error
+	for i, node := range f.wanted.Nodes {
+		jobs = append(jobs, func() (err error) {
+			if found[i], err = f.foldersOn(ctx, node); errors.Is(err, ssh.ErrUnreachable) && ctx.Err() == nil {
+				f.events.Warn("the volumes that may have survived on "+node.Name+" are not used: it cannot be reached", "")
+				return nil
+			}
+			return err
+		})
+	}
+	err := parallel.All(jobs...)
+	return slices.Concat(found...), err
+}
+
+func (f *Fleet) foldersOn(ctx context.Context, node nodefile.Node) (folders []Folder, err error) {
+	conn, err := dial(ctx, f.dialer, node)
+	if err != nil {
+		return nil, err
+	}
+	listing, err := conn.Read(ctx, fmt.Sprintf(`[ ! -d %[1]s ] || find -H %[1]s -mindepth 1 -maxdepth 1 -type d -printf '%%Ts %%p\0'`, ssh.Quote(f.wanted.storageDir())))
+	for entry := range strings.SplitSeq(string(listing), "\x00") {
+		if stamp, name, found := strings.Cut(entry, " "); found {
+			seconds, _ := strconv.ParseInt(stamp, 10, 64) // find writes digits.
+			folders = append(folders, Folder{Node: node.Name, Path: name, Modified: time.Unix(seconds, 0)})
+		}
+	}
+	return folders, err
+}
+
+func dial(ctx context.Context, dialer *ssh.Dialer, node nodefile.Node) (*ssh.Conn, error) {
+	address, err := ssh.ParseAddress(node.Address)
+	if err != nil {
+		return nil, err
+	}
+	return dialer.Dial(ctx, address)
+}
