@@ -39,6 +39,11 @@ type use struct {
 	refreshed bool
 }
 
+// UsesSecret reports whether a Pod reads a Secret of its namespace.
+func UsesSecret(spec *corev1.PodSpec, name string) bool {
+	return slices.ContainsFunc(usesOf(spec), func(each use) bool { return each.kind == flux.Secret && each.name == name })
+}
+
 func usesOf(spec *corev1.PodSpec) (uses []use) {
 	containers := slices.Concat(spec.InitContainers, spec.Containers)
 	for _, container := range containers {

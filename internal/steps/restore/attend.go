@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -18,13 +19,15 @@ import (
 var patience = struct {
 	// sweep is the time between two looks at the cluster.
 	sweep time.Duration
+	// guard is the time between two looks at the Secrets that have a spare.
+	guard time.Duration
 	// pod is the time for a new claim's pod to follow it.
 	pod time.Duration
 	// claim is the time for an operator to make a claim, once all else is ready or a restore has failed.
 	claim time.Duration
 	// volume is the time for a claim to get its volume, once nothing else moves.
 	volume time.Duration
-}{sweep: 250 * time.Millisecond, pod: 5 * time.Second, claim: 10 * time.Second, volume: 2 * time.Minute}
+}{sweep: 250 * time.Millisecond, guard: 2 * time.Second, pod: 5 * time.Second, claim: 10 * time.Second, volume: 2 * time.Minute}
 
 // treeWait is the wait for Flux that runs beside the sweeps. It hurries Flux to
 // the claims, retries what has timed out on a hold, and tells when no more claims are coming.
@@ -67,7 +70,7 @@ func (r *restorer) attend(parent plan.WriteContext, awaitTree func(plan.WriteCon
 		case len(all[moving])+len(all[finished]) > 0:
 			lastMove = time.Now()
 		}
-		if latest = all; len(all[absent])+len(all[waiting])+len(all[moving])+len(all[settling]) == 0 {
+		if latest = all; len(all[absent])+len(all[waiting])+len(all[moving])+len(all[settling])+len(r.guarded) == 0 {
 			return r.failures()
 		}
 		tree.keepUp(ctx, r)
@@ -88,7 +91,7 @@ func (r *restorer) attend(parent plan.WriteContext, awaitTree func(plan.WriteCon
 func (r *restorer) conclude(ctx plan.WriteContext, all standings, tree treeWait, idle time.Duration) (done bool, _ error) {
 	expected := sets.Where(all[absent], func(held hold.Claim) bool { return !held.Obsolete })
 	switch {
-	case len(all[moving]) > 0:
+	case len(all[moving]) > 0, slices.Contains(slices.Collect(maps.Values(r.guarded)), moving):
 		return false, nil
 	case len(all[failed]) > 0:
 		return idle >= patience.claim, r.failures()

@@ -59,10 +59,13 @@ func (Lift) Plan(ctx context.Context, view pipeline.View) (plan.Plan, error) {
 				return func() error { return undoHalfRestore(ctx, cluster, record.Image, held, present) }
 			})...)
 		}
+		if err == nil {
+			err = newRestorer(cluster, view.Run().Sink, stores{}, claims).lift(ctx, claims)
+		}
 		if err != nil {
 			return err
 		}
-		return newRestorer(cluster, view.Run().Sink, stores{}, claims).lift(ctx, claims)
+		return dropSpares(ctx, cluster)
 	}}}, nil
 }
 

@@ -148,6 +148,11 @@ func (r *rebuild) planSecrets() plan.Plan {
 	putting := &plan.Change{}
 	putting.Apply = func(ctx plan.WriteContext) (err error) {
 		putting.Writes, err = putSecrets(ctx, r.Cluster, r.secrets)
+		for _, secret := range r.secrets {
+			if err == nil && slices.ContainsFunc(r.record.Claims, needsSpares) {
+				err = keepSpare(ctx, r.Cluster, secret)
+			}
+		}
 		return err
 	}
 	return plan.Plan{putting}.In(plan.BeforeFlux)
@@ -171,7 +176,9 @@ func (r *rebuild) planData(holdsMore bool) plan.Plan {
 		}
 		work := newRestorer(r.Cluster, r.Sink, r.stores, r.record.Claims)
 		err := work.attend(ctx, func(ctx plan.WriteContext) error { return r.AwaitTree(ctx, r.Snapshot) })
-		restoring.Writes = work.writes
+		if restoring.Writes = work.writes; work.guarded != nil && ctx.Err() == nil {
+			err = errors.Join(err, dropSpares(ctx, r.Cluster))
+		}
 		return err
 	}
 	return plan.Plan{restoring}.In(plan.Data)

@@ -2,7 +2,9 @@ package restore
 
 import (
 	"context"
+	"fmt"
 	"strings"
+	"sync"
 	"testing"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -216,6 +218,40 @@ func TestSavedSecrets(t *testing.T) {
 		s.provision("apps/data", "a")
 	}).Succeeded().NeverSaid("of-the-volume", "renewed")
 	s.has(volumes{"/a": "monday"})
+}
+
+func TestAPasswordThatHelmMakesAnewIsPutBack(t *testing.T) {
+	const release = "{apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, metadata: {namespace: apps, name: db}, status: %s}"
+	password := saved("apps/db", "of-the-volume", nil)
+	password.Labels = map[string]string{"helm.toolkit.fluxcd.io/name": "db", "helm.toolkit.fluxcd.io/namespace": "apps"}
+	s := start(t, pipelinetest.FluxInGit, taken{name: "s5", day: 5, secrets: []corev1.Secret{password}}, tuesday)
+	s.during = func(string, *batchv1.Job) {
+		s.Cluster.Delete("Secret", "apps", "db")
+		s.Cluster.Put(`{apiVersion: v1, kind: Secret, metadata: {namespace: apps, name: db}, stringData: {password: made-up}}
+---
+apiVersion: v1
+kind: Pod
+metadata: {namespace: apps, name: web, ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: web, uid: a, controller: true}]}
+spec: {nodeName: pi, containers: [{name: web, envFrom: [{secretRef: {name: db}}]}]}`)
+	}
+	makes := sync.OnceFunc(func() { s.provision("apps/data", "a") })
+	s.Run(Step(Options{AwaitTree: func(ctx plan.WriteContext, _ *pipeline.Snapshot) error {
+		makes()
+		return until(ctx, func() (bool, error) {
+			if nested.Text(s.claim("apps/data"), "spec", "volumeName") == "" {
+				return false, nil
+			}
+			s.equal("the password when the claim is released", s.Cluster.Secret("apps", "db")["password"], "of-the-volume")
+			forced := nested.Text(s.Cluster.Get("HelmRelease", "apps", "db"), "metadata", "annotations", forceAnnotation)
+			s.Cluster.Put(fmt.Sprintf(release, fmt.Sprintf(`{lastHandledForceAt: %q, conditions: [{type: Ready, status: "True"}]}`, forced)))
+			return forced != "", nil
+		})
+	}})).Succeeded().NeverSaid("of-the-volume", "made-up")
+	s.has(volumes{"/a": "tuesday"})
+	s.equal("the Secret's marks", len(s.Cluster.Get("Secret", "apps", "db").GetAnnotations()), 0)
+	if spares, err := readSpares(t.Context(), s.Connect()); len(spares) > 0 || err != nil || s.Cluster.Get("Pod", "apps", "web") != nil {
+		t.Errorf("a spare, or the pod with the made-up password, is left: %v", err)
+	}
 }
 
 func TestSurvivingFolders(t *testing.T) {

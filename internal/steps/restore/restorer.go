@@ -48,13 +48,16 @@ type restorer struct {
 	// only names the claims to work on.
 	only []string
 
-	// writes and the fields up to fills belong to the goroutine that sweeps.
+	// writes and the fields in its group belong to the goroutine that sweeps.
 	writes []report.Change
 	// released counts the claims that have been given to their apps.
 	released  int
 	firstSeen map[string]time.Time
 	slots     map[string]chan struct{}
 	fills     map[string]*fill
+	// guarded has the namespaces whose Secrets still needed a spare at guardedAt. It is nil if none can.
+	guarded   map[string]standing
+	guardedAt time.Time
 
 	running sync.WaitGroup
 	// ended hears of each fill's end.
@@ -64,8 +67,12 @@ type restorer struct {
 }
 
 func newRestorer(cluster *kube.Client, events report.Sink, from stores, claims []hold.Claim) *restorer {
-	return &restorer{cluster: cluster, events: events, stores: from, only: sets.Map(claims, hold.Claim.String), ended: make(chan struct{}, 1),
+	r := &restorer{cluster: cluster, events: events, stores: from, only: sets.Map(claims, hold.Claim.String), ended: make(chan struct{}, 1),
 		firstSeen: map[string]time.Time{}, slots: map[string]chan struct{}{}, fills: map[string]*fill{}}
+	if slices.ContainsFunc(claims, needsSpares) {
+		r.guarded = map[string]standing{}
+	}
+	return r
 }
 
 // sweep takes each held claim a step further, and lifts the holds that have served.
@@ -82,6 +89,15 @@ func (r *restorer) sweep(ctx plan.WriteContext, noMorePods bool) (standings, err
 	if err != nil {
 		return nil, err
 	}
+	if noMorePods || time.Since(r.guardedAt) >= patience.guard {
+		r.guardedAt = time.Now()
+		if err := r.guard(ctx, ""); hasChanged(err) {
+			r.guardedAt = time.Time{}
+			return r.sweep(ctx, noMorePods)
+		} else if err != nil {
+			return nil, err
+		}
+	}
 	all := standings{}
 	for _, held := range record.Claims {
 		if !slices.Contains(r.only, held.String()) {
@@ -93,7 +109,7 @@ func (r *restorer) sweep(ctx plan.WriteContext, noMorePods bool) (standings, err
 		} else {
 			stands = r.advanceBound(ctx, held, present)
 		}
-		if apierrors.IsConflict(err) || apierrors.IsNotFound(err) { // It has changed since it was read.
+		if hasChanged(err) {
 			stands, err = moving, nil
 		} else if err != nil {
 			return nil, err
@@ -102,6 +118,9 @@ func (r *restorer) sweep(ctx plan.WriteContext, noMorePods bool) (standings, err
 	}
 	return all, r.lift(ctx, all[finished])
 }
+
+// hasChanged reports whether a write has failed only because its object is no longer as it was read.
+func hasChanged(err error) bool { return apierrors.IsConflict(err) || apierrors.IsNotFound(err) }
 
 // advanceNew is for a claim that is held back from its volume.
 func (r *restorer) advanceNew(ctx plan.WriteContext, held hold.Claim, present storage, noMorePods bool) (standing, error) {
@@ -133,13 +152,17 @@ func (r *restorer) advanceNew(ctx plan.WriteContext, held hold.Claim, present st
 	case claim == nil:
 		return absent, nil
 	case !isReleased(claim):
+		if err := r.guard(ctx, held.Namespace); err != nil {
+			return moving, err
+		}
 		r.released++
 		r.wrote(report.Update, held.Ref())
 		return moving, release(ctx, r.cluster, held, claim, volume)
 	case !isBound(claim):
 		return waiting, nil
 	}
-	if atRisk, err := mayBeUninstalled(ctx, r.cluster, claim); atRisk {
+	_, isGuarded := r.guarded[held.Namespace]
+	if atRisk, err := mayBeUninstalled(ctx, r.cluster, claim); atRisk || isGuarded {
 		return settling, err
 	}
 	return finished, nil

@@ -37,7 +37,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	patience.sweep, patience.pod, patience.claim, patience.volume = 2*time.Millisecond, 0, 0, 0
+	patience.sweep, patience.guard, patience.pod, patience.claim, patience.volume = 5*time.Millisecond, 0, 0, 0, 0
 	time.Local = time.FixedZone("CET", 3600)
 	os.Exit(m.Run())
 }
