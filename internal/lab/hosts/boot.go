@@ -16,9 +16,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/uuid"
 
+	"github.com/pilotlight-sh/pilotlight/internal/lab/hosts/jail"
 	"github.com/pilotlight-sh/pilotlight/internal/lab/hosts/k3s"
 	"github.com/pilotlight-sh/pilotlight/internal/lab/hosts/mirror"
-	"github.com/pilotlight-sh/pilotlight/internal/lab/hosts/sandbox"
 	"github.com/pilotlight-sh/pilotlight/internal/lab/hosts/systemd"
 )
 
@@ -28,7 +28,7 @@ const sshd = "/usr/sbin/sshd"
 type boot struct {
 	*Host
 	id        string
-	sandbox   *sandbox.Sandbox
+	jail      *jail.Jail
 	systemd   *systemd.Manager
 	k3s       *k3s.Machine
 	listeners []io.Closer
@@ -47,9 +47,9 @@ func (h *Host) boot() (*boot, error) {
 		MemoryCgroup: spec.MemoryCgroup || slices.Contains(strings.Fields(flags), "cgroup_enable=memory"),
 	}
 	b.systemd = systemd.New(h.root, b.k3s.Hostname, b.runService)
-	err := errors.Join(h.fleet.buildUsr(), h.moveDataDisk(spec.mountedDisk()), b.writeKernelFiles(spec, flags),
+	err := errors.Join(h.fleet.buildUsr(), h.moveDataDisk(spec.mountedDisk()), b.writeRuntimeFiles(spec, flags),
 		h.root.Lchown("home/pi", 1000, 1000), h.root.Lchown("home/pi/.ssh", 1000, 1000))
-	for _, step := range []func(Spec) error{b.startSandbox, b.openPorts} {
+	for _, step := range []func(Spec) error{b.startJail, b.openPorts} {
 		if err == nil {
 			err = step(spec)
 		}
@@ -66,8 +66,8 @@ func (h *Host) boot() (*boot, error) {
 }
 
 func (b *boot) end() {
-	if b.sandbox != nil {
-		b.sandbox.Kill()
+	if b.jail != nil {
+		b.jail.Kill()
 	}
 	b.systemd.Shutdown()
 	b.k3s.KillPods()
@@ -79,7 +79,12 @@ func (b *boot) end() {
 // shared gives a path in the folder that the host sees, and cannot change, at /run/lab.
 func (b *boot) shared(name string) string { return filepath.Join(b.dir, "run", name) }
 
-func (b *boot) writeKernelFiles(spec Spec, flags string) (err error) {
+// writeRuntimeFiles writes what the kernel and systemd would tell of this boot.
+func (b *boot) writeRuntimeFiles(spec Spec, flags string) (err error) {
+	err = errors.Join(os.RemoveAll(b.shared("")), os.MkdirAll(b.shared("systemd/system"), 0o755), os.MkdirAll(b.shared("systemd/timesync"), 0o755))
+	if spec.ClockOffset == 0 {
+		err = errors.Join(err, os.WriteFile(b.shared("systemd/timesync/synchronized"), nil, 0o644))
+	}
 	memory, kibibytes := b.k3s.MemoryCgroup, cmp.Or(spec.MemoryMiB, 3796)*1024
 	for name, text := range map[string]string{
 		"root.pub": b.fleet.publicKey(),
@@ -97,8 +102,8 @@ func (b *boot) writeKernelFiles(spec Spec, flags string) (err error) {
 	return err
 }
 
-// startSandbox returns once the host's first program, which is sshd, has reported to the lab.
-func (b *boot) startSandbox(spec Spec) error {
+// startJail returns once the host's first program, which is sshd, has reported to the lab.
+func (b *boot) startJail(spec Spec) error {
 	socket, err := net.Listen("unix", b.shared("socket"))
 	if err != nil {
 		return err
@@ -115,11 +120,12 @@ func (b *boot) startSandbox(spec Spec) error {
 	})
 
 	logFile := filepath.Join(b.fleet.config.LogDir, fmt.Sprintf("host-%d.log", b.number))
-	b.sandbox, err = sandbox.Start(sandbox.Config{
-		Root: b.Root, Usr: b.fleet.usr(), MountPoint: spec.mountedDisk(), Hostname: b.k3s.Hostname, LogFile: logFile,
-		Server: sshd + " -De -oListenAddress=" + b.Addr + when(!spec.PasswordLogin, " -oPasswordAuthentication=no") + withoutPenalties(),
+	b.jail, err = jail.Start(jail.Config{
+		Root: b.Root, Usr: b.fleet.usr(), Hostname: b.k3s.Hostname, LogFile: logFile,
+		MountPoints: []string{"/boot/firmware", spec.mountedDisk()},
+		Server:      sshd + " -De -oListenAddress=" + b.Addr + when(!spec.PasswordLogin, " -oPasswordAuthentication=no") + withoutPenalties(),
 		ReadOnly: map[string]string{
-			"/run/lab": b.shared(""), "/sys": b.shared("sys"),
+			"/run/lab": b.shared(""), "/run/systemd": b.shared("systemd"), "/sys": b.shared("sys"),
 			"/proc/cmdline": b.shared("cmdline"), "/proc/cgroups": b.shared("cgroups"), "/proc/meminfo": b.shared("meminfo"),
 			"/proc/sys/kernel/random/boot_id": b.shared("boot_id"),
 			"/etc/alternatives":               "/etc/alternatives",
@@ -129,13 +135,13 @@ func (b *boot) startSandbox(spec Spec) error {
 	if err != nil {
 		return err
 	}
-	b.k3s.Listen = b.sandbox.Listen
+	b.k3s.Listen = b.jail.Listen
 	select {
 	case <-started:
 		return nil
-	case <-b.sandbox.Done():
+	case <-b.jail.Done():
 		log, _ := os.ReadFile(logFile)
-		return fmt.Errorf("its sandbox did not start:\n%s", log)
+		return fmt.Errorf("its jail did not start:\n%s", log)
 	}
 }
 
@@ -157,7 +163,7 @@ func (b *boot) openPorts(spec Spec) error {
 		}
 	}
 	for addr, dial := range destinations {
-		listener, err := b.sandbox.Listen(addr)
+		listener, err := b.jail.Listen(addr)
 		if err != nil {
 			return err
 		}

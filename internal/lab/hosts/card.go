@@ -83,7 +83,7 @@ func (h *Host) settings(spec Spec) map[string]string {
 func (f *Fleet) publicKey() string { return string(ssh.MarshalAuthorizedKey(f.key.PublicKey())) }
 
 // moveDataDisk puts the data disk's files at a mount point, or takes them away if it is empty. They
-// really lie in the root folder, since pods see that folder and not the mounts of the host's sandbox.
+// really lie in the root folder, since pods see that folder and not the mounts of the host's jail.
 func (h *Host) moveDataDisk(mountPoint string) error {
 	own, err := os.OpenRoot(h.dir)
 	if err != nil {

@@ -1,5 +1,5 @@
 // Package hosts plays freshly flashed Raspberry Pis. Each is a real OpenSSH
-// server in a sandbox, with stand-ins for systemd and k3s that run in this
+// server in a jail, with stand-ins for systemd and k3s that run in this
 // process. Hosts need root. A table begins with Start, and a journey with
 // lab.StartWithHosts. See docs/lab.md.
 package hosts

@@ -177,7 +177,7 @@ func (h *Host) running() *boot {
 	return h.booted
 }
 
-// openDoor leads the host's address on this machine to the sshd in its sandbox.
+// openDoor leads the host's address on this machine to the sshd in its jail.
 func (h *Host) openDoor() (err error) {
 	if h.door != nil {
 		return nil
@@ -200,12 +200,12 @@ func (h *Host) dialSSH() (net.Conn, error) {
 		return nil, fmt.Errorf("host %d is off", h.number)
 	}
 	for {
-		conn, err := b.sandbox.Dial(h.Addr)
+		conn, err := b.jail.Dial(h.Addr)
 		if err == nil {
 			return conn, nil
 		}
 		select {
-		case <-b.sandbox.Done():
+		case <-b.jail.Done():
 			return nil, fmt.Errorf("the sshd of host %d has ended: %w", h.number, err)
 		case <-time.After(5 * time.Millisecond):
 		}

@@ -81,9 +81,9 @@ func TestHostPlaysAPi(t *testing.T) {
 	contains(t, asPi(f, h, "", "true"), "HOST IDENTIFICATION HAS CHANGED")
 	f.Trust()
 	contains(t, asPi(f, h, "", "cat /sys/fs/cgroup/cgroup.controllers /mnt/data/file"), "io pids\nkept")
-	h.Set(func(s *hosts.Spec) { s.DataDiskUnmounted = true })
+	h.Set(func(s *hosts.Spec) { s.DataDiskUnmounted, s.ClockOffset = true, 0 })
 	h.Reboot()
-	contains(t, asPi(f, h, "", "cat /mnt/data/file"), "No such file")
+	contains(t, asPi(f, h, "", "cat /mnt/data/file; cat /proc/mounts; ls /run/systemd/timesync"), "No such file", " /boot/firmware ", "synchronized")
 
 	h.BeforeCommand(func(command string) {
 		if command == "touch late" {

@@ -23,7 +23,7 @@ type Spec struct {
 	MemoryCgroup bool
 	// FullDisk has df find no free space.
 	FullDisk bool
-	// ClockOffset is how far its clock is ahead.
+	// ClockOffset is how far its clock is ahead. With one at boot, it is not synchronized.
 	ClockOffset time.Duration
 
 	// NoKey leaves the fleet's key out of pi's authorized keys.

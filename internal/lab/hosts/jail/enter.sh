@@ -1,8 +1,8 @@
 #!/bin/sh
-# The first process of a sandbox, in new namespaces: ROOT USR MOUNT_POINT HOSTNAME SERVER [SOURCE TARGET]...
+# The first process of a jail, in new namespaces: ROOT USR MOUNT_POINTS HOSTNAME SERVER [SOURCE TARGET]...
 set -eu
 [ $$ = 1 ] || { echo "this script runs only in namespaces of its own" >&2; exit 1; }
-root=$1 usr=$2 mount_point=$3 name=$4 server=$5
+root=$1 usr=$2 mount_points=$3 name=$4 server=$5
 shift 5
 
 # Without -n, mount would keep notes in this machine's /run.
@@ -16,10 +16,12 @@ cd "$root"
 mount --bind usr/local run
 mount -t overlay -o "ro,lowerdir=$usr:/usr" overlay usr
 mount --move run usr/local
-[ -z "$mount_point" ] || mount --bind "./$mount_point" "./$mount_point"
+for folder in $mount_points; do
+	mount --bind "./$folder" "./$folder"
+done
 
 mount -t tmpfs -o mode=755 tmpfs run
-mkdir -p run/lab run/sshd run/systemd/system
+mkdir -p run/lab run/sshd run/systemd
 mount -t tmpfs -o mode=755 tmpfs dev
 cp -a /dev/null /dev/zero /dev/full /dev/random /dev/urandom /dev/tty dev
 mkdir dev/pts
@@ -35,7 +37,7 @@ while [ $# -gt 0 ]; do
 	shift 2
 done
 
-# Nothing of the sandbox runs until root has lost the rights to mount, reboot, make devices and set the clock.
+# Nothing of the jail runs until root has lost the rights to mount, reboot, make devices and set the clock.
 umount -n -l /sys /proc
 mount -c --move . /
 # shellcheck disable=SC2086 # The server is several words.
