@@ -69,18 +69,19 @@ const (
 )
 
 var causes = map[Cause]struct{ fault, hint string }{
-	NoRepository:  {"the store holds no restic repository", "check the address, and that the bucket or the NAS is still there and mounted"},
+	NoRepository:  {"the store holds no restic repository", "check the address, and that the bucket or the NAS is still there and mounted; `pilotlight add backup` creates a new one"},
 	WrongPassword: {"the password does not open the repository in the store", "it may be another cluster's: give this one a folder of its own, or put the right password back in git"},
 	Unreachable:   {"the store cannot be reached", "check the address, and that the cluster's pods can connect to it"},
-	Denied:        {"the store refuses the login, or is not trusted", "check that the bucket or folder exists, that the login may read, write and delete there, and the server's certificate or host key"},
-	StoreFull:     {"the store is full", "make room in it, or raise its quota; the snapshots that it holds are unharmed"},
-	Locked:        {"another program holds a lock on the repository", "try again when it has finished; the lock of one that has died ends after 30 minutes"},
-	SameDisk:      {"the store is on the same disk as the data that it is to outlive", "mount the NAS on every node, or choose a store on another machine"},
-	NoRoom:        {"the node's disk has too little room", "free some space on it, or use a larger one"},
-	Damaged:       {"the repository is damaged", "see `restic check` and `restic repair`, or restore an earlier snapshot"},
-	Interrupted:   {"the backup's pod was stopped before it had finished", "run it again"},
-	API:           {"the backup's pod cannot use the Kubernetes API", "check the add-on's RBAC, and any policy that covers the namespace " + Namespace},
-	Other:         {"the backup's pod failed", "see its log, in the namespace " + Namespace},
+	Denied: {"the store refuses the login, or is not trusted", "check that the bucket or folder exists, that the login may read, write and delete there, " +
+		"and the server's certificate or host key; `pilotlight add backup --update --repository-env-file FILE` changes the login"},
+	StoreFull:   {"the store is full", "make room in it, or raise its quota; the snapshots that it holds are unharmed"},
+	Locked:      {"another program holds a lock on the repository", "try again when it has finished; the lock of one that has died ends after 30 minutes"},
+	SameDisk:    {"the store is on the same disk as the data that it is to outlive", "mount the NAS on every node, or choose a store on another machine"},
+	NoRoom:      {"the node's disk has too little room", "free some space on it, or use a larger one"},
+	Damaged:     {"the repository is damaged", "see `restic check` and `restic repair`, or restore an earlier snapshot"},
+	Interrupted: {"the backup's pod was stopped before it had finished", "run it again"},
+	API:         {"the backup's pod cannot use the Kubernetes API", "check the add-on's RBAC, and any policy that covers the namespace " + Namespace},
+	Other:       {"the backup's pod failed", "see its log, in the namespace " + Namespace},
 }
 
 // Failure is what a script says when it gives up.

@@ -7,4 +7,4 @@ def host: .spec.hostname // .metadata.name;
 $pods[0].items as $pods
 | [$pods[] | select(.status.phase | IN("Succeeded", "Failed") | not) | host] as $running
 | ([$pods[] | host] + [$reports[0].items[].data.report | fromjson | .run]) as $known
-| all(.hostname; (IN($known[]) or startswith("backup-\($cluster[:8])-")) and (IN($running[]) | not))
+| all(.[].hostname; (IN($known[]) or startswith("backup-\($cluster[:8])-")) and (IN($running[]) | not))
