@@ -72,7 +72,7 @@ func dropBundleAndClaims(w world) {
 		return "---\n{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: " + name + ", namespace: " + namespace + ", annotations: {" + annotations +
 			"}}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}\n"
 	}
-	// Nothing in the lab binds a claim.
+	// A claim that no pod uses is never bound.
 	w.Repo.Commit(w.t, "Wait for nothing", files{bundleFolder + "sync.yaml": strings.ReplaceAll(w.Repo.Read(w.t, bundleFolder+"sync.yaml"), "wait: true", "wait: false")})
 	w.up("--wait=flux").Expect(0)
 	w.await("flux-system", "kustomization/lantern", ".spec.wait", "false")

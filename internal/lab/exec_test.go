@@ -62,9 +62,12 @@ func TestExecWipesFlashesAndPassesTheStatusOn(t *testing.T) {
 func TestNothingSurvivesAKill(t *testing.T) {
 	t.Parallel()
 	cmd := labExec(t, onFirstHost+` true
+		kubectl run real --image=busybox -- sh -c 'echo started; exec /bin/tail -f /dev/null' >/dev/null
+		kubectl wait --for=condition=Ready --timeout=5m pod/real >/dev/null
+		until kubectl logs real | grep -q started; do sleep 0.1; done
 		sleep 1000 &
 		until [ "$(cat /proc/$!/comm)" = sleep ]; do sleep 0.1; done
-		echo "$LAB_DIR"
+		echo "$LAB_DIR" "$LAB_NAS_DIR" $(find /sys/fs/cgroup -name "*$(kubectl get pod/real -o jsonpath={.metadata.uid} | tr - _)*" 2>/dev/null | sed s,/kubepods.slice.*,,)
 		wait`)
 	stdout, err := cmd.StdoutPipe()
 	if err != nil {
@@ -73,13 +76,17 @@ func TestNothingSurvivesAKill(t *testing.T) {
 	if err := cmd.Start(); err != nil {
 		t.Fatal(err)
 	}
-	dir, err := bufio.NewReader(stdout).ReadString('\n')
+	line, err := bufio.NewReader(stdout).ReadString('\n')
 	if err != nil {
 		t.Fatalf("the lab did not start: %v", errors.Join(err, cmd.Wait()))
 	}
+	dirs := strings.Fields(line)
+	if len(dirs) != 3 {
+		t.Fatalf("want the lab's folder, its NAS and its cgroup, got %q", dirs)
+	}
 
 	started := descendants(cmd.Process.Pid)
-	for _, name := range []string{"etcd", "kube-apiserver", "kube-controller", "sshd", "sleep"} {
+	for _, name := range []string{"etcd", "kube-apiserver", "kube-controller", "sshd", "sandbox", "tail", "sleep"} {
 		if !strings.Contains(fmt.Sprint(started), name) {
 			t.Fatalf("%s is not among the lab's processes %v", name, started)
 		}
@@ -95,8 +102,10 @@ func TestNothingSurvivesAKill(t *testing.T) {
 				left = append(left, name)
 			}
 		}
-		if _, err := os.Stat(strings.TrimSpace(dir)); err == nil {
-			left = append(left, dir)
+		for _, dir := range dirs {
+			if absent(dir) != nil {
+				left = append(left, dir)
+			}
 		}
 		if len(left) == 0 {
 			break

@@ -53,6 +53,8 @@ func TestVolumes(t *testing.T) {
 	equal("the termination message", l.Kubectl("get", "pod/backup", "-o=jsonpath={..terminated.message}"), "second")
 	equal("what a pod wrote to its host's /etc", read(l.NodeRoot("second"), "etc", "pilotlight-was-here"), "backup\n")
 	succeeds("databases")
+	await(l, "1", "job/retried", "{.status.succeeded}")
+	equal("what a Job's two runs wrote to a static volume", read(l.NAS, "nas", "share", "runs"), "2000\n2000\n")
 	await(l, "Failed 3 last words", "pod/failing", "{.status.phase} {..terminated.exitCode} {..terminated.message}")
 	await(l, "hostPath type check failed: /nowhere is not a directory", "events", "{.items[*].message}")
 
@@ -72,9 +74,9 @@ func TestVolumes(t *testing.T) {
 
 	scratch := l.VolumeDir("default", "scratch")
 	l.Kubectl("delete", "pod/databases", "pvc/scratch")
-	l.Eventually("a deleted claim's folder to go", func() error { return exists(scratch) })
+	l.Eventually("a deleted claim's folder to go", func() error { return absent(scratch) })
 	l.Wipe()
-	if err := exists(dir); err != nil {
+	if err := absent(dir); err != nil {
 		t.Error("after a wipe:", err)
 	}
 
@@ -102,7 +104,7 @@ func lacks(text, words string) error {
 	return nil
 }
 
-func exists(path string) error {
+func absent(path string) error {
 	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("%s is still there", path)
 	}

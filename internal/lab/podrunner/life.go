@@ -15,7 +15,7 @@ import (
 
 // live takes the pod from the scheduler through each boot of its node, until it is deleted.
 func (p *pod) live() {
-	if p.overcome(p.alive, p.awaitNetwork) && p.overcome(p.alive, p.schedule) {
+	if p.overcome(p.alive, p.awaitNetwork, p.schedule) {
 		for p.overcome(p.alive, p.enterNode) && p.runUntilCut() {
 			p.restarts++
 			p.reportUnready(p.alive)

@@ -66,17 +66,15 @@ func newPod(r *Runner, object *corev1.Pod) *pod {
 
 // run takes the pod as far as it can go, and returns when it has finished or ctx ends.
 func (p *pod) run(ctx context.Context) {
-	steps := []func(context.Context) error{p.mountVolumes, p.pullImages, p.resolveEnv}
 	if p.isReal() {
-		steps = []func(context.Context) error{p.openSandbox, p.setUpVolumes, p.pullImages, p.configureContainers}
-	}
-	for _, step := range steps {
-		if !p.overcome(ctx, step) {
-			return
+		if p.overcome(ctx, p.openSandbox, p.setUpVolumes, p.pullImages, p.configureContainers) {
+			p.runContainers(ctx)
+		} else if p.node.ctx.Err() == nil {
+			p.reportExit(p.node.ctx, 137) // A Job may wait for a deleted pod to fail.
 		}
+		return
 	}
-	if p.isReal() {
-		p.runContainers(ctx)
+	if !p.overcome(ctx, p.mountVolumes, p.pullImages, p.resolveEnv) {
 		return
 	}
 	image, tag := splitImage(p.Spec.Containers[0].Image)
@@ -101,8 +99,18 @@ func (p *pod) run(ctx context.Context) {
 	}
 }
 
-// overcome repeats step until it succeeds, showing on the pod what is in its way.
-func (p *pod) overcome(ctx context.Context, step func(context.Context) error) bool {
+// overcome takes the steps in turn, and tells whether it got through before ctx ended.
+func (p *pod) overcome(ctx context.Context, steps ...func(context.Context) error) bool {
+	for _, step := range steps {
+		if !p.repeat(ctx, step) {
+			return false
+		}
+	}
+	return true
+}
+
+// repeat tries step until it succeeds, showing on the pod what is in its way.
+func (p *pod) repeat(ctx context.Context, step func(context.Context) error) bool {
 	var shown obstacle
 	for pause := 100 * time.Millisecond; ; pause = min(pause+pause/4, time.Second) {
 		err := step(ctx)

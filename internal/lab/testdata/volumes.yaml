@@ -132,3 +132,33 @@ metadata: {name: unmounted}
 spec:
   containers: [{name: main, image: "busybox:1.37"}]
   volumes: [{name: host, hostPath: {path: /nowhere, type: Directory}}]
+---
+apiVersion: v1
+kind: PersistentVolume
+metadata: {name: spare}
+spec:
+  storageClassName: local-path
+  accessModes: [ReadWriteMany]
+  capacity: {storage: 1Gi}
+  nfs: {server: nas, path: /share}
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata: {name: shared}
+spec: {accessModes: [ReadWriteMany], resources: {requests: {storage: 1Gi}}}
+---
+apiVersion: batch/v1
+kind: Job
+metadata: {name: retried}
+spec:
+  template:
+    spec:
+      restartPolicy: OnFailure
+      securityContext: {runAsUser: 1000, fsGroup: 2000}
+      containers:
+        - name: main
+          image: busybox:1.37
+          command: [sh, -c, 'stat -c %g /tmp >>/share/runs; test $(wc -l </share/runs) = 2']
+          securityContext: {readOnlyRootFilesystem: true}
+          volumeMounts: [{name: share, mountPath: /share}, {name: tmp, mountPath: /tmp}]
+      volumes: [{name: share, persistentVolumeClaim: {claimName: shared}}, {name: tmp, emptyDir: {}}]
