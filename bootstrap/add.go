@@ -72,6 +72,7 @@ func AddBundle(ctx context.Context, opts AddBundleOptions) (Result, error) {
 }
 
 func add(ctx context.Context, opts AmendOptions, among []addon.Addon, name string, values map[string]string) (Result, error) {
+	opts.NoCluster = false
 	request, err := addon.Ask(among, name, values, opts.Events)
 	if err != nil {
 		return failed(err)

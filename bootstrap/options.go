@@ -121,7 +121,7 @@ type AmendOptions struct {
 	// NoRestart leaves running the Pods that have read a Secret's old value.
 	NoRestart bool
 	// NoCluster works on git alone: nothing is read from a cluster, or waited
-	// for. Only the commands for single Secrets take it.
+	// for. It is only for GetSecret, SetSecret, EditSecret, UnsetSecret and MendSecrets.
 	NoCluster bool
 	Wait      Wait
 }

@@ -66,6 +66,10 @@ func newRunOnGit(opts AmendOptions) *run {
 	r := newRun(opts.RunOptions, opts.Cluster)
 	r.Update, r.Wait, r.Keys = opts.Update, pipeline.Wait(opts.Wait), keyring.Options(opts.Keys)
 
+	if r.WithoutCluster = opts.NoCluster; opts.NoCluster {
+		r.Wait = pipeline.WaitNone
+	}
+
 	var targetErr, addonsErr error
 	r.Target, targetErr = remote.Parse(remote.Options(opts.Repository), opts.Keys.Passphrase, opts.Events)
 	r.addonsDir, addonsErr = flux.ParseFolder("--addons-dir", opts.AddonsDir)
@@ -95,7 +99,7 @@ func amend(ctx context.Context, opts AmendOptions, edit func(addon.Context) pipe
 	r := newRunOnGit(opts)
 	return r.execute(ctx, func() []pipeline.Step {
 		key, goal := agekey.New(r.Keys), &deliver.Goal{}
-		return []pipeline.Step{
+		steps := []pipeline.Step{
 			preflight.SameTarget(),
 			preflight.FluxIsUp(),
 			agekey.OpensTree(),
@@ -103,12 +107,17 @@ func amend(ctx context.Context, opts AmendOptions, edit func(addon.Context) pipe
 			edit(addon.Context{Dir: r.addonsDir, Key: key, Goal: goal}),
 			pipeline.StopIfRefused,
 			key.Settle(),
+		}
+		if opts.NoCluster {
+			return append(steps, r.publisher.Step(), publish.AwaitsRelease())
+		}
+		return append(steps,
 			seed.Namespaces(),
 			seed.AgeKey(key),
 			seed.EarlySecrets(),
 			r.publisher.Step(),
 			publish.AwaitsRelease(),
 			deliver.Step(goal, !opts.NoRestart, &r.outcome),
-		}
+		)
 	})
 }

@@ -72,6 +72,7 @@ type RotateKeyResult struct {
 // re-encrypts the files in one commit, waits for Flux, and retires the old key.
 // Flux can decrypt at every point, and a second call finishes an interrupted one.
 func RotateKey(ctx context.Context, opts RotateKeyOptions) (RotateKeyResult, error) {
+	opts.NoCluster = false
 	r := newRunOnGit(opts.AmendOptions)
 	rotation, err := rotate.Parse(rotate.Options{
 		Keys: r.Keys, NewKey: opts.NewKey, NewKeyFile: opts.NewKeyFile, Remove: opts.RemoveRecipients, ForceRetire: opts.ForceRetire,

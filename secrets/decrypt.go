@@ -127,7 +127,8 @@ func (k Keyring) openVerified(data []byte, format Format) (sops.Tree, error) {
 		return sops.Tree{}, err
 	}
 	if recorded, err := recordedMAC(tree.Metadata); err != nil || recorded != mac {
-		return sops.Tree{}, damagedError("it was changed without sops, so its MAC does not match")
+		return sops.Tree{}, report.Errorf(report.Refused, "the encrypted file is damaged: %w", ErrMAC).
+			WithHint("if the change was meant, accept it with `pilotlight secrets mend FILE`; if not, restore the file from git's history")
 	}
 	return tree, nil
 }

@@ -29,6 +29,8 @@ type SecretEdit struct {
 	Namespace, Name string
 	// Values are set byte for byte. A nil value removes its key.
 	Values map[string][]byte
+	// Remove takes the whole Secret out of a file that has other documents too.
+	Remove bool
 	// Recipients, if there are any, take the place of the file's age recipients.
 	Recipients []string
 }
@@ -44,7 +46,7 @@ func (k Keyring) EditSecret(data []byte, format Format, edit SecretEdit) ([]byte
 		if err != nil {
 			return nil, err
 		}
-		changed, err := edit.applyTo(tree.Branches)
+		changed, err := edit.applyTo(&tree.Branches)
 		if err != nil || !changed && len(ReadableValues(data)) == 0 {
 			return data, err
 		}
@@ -100,19 +102,23 @@ func moveBesideValues(document *sops.TreeBranch, text string) {
 	}
 }
 
-func (e SecretEdit) applyTo(documents sops.TreeBranches) (changed bool, err error) {
-	var secret *sops.TreeBranch
-	for i, document := range documents {
+func (e SecretEdit) applyTo(documents *sops.TreeBranches) (changed bool, err error) {
+	at := -1
+	for i, document := range *documents {
 		metadata := mapping(document, "metadata")
-		if fieldOf(document, "kind") == "Secret" && fieldOf(metadata, "name") == e.Name && (secret == nil || fieldOf(metadata, "namespace") == e.Namespace) {
-			secret = &documents[i]
+		if fieldOf(document, "kind") == "Secret" && fieldOf(metadata, "name") == e.Name && (at < 0 || fieldOf(metadata, "namespace") == e.Namespace) {
+			at = i
 		}
 	}
-	if secret == nil {
+	if at < 0 {
 		return false, errors.New("the Secret " + e.Name + " is renamed on its way to the cluster")
 	}
+	if e.Remove {
+		*documents = slices.Delete(*documents, at, at+1)
+		return true, nil
+	}
 	for _, key := range slices.Sorted(maps.Keys(e.Values)) {
-		changed = setValue(secret, key, e.Values[key]) || changed
+		changed = setValue(&(*documents)[at], key, e.Values[key]) || changed
 	}
 	return changed, nil
 }

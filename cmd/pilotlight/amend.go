@@ -26,15 +26,19 @@ func (f *amendFlags) add(flags *pflag.FlagSet) {
 	flags.SortFlags = false
 	f.repository.add(flags)
 	f.keys.add(flags)
-	addClusterFlags(flags, &f.opts.Cluster)
-	if f.clusterIsOptional {
-		flags.BoolVar(&f.opts.NoCluster, "no-cluster", false, "work on git alone, as is done anyway when no cluster answers")
-	}
+	f.addCluster(flags)
 	flags.StringVar(&f.opts.AddonsDir, "addons-dir", "", "the `folder` for add-ons (default <path>/addons)")
 	addRunFlags(flags, &f.opts.RunOptions)
 	flags.BoolVar(&f.opts.Update, "update", false, "commit the options that disagree with git")
 	flags.StringVar((*string)(&f.opts.Wait), "wait", string(bootstrap.WaitTree), "`what` to wait for: tree, flux, none")
 	flags.Bool("yes", false, "ask no question")
+}
+
+func (f *amendFlags) addCluster(flags *pflag.FlagSet) {
+	addClusterFlags(flags, &f.opts.Cluster)
+	if f.clusterIsOptional {
+		flags.BoolVar(&f.opts.NoCluster, "no-cluster", false, "work on git alone, as is done anyway when no cluster answers")
+	}
 }
 
 func (f *amendFlags) read(ctx context.Context, a *app) (bootstrap.AmendOptions, error) {
@@ -66,6 +70,11 @@ func (a *app) runsAmendment(cmd *cobra.Command, job amendJob) *cobra.Command {
 	return a.runsAmendmentWith(cmd, &amendFlags{}, job)
 }
 
+// runsOnGit is runsAmendment for a command that also works with no cluster.
+func (a *app) runsOnGit(cmd *cobra.Command, job amendJob) *cobra.Command {
+	return a.runsAmendmentWith(cmd, &amendFlags{clusterIsOptional: true}, job)
+}
+
 func (a *app) runsAmendmentWith(cmd *cobra.Command, flags *amendFlags, job amendJob) *cobra.Command {
 	var result bootstrap.Result
 	flags.add(cmd.Flags())
@@ -90,6 +99,15 @@ func (a *app) runsAmendmentWith(cmd *cobra.Command, flags *amendFlags, job amend
 
 func printAmendment(out *ui.UI, opts bootstrap.AmendOptions, result bootstrap.Result, err error, took time.Duration) {
 	out.Plan(result.Changes, opts.DryRun || opts.Update)
+	switch {
+	case err != nil || opts.DryRun:
+	case opts.NoCluster && result.Commit != "":
+		out.Println(fmt.Sprintf("Pushed %.8s. No cluster was asked: Flux applies it when it next reads git, and running pods keep old values until they restart.", result.Commit))
+		return
+	case len(result.Changes) == 0 && !result.Ready && !result.WasBehind:
+		out.Println("Nothing to commit.")
+		return
+	}
 	if err != nil || opts.DryRun || !result.Ready || opts.Wait == bootstrap.WaitFlux {
 		printOutcome(out, bootstrap.UpOptions{RunOptions: opts.RunOptions, Update: opts.Update, Wait: opts.Wait}, result, err, took)
 		return

@@ -20,6 +20,10 @@ type keyFlags struct {
 func (f *keyFlags) add(flags *pflag.FlagSet) {
 	f.addFile(flags)
 	flags.StringSliceVar(&f.recipients, "age-recipient", nil, "one more public `key` to encrypt to, such as a backup key's")
+	f.addPGP(flags)
+}
+
+func (f *keyFlags) addPGP(flags *pflag.FlagSet) {
 	flags.StringVar(&f.pgpFile, "sops-pgp-key-file", "", "a `file` with the armored private key, for a repository that sops encrypts with PGP")
 }
 

@@ -38,7 +38,7 @@ func (f *repositoryFlags) add(flags *pflag.FlagSet) {
 	if flags.Name() == "up" {
 		f.addSetUp(flags)
 	}
-	if !slices.Contains([]string{"check", "list", "doctor", "kubeconfig"}, flags.Name()) {
+	if !slices.Contains([]string{"check", "list", "get", "doctor", "kubeconfig"}, flags.Name()) {
 		f.addCommit(flags)
 	} else {
 		flags.Bool("yes", false, "accept the keys of an SSH host that is not known yet")

@@ -16,11 +16,17 @@ type group struct {
 }
 
 // commandGroups order the commands by when a cluster's owner needs them.
-var commandGroups = []group{
-	{"Start or rebuild a cluster", []string{"up", "adopt", "kubeconfig"}},
-	{"Look at it", []string{"status", "check", "doctor"}},
-	{"Change it", []string{"secrets", "add", "expose", "remove", "backup", "down"}},
-	{"About pilotlight", []string{"version", "completion", "help"}},
+var commandGroups = map[string][]group{
+	"pilotlight": {
+		{"Start or rebuild a cluster", []string{"up", "adopt", "kubeconfig"}},
+		{"Look at it", []string{"status", "check", "doctor"}},
+		{"Change it", []string{"secrets", "add", "expose", "remove", "backup", "down"}},
+		{"About pilotlight", []string{"version", "completion", "help"}},
+	},
+	"pilotlight secrets": {
+		{"One Secret", []string{"set", "get", "edit", "unset"}},
+		{"The encrypted files and the age key", []string{"list", "mend", "rotate", "export-key"}},
+	},
 }
 
 // flagSections hold the flags that mean the same on every command. A flag that
@@ -77,9 +83,9 @@ func arrange[T any](items []T, nameOf func(T) string, groups []group) []section[
 }
 
 func commandSections(cmd *cobra.Command) []section[*cobra.Command] {
-	groups := []group{{title: "Commands"}}
-	if !cmd.HasParent() {
-		groups = commandGroups
+	groups := commandGroups[cmd.CommandPath()]
+	if groups == nil {
+		groups = []group{{title: "Commands"}}
 	}
 	shown := slices.DeleteFunc(slices.Clone(cmd.Commands()), func(child *cobra.Command) bool { return child.Hidden })
 	return arrange(shown, (*cobra.Command).Name, groups)

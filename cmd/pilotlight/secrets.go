@@ -17,11 +17,15 @@ func secretsCommand(a *app) *cobra.Command {
 		Long: `Secrets live in git, encrypted with sops to the cluster's age key, so that a
 rebuild brings them back. The files are those that the sops program reads and writes.`,
 		Example: `  pilotlight secrets set vpn/auth key
+  pilotlight secrets edit vpn/auth
   pilotlight secrets list`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
-	cmd.AddCommand(secretsSetCommand(a), secretsListCommand(a), secretsRotateCommand(a), secretsExportCommand(a))
+	cmd.AddCommand(
+		secretsSetCommand(a), secretsGetCommand(a), secretsEditCommand(a), secretsUnsetCommand(a),
+		secretsListCommand(a), secretsMendCommand(a), secretsRotateCommand(a), secretsExportCommand(a),
+	)
 	return cmd
 }
 

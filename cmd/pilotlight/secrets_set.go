@@ -31,6 +31,7 @@ func secretsSetCommand(a *app) *cobra.Command {
 		Long: `Encrypts the value and commits it where Flux will apply it: in the file that
 defines the Secret, whose other keys stay, or else in a new one. It then reads
 the value back from the cluster, and restarts the pods that have the old one.
+With no cluster, it only commits.
 
 The value is asked for, or read from standard input; it is never an argument.
 One line of text on standard input loses its line ending and byte order mark.
@@ -44,7 +45,7 @@ Everything else, and all that --from-file reads, is kept byte for byte.`,
 	cmd.Flags().StringArrayVar(&from.files, "from-file", nil, "a `file` with the value of KEY; without KEY, [KEY=]FILE, as often as needed")
 	cmd.Flags().StringVar(&from.envFile, "from-env-file", "", "a `file` of KEY=value lines")
 	cmd.Flags().StringVar(&opts.Type, "type", "", "the `type` of a new Secret (default Opaque)")
-	return a.runsAmendment(cmd, func(ctx context.Context, args []string, amend bootstrap.AmendOptions) (_ bootstrap.Result, err error) {
+	return a.runsOnGit(cmd, func(ctx context.Context, args []string, amend bootstrap.AmendOptions) (_ bootstrap.Result, err error) {
 		opts.AmendOptions = amend
 		opts.Namespace, opts.Name, _ = strings.Cut(args[0], "/")
 		if len(args) == 2 {

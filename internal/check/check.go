@@ -16,6 +16,7 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/repo/nodefile"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
+	"github.com/pilotlight-sh/pilotlight/secrets"
 )
 
 // The names of the rules are a public contract.
@@ -42,6 +43,7 @@ const (
 	RuleNoDecryption        = "no-decryption"
 	RuleWrongKey            = "wrong-key"
 	RuleOutdatedRecipients  = "outdated-recipients"
+	RuleEditedByHand        = "edited-by-hand"
 	RulePlaintextSecret     = "plaintext-secret"
 	RuleUnpinnedChart       = "unpinned-chart"
 	RuleUnpinnedFlux        = "unpinned-flux"
@@ -78,6 +80,8 @@ type Options struct {
 	InSops func(report.Ref) bool
 	// Recipients, if set, gives the age recipients that .sops.yaml asks for a file.
 	Recipients func(file string) []string
+	// Decrypt, if set, opens a sops file with the keys at hand and compares its MAC.
+	Decrypt func(data []byte, format secrets.Format) ([]byte, error)
 	// UnreadSopsFiles are more sops files to search for readable values, beside
 	// those that Flux reads.
 	UnreadSopsFiles []string
@@ -128,6 +132,7 @@ var rules = []func(*cluster){
 	checkDecryption,
 	checkKeys,
 	checkRecipients,
+	checkMACs,
 	checkPlaintext,
 	checkSopsFiles,
 	checkSopsRules,

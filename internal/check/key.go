@@ -64,6 +64,10 @@ func checkKeys(c *cluster) {
 		switch wanted := wantedRecipients(c, file.File); {
 		case file.Opened:
 			continue
+		case len(file.Recipients) > 0 && c.isDamaged(file.File):
+			d.rule, d.severity, d.stops = RuleEditedByHand, failure, file.by.start
+			d.message = fmt.Sprintf("%s cannot decrypt this file, although the key is right: a value was added, renamed or changed without sops", file.by)
+			d.fix = "restore the file from git's history, and make the change with `pilotlight secrets edit`"
 		case file.OtherKeys && held[keySecret]:
 			continue
 		case file.OtherKeys && (c.opts.HaveKey || len(file.Recipients) == 0):

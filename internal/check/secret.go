@@ -31,9 +31,7 @@ const (
 	takesValues = "takes values from"
 )
 
-func checkSecrets(c *cluster) {
-	makers := findMakers(c)
-	var uses []use
+func allUses(c *cluster) (uses []use) {
 	for _, o := range c.objects {
 		switch _, workload := podTemplates[o.id.kind]; {
 		case workload:
@@ -48,6 +46,12 @@ func checkSecrets(c *cluster) {
 	for _, r := range c.releases {
 		uses = append(uses, chartUses(c, r)...)
 	}
+	return uses
+}
+
+func checkSecrets(c *cluster) {
+	makers := findMakers(c)
+	uses := slices.DeleteFunc(allUses(c), func(u use) bool { return isSeeded(c, u) })
 
 	type pair struct {
 		by     *object
@@ -141,7 +145,7 @@ func fluxUses(c *cluster, o *object) []use {
 			uses[i].doubt = "only the charts that are pulled from it fail"
 		}
 	}
-	return slices.DeleteFunc(uses, func(u use) bool { return isSeeded(c, u) })
+	return uses
 }
 
 // isSeeded says whether `up` creates the Secret from git before Flux starts. It does

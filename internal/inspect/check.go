@@ -72,6 +72,7 @@ func Check(ctx context.Context, opts Options, against Against) ([]report.Checked
 		rules := check.Options{Kubernetes: kubernetes, Flux: fluxVersion, NetBirdURL: against.NetBirdURL, Recipients: recipients, InSops: atHand.inSops(r, t.Path)}
 		rules.UnreadSopsFiles = sets.Where(unread, func(file string) bool { return !tree.IsOfAnotherCluster(file, t.Path, r.clusters()) })
 		rules.HaveKey, rules.StrayKeys = atHand.areMeantFor(t, trees)
+		rules.Decrypt = atHand.byCluster[t.Path].decrypt
 		atHand.concealVariables(t)
 		rules.Images, rules.Architectures = hosts.images(), against.Online.Architectures
 		examined, err := until(ctx, t.Path, func() check.Result { return check.Examine(t, rules) })

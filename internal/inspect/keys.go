@@ -31,6 +31,10 @@ func (keys lazyKeys) DecryptUnverified(data []byte, format secrets.Format) ([]by
 	return keys().DecryptUnverified(data, format)
 }
 
+func (keys lazyKeys) decrypt(data []byte, format secrets.Format) ([]byte, error) {
+	return keys().Decrypt(data, format)
+}
+
 func newKeys(ctx context.Context, opts keyring.Options, events report.Sink) *keysAtHand {
 	k := &keysAtHand{Sink: events, named: opts.Key, byCluster: map[string]lazyKeys{}}
 	k.discover = sync.OnceValue(func() secrets.Keyring {

@@ -7,7 +7,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"github.com/pilotlight-sh/pilotlight/internal/check"
 	"github.com/pilotlight-sh/pilotlight/internal/commitguard"
 	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
@@ -28,14 +27,24 @@ func checkCommit(ctx context.Context, s *Snapshot) ([]report.Finding, error) {
 		return nil, nil
 	}
 
+	commit := commitguard.Case{Draft: s.draft, OtherClusters: s.OtherClusters(), Keys: s.Keys}
 	// An option may name a Secret that was made by hand. All else that a commit needs has to be in git.
-	existsOutsideTree := func(ref report.Ref) bool {
+	commit.Rules.Exists = func(ref report.Ref) bool {
 		if ref.Kind != flux.Secret {
 			return false
 		}
-		has, _ := s.Cluster.Has(ctx, ref) // What cannot be asked counts as missing.
-		return has || s.LooseSecret(ref) != nil
+		present, _ := s.inCluster(ref) // What cannot be asked counts as missing.
+		return present != nil || s.LooseSecret(ref) != nil
 	}
+	if !s.WithoutCluster {
+		commit.Rules.Kubernetes, commit.Living = s.Cluster.Version(), livingCluster(s)
+	}
+	verdict := commitguard.Judge(ctx, commit)
+	s.Conceal(verdict.Leaked...)
+	return verdict.NewErrors, verdict.Refusal
+}
+
+func livingCluster(s *Snapshot) commitguard.Cluster {
 	roleBindings := func(ctx context.Context) (all []*unstructured.Unstructured) {
 		for _, kind := range []string{"RoleBinding", "ClusterRoleBinding"} {
 			bindings, _ := s.Cluster.List(ctx, "rbac.authorization.k8s.io/v1", kind, "") // What cannot be read grants nothing.
@@ -43,11 +52,5 @@ func checkCommit(ctx context.Context, s *Snapshot) ([]report.Finding, error) {
 		}
 		return all
 	}
-	verdict := commitguard.Judge(ctx, commitguard.Case{
-		Draft: s.draft, OtherClusters: s.OtherClusters(), Keys: s.Keys,
-		Rules:  check.Options{Kubernetes: s.Cluster.Version(), Exists: existsOutsideTree},
-		Living: commitguard.Cluster{Controllers: slices.Collect(maps.Values(s.Live.Deployments)), Bindings: roleBindings, Refusal: s.Cluster.RefusalOfFlux},
-	})
-	s.Conceal(verdict.Leaked...)
-	return verdict.NewErrors, verdict.Refusal
+	return commitguard.Cluster{Controllers: slices.Collect(maps.Values(s.Live.Deployments)), Bindings: roleBindings, Refusal: s.Cluster.RefusalOfFlux}
 }

@@ -51,6 +51,8 @@ type Options struct {
 	Wait     Wait
 	// FetchesSources also reads the submodules, includes and other revisions that the tree takes in.
 	FetchesSources bool
+	// WithoutCluster works on git alone. A Snapshot then has no Cluster, and an empty Live.
+	WithoutCluster bool
 	// FollowsPin plans from the tag, commit or artifact that git tells Flux to read, in place of the branch.
 	FollowsPin bool
 }
@@ -95,6 +97,10 @@ func newView(ctx context.Context, command Command, journal *journal) *lazyView {
 	v := &lazyView{run: Run{command.Options, journal}}
 	v.cluster = sync.OnceValues(func() (*kube.Client, error) { return kube.Connect(ctx, command.Cluster) })
 	v.flux = sync.OnceValues(func() (*live.Flux, error) { return v.readFlux(ctx, command) })
+	if command.WithoutCluster {
+		v.cluster = func() (*kube.Client, error) { return nil, nil }
+		v.flux = func() (*live.Flux, error) { return &live.Flux{}, nil }
+	}
 	v.repository = sync.OnceValues(func() (*Repository, error) { return v.readRepository(ctx, command) })
 	return v
 }
@@ -195,7 +201,7 @@ func (v *lazyView) readRepository(ctx context.Context, command Command) (*Reposi
 	}
 	r, _ := NewRepository(clone, clone.Git.FS(), keys.WithPGP(command.Keys.PGP), func(ref report.Ref) (*unstructured.Unstructured, error) {
 		cluster, err := v.cluster()
-		if err != nil {
+		if cluster == nil {
 			return nil, err
 		}
 		return cluster.Get(ctx, "v1", ref)

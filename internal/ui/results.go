@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strings"
 	"text/tabwriter"
+	"unicode/utf8"
 
 	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
@@ -17,6 +18,25 @@ func (u *UI) Println(text string) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	u.print(u.opts.Stdout, u.out.hang("", "", u.filter.text(text)))
+}
+
+// Reveal prints to stdout a secret that the user has asked for. A file or a pipe
+// gets it byte for byte. A terminal gets only text, and a last line ending.
+func (u *UI) Reveal(secret []byte) error {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.closeLive()
+	text := string(secret)
+	if _, seen := terminal(u.opts.Stdout); seen {
+		if !utf8.ValidString(text) || strings.ContainsFunc(strings.ReplaceAll(text, "\r\n", "\n"), actsOnTerminal) {
+			return report.BadUsage("the value is not text that a terminal can show", "send it to a file, by adding `> FILE`")
+		}
+		text = strings.TrimSuffix(text, "\n") + "\n"
+	}
+	if err := u.write(u.opts.Stdout, text); err != nil {
+		return fmt.Errorf("cannot write the result: %w", err)
+	}
+	return nil
 }
 
 // Plan prints one line for each change to stdout, and its diff if diffs is set.

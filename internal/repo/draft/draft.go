@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/pilotlight-sh/pilotlight/internal/client/git"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
@@ -26,6 +27,8 @@ type Draft struct {
 	// rekeyed says that before was rendered with other keys than after.
 	rekeyed bool
 	created []string
+	// removed are the Secrets that are meant to go from files that stay.
+	removed []report.Ref
 	intent  Intent
 
 	chooseRecipients RecipientChooser
@@ -140,7 +143,8 @@ func (d *Draft) edit(name string, change func([]byte) ([]byte, error)) error {
 }
 
 func cannotEdit(name string, err error) error {
-	if _, explained := errors.AsType[*report.Error](err); explained {
+	if problem, explained := errors.AsType[*report.Error](err); explained {
+		problem.Hint = strings.Replace(problem.Hint, "secrets mend FILE", "secrets mend "+name, 1)
 		return fmt.Errorf("cannot write %s: %w", name, err)
 	}
 	return report.Errorf(report.Refused, "cannot write %s: %w", name, err).

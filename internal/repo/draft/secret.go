@@ -2,7 +2,12 @@ package draft
 
 import (
 	"errors"
+	"io/fs"
+	"slices"
 
+	"sigs.k8s.io/kustomize/kyaml/kio"
+
+	"github.com/pilotlight-sh/pilotlight/internal/base/textfile"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/secrets"
 )
@@ -33,6 +38,28 @@ func (d *Draft) SetSecret(secret *tree.Object, keys secrets.Keyring, values map[
 			}
 		}
 		return keys.EditSecret(data, format, change)
+	})
+}
+
+// RemoveSecret takes a Secret out of the file that defines it. If that has
+// nothing else, it is withdrawn.
+func (d *Draft) RemoveSecret(secret *tree.Object, keys secrets.Keyring) error {
+	if slices.ContainsFunc(d.Tree().Objects(), func(o *tree.Object) bool {
+		return o.File == secret.File && o.Line == secret.Line && o.Ref() != secret.Ref()
+	}) {
+		return cannotEdit(secret.File, errors.New("an overlay makes another Secret from it too"))
+	}
+	data, _ := fs.ReadFile(d.FS(), secret.File) // The tree was rendered from it.
+	if documents, err := kio.FromBytes(textfile.Clean(data)); err == nil && len(documents) == 1 {
+		return d.Withdraw(secret.File)
+	}
+	d.removed = append(slices.Clip(d.removed), secret.Ref())
+	return d.edit(secret.File, func(data []byte) ([]byte, error) {
+		format, _, encrypted := secrets.Identify(data)
+		if !encrypted {
+			return nil, errors.New("it has other objects too, and is not encrypted")
+		}
+		return keys.EditSecret(data, format, secrets.SecretEdit{Namespace: secret.GetNamespace(), Name: secret.GetName(), Remove: true})
 	})
 }
 

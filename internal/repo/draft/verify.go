@@ -30,7 +30,7 @@ func (d *Draft) Verify() error {
 		}
 	}
 	for _, object := range d.Vanishing() {
-		if d.Exists(object.File) && !d.isRegenerated(object) {
+		if d.Exists(object.File) && !d.isRegenerated(object) && !slices.Contains(d.removed, object.Ref()) {
 			lost = append(lost, Describe(object))
 		}
 	}

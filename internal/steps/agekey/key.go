@@ -13,6 +13,7 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/pipeline"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/rekey"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
+	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/secrets"
 )
 
@@ -90,6 +91,10 @@ func (k *Key) choose(e pipeline.Editor) (secrets.Keyring, error) {
 
 // chooseFirst gives a key to a cluster that git names none for.
 func (k *Key) chooseFirst(e pipeline.Editor, rule rekey.Rule) (secrets.Keyring, error) {
+	if e.WithoutCluster {
+		return secrets.Keyring{}, report.Errorf(report.Refused, "git does not say which age key the cluster at %s has, and there is no cluster to ask", e.Path).
+			WithHint("run the command with the cluster, or give its folder a rule with its public key in %s", secrets.ConfigFile)
+	}
 	id, err := e.ClusterID()
 	if err != nil {
 		return secrets.Keyring{}, err

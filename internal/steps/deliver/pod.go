@@ -37,6 +37,8 @@ type use struct {
 	key string
 	// refreshed says that the kubelet updates the file. The program may still not read it again.
 	refreshed bool
+	// optional says that the Pod starts without the Secret.
+	optional bool
 }
 
 // UsesSecret reports whether a Pod reads a Secret of its namespace.
@@ -44,19 +46,21 @@ func UsesSecret(spec *corev1.PodSpec, name string) bool {
 	return slices.ContainsFunc(usesOf(spec), func(each use) bool { return each.kind == flux.Secret && each.name == name })
 }
 
+func isSet(flag *bool) bool { return flag != nil && *flag }
+
 func usesOf(spec *corev1.PodSpec) (uses []use) {
 	containers := slices.Concat(spec.InitContainers, spec.Containers)
 	for _, container := range containers {
 		for _, from := range container.EnvFrom {
 			if from.SecretRef != nil {
-				uses = append(uses, use{kind: flux.Secret, name: from.SecretRef.Name})
+				uses = append(uses, use{kind: flux.Secret, name: from.SecretRef.Name, optional: isSet(from.SecretRef.Optional)})
 			} else if from.ConfigMapRef != nil {
 				uses = append(uses, use{kind: flux.ConfigMap, name: from.ConfigMapRef.Name})
 			}
 		}
 		for _, variable := range container.Env {
 			if from := variable.ValueFrom; from != nil && from.SecretKeyRef != nil {
-				uses = append(uses, use{kind: flux.Secret, name: from.SecretKeyRef.Name, key: from.SecretKeyRef.Key})
+				uses = append(uses, use{kind: flux.Secret, name: from.SecretKeyRef.Name, key: from.SecretKeyRef.Key, optional: isSet(from.SecretKeyRef.Optional)})
 			} else if from != nil && from.ConfigMapKeyRef != nil {
 				uses = append(uses, use{kind: flux.ConfigMap, name: from.ConfigMapKeyRef.Name, key: from.ConfigMapKeyRef.Key})
 			}
@@ -71,25 +75,25 @@ func usesOf(spec *corev1.PodSpec) (uses []use) {
 }
 
 func usesOfVolume(volume corev1.Volume, refreshed bool) (uses []use) {
-	files := func(kind, name string, items []corev1.KeyToPath) {
+	files := func(kind, name string, items []corev1.KeyToPath, optional *bool) {
 		if len(items) == 0 {
 			items = []corev1.KeyToPath{{}}
 		}
 		for _, item := range items {
-			uses = append(uses, use{kind: kind, name: name, key: item.Key, refreshed: refreshed})
+			uses = append(uses, use{kind: kind, name: name, key: item.Key, refreshed: refreshed, optional: isSet(optional)})
 		}
 	}
 	switch {
 	case volume.Secret != nil:
-		files(flux.Secret, volume.Secret.SecretName, volume.Secret.Items)
+		files(flux.Secret, volume.Secret.SecretName, volume.Secret.Items, volume.Secret.Optional)
 	case volume.ConfigMap != nil:
-		files(flux.ConfigMap, volume.ConfigMap.Name, volume.ConfigMap.Items)
+		files(flux.ConfigMap, volume.ConfigMap.Name, volume.ConfigMap.Items, volume.ConfigMap.Optional)
 	case volume.Projected != nil:
 		for _, source := range volume.Projected.Sources {
 			if source.Secret != nil {
-				files(flux.Secret, source.Secret.Name, source.Secret.Items)
+				files(flux.Secret, source.Secret.Name, source.Secret.Items, source.Secret.Optional)
 			} else if source.ConfigMap != nil {
-				files(flux.ConfigMap, source.ConfigMap.Name, source.ConfigMap.Items)
+				files(flux.ConfigMap, source.ConfigMap.Name, source.ConfigMap.Items, source.ConfigMap.Optional)
 			}
 		}
 	}

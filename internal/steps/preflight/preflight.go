@@ -43,7 +43,7 @@ func FluxIsUp() pipeline.Step {
 			return report.Errorf(report.Refused, "the repository defines no Flux at %s", s.Path).
 				WithHint("run `pilotlight up` first, or name the cluster's folder with --path")
 		}
-		if !s.Live.Running() {
+		if !s.Live.Running() && !s.WithoutCluster {
 			return report.Errorf(report.Refused, "Flux does not run in the cluster of context %s", s.Cluster.Context()).
 				WithHint("run `pilotlight up` first, or choose another cluster with --context")
 		}

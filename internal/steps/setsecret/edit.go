@@ -1,16 +1,18 @@
 package setsecret
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"io/fs"
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
+
 	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
-	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/pipeline"
-	"github.com/pilotlight-sh/pilotlight/internal/repo/draft"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/agekey"
@@ -25,12 +27,22 @@ type editor struct {
 }
 
 func (e editor) set(ctx context.Context, secret Secret) error {
-	if slices.Contains(e.Tree().KeySecrets(), secret.Ref) {
-		return report.Errorf(report.Refused, "%s holds the key that Flux decrypts with", secret.Ref).
-			WithHint("change that key with `pilotlight secrets rotate`")
+	if err := refuseKeySecret(e.Tree(), secret.Ref); err != nil {
+		return err
 	}
-	e.Draft.Because("Set " + strings.Join(sets.Keys(secret.values), ", ") + " in the " + secret.String())
+	set, gone := secret.keys()
 	inGit := e.Tree().Secret(secret.Ref)
+	if stored := cmp.Or(inGit, e.Tree().AdoptedCopy(secret.Ref)); stored == nil && len(set) == 0 {
+		return noteAbsence(e.Editor, secret.Ref)
+	} else if err := e.compare(ctx, secret, stored); err != nil {
+		return err
+	}
+	if len(set) > 0 {
+		e.Draft.Because("Set " + strings.Join(set, ", ") + " in the " + secret.String())
+	}
+	if len(gone) > 0 {
+		e.Draft.Because("Remove " + strings.Join(gone, ", ") + " from the " + secret.String())
+	}
 	if inGit == nil {
 		return e.add(ctx, secret)
 	}
@@ -51,13 +63,50 @@ func (e editor) set(ctx context.Context, secret Secret) error {
 		WithHint("change the value where it is set, with the sops program")
 }
 
-func (e editor) add(ctx context.Context, secret Secret) error {
-	for _, inGit := range e.Tree().OfKind("", flux.Secret) {
-		if name, _ := draft.GeneratedName(inGit); name == secret.Name && inGit.GetNamespace() == secret.Namespace {
-			return errGenerated(secret.Ref, inGit)
+// compare refuses to overwrite what was pushed during an edit, and to take away
+// a key that is in use. stored may be nil.
+func (e editor) compare(ctx context.Context, secret Secret, stored *tree.Object) error {
+	var present map[string][]byte
+	if stored != nil {
+		present = nested.Bytes(stored.Unstructured)
+	}
+	for _, key := range sets.Keys(secret.values) {
+		if secret.expected != nil && (stored == nil || !sameAt(secret.expected, present, key) && !bytes.Equal(present[key], secret.values[key])) {
+			return report.Errorf(report.Refused, "%s of %s has changed in git since the edit began", key, secret.Ref).
+				WithHint("look at it with `pilotlight secrets get`; an edit that you resume overwrites it")
 		}
 	}
-	present, err := e.Cluster.Secret(ctx, secret.Namespace, secret.Name)
+	_, gone := secret.keys()
+	if absent := sets.Without(gone, sets.Keys(present)); len(absent) > 0 {
+		e.Warn("git has no key "+strings.Join(absent, " or ")+" in "+secret.String(), "its keys are: "+strings.Join(sets.Keys(present), ", "))
+	}
+	if gone = sets.Common(gone, sets.Keys(present)); len(gone) == 0 {
+		return nil
+	}
+	return refuseWhileUsed(ctx, e.Snapshot, secret.Ref, gone)
+}
+
+// outsideTree gives the Secret that the cluster has or, without one, would get from `up`. It may be nil.
+func (e editor) outsideTree(ctx context.Context, ref report.Ref) (present *corev1.Secret, _ error) {
+	if !e.WithoutCluster {
+		return e.Cluster.Secret(ctx, ref.Namespace, ref.Name)
+	}
+	adopted := e.Tree().AdoptedCopy(ref)
+	if adopted == nil {
+		e.Warn(ref.String()+" is new in git, and there is no cluster to look at",
+			"if the cluster has a Secret of that name that was made by hand, Flux will drop its other keys")
+		return nil, nil
+	}
+	present = &corev1.Secret{Type: corev1.SecretType(nested.Text(adopted.Unstructured, "type")), Data: nested.Bytes(adopted.Unstructured)}
+	present.Labels, present.Annotations = adopted.GetLabels(), adopted.GetAnnotations()
+	return present, nil
+}
+
+func (e editor) add(ctx context.Context, secret Secret) error {
+	if err := refuseGeneratedName(e.Tree(), secret.Ref); err != nil {
+		return err
+	}
+	present, err := e.outsideTree(ctx, secret.Ref)
 	if err != nil {
 		return err
 	}
@@ -75,16 +124,10 @@ func (e editor) add(ctx context.Context, secret Secret) error {
 }
 
 func (e editor) change(inGit *tree.Object, secret Secret) error {
-	switch _, decrypts := e.Tree().KeySecret(inGit.Owner); {
-	case !decrypts:
-		return report.Errorf(report.Refused, "%s defines %s, and %s does not decrypt it", inGit.File, secret.Ref, inGit.Owner).WithHint(agekey.DecryptionHint)
-	case inGit.Generator != nil:
-		return report.Errorf(report.Refused, "%s generates %s", inGit.Generator.Ref(), secret.Ref).WithHint("change its inputs in %s", inGit.File)
-	case draft.IsGenerated(inGit):
-		return errGenerated(secret.Ref, inGit)
-	case nested.Bool(inGit.Unstructured, "immutable"):
-		return errImmutable(secret.Ref)
-	case inGit.Encrypted:
+	if err := refuseChange(e.Tree(), inGit); err != nil {
+		return err
+	}
+	if inGit.Encrypted {
 		return e.Draft.SetSecret(inGit, e.Keys, secret.values)
 	}
 	return e.encryptInPlace(inGit, secret)
@@ -114,13 +157,4 @@ func (e editor) anotherClusterDecrypts(file string) bool {
 	return slices.ContainsFunc(e.OtherClusters(), func(other string) bool {
 		return slices.Contains(tree.NamesOf(tree.CiphertextOf(e.Files(), other)), file)
 	})
-}
-
-func errGenerated(secret report.Ref, product *tree.Object) error {
-	return report.Errorf(report.Refused, "%s is generated by %s", secret, product.File).
-		WithHint("change the generator's input, with the sops program if it is encrypted")
-}
-
-func errImmutable(secret report.Ref) error {
-	return report.Errorf(report.Refused, "%s is immutable", secret).WithHint("put the new value in a Secret of another name")
 }

@@ -1,8 +1,10 @@
 // Package setsecret commits values of a Secret, encrypted, where Flux will apply
-// them: in the file that defines it, or else in a new one.
+// them: in the file that defines it, or else in a new one. It also reads and
+// removes them.
 package setsecret
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"slices"
@@ -24,32 +26,73 @@ import (
 // Secret is what a Secret is to hold, among other keys.
 type Secret struct {
 	report.Ref
-	kind   string
+	kind string
+	// values has nil for a key that is to go.
 	values map[string][]byte
+	// expected, if set, are the values that an edit started from.
+	expected map[string][]byte
 	// labels, annotations and the former values are those of a Secret that was made by hand.
 	labels, annotations map[string]string
 	former              map[string][]byte
 }
 
-// Parse quotes nothing in its errors, since a value may have been typed in the wrong place.
-func Parse(namespace, name, kind string, values map[string][]byte) (Secret, error) {
-	secret := Secret{Ref: report.SecretRef(namespace, name), kind: kind, values: map[string][]byte{}}
-	for key, value := range values {
-		secret.values[key] = append([]byte{}, value...) // nil would remove the key.
-	}
-
-	var errs []error
+// ParseName quotes nothing in its error, since a value may have been typed in the wrong place.
+func ParseName(namespace, name string) (report.Ref, error) {
 	if len(validation.IsDNS1123Label(namespace))+len(validation.IsDNS1123Subdomain(name)) > 0 {
-		errs = append(errs, report.BadUsage("the Secret is not named as NAMESPACE/NAME", "use lowercase letters, digits and hyphens, as in vpn/auth"))
+		return report.Ref{}, report.BadUsage("the Secret is not named as NAMESPACE/NAME", "use lowercase letters, digits and hyphens, as in vpn/auth")
 	}
-	if len(values) == 0 {
-		errs = append(errs, report.BadUsage("there is no value to set", "give a KEY, --from-file, or a --from-env-file with a line KEY=value"))
+	return report.SecretRef(namespace, name), nil
+}
+
+// Parse gives a Secret that is to have these values. Its errors quote nothing.
+func Parse(namespace, name, kind string, values map[string][]byte) (Secret, error) {
+	secret, err := ParseEdit(namespace, name, nil, values)
+	if secret.kind = kind; len(values) == 0 {
+		err = errors.Join(err, report.BadUsage("there is no value to set", "give a KEY, --from-file, or a --from-env-file with a line KEY=value"))
 	}
-	if slices.ContainsFunc(sets.Keys(values), func(key string) bool { return len(validation.IsConfigMapKey(key)) > 0 }) {
-		errs = append(errs, report.BadUsage("a Secret's key has only letters, digits, '-', '_' and '.'",
-			"give the key alone: its value comes from the prompt, standard input or a file"))
+	return secret, errors.Join(err, checkType(kind))
+}
+
+// ParseUnset gives a Secret that is to lose these keys.
+func ParseUnset(namespace, name string, keys []string) (Secret, error) {
+	gone := map[string][]byte{}
+	for _, key := range keys {
+		gone[key] = nil
 	}
-	return secret, errors.Join(append(errs, checkType(kind))...)
+	secret, err := ParseEdit(namespace, name, gone, nil)
+	secret.expected = nil
+	return secret, err
+}
+
+// ParseEdit gives a Secret that is to change from one set of values to another.
+func ParseEdit(namespace, name string, from, to map[string][]byte) (Secret, error) {
+	ref, err := ParseName(namespace, name)
+	secret := Secret{Ref: ref, values: map[string][]byte{}, expected: from}
+	for _, key := range sets.Without(sets.Keys(from), sets.Keys(to)) {
+		secret.values[key] = nil
+	}
+	for key, value := range to {
+		if !sameAt(from, to, key) {
+			secret.values[key] = append([]byte{}, value...)
+		}
+	}
+	if slices.ContainsFunc(sets.Keys(secret.values), func(key string) bool { return len(validation.IsConfigMapKey(key)) > 0 }) {
+		err = errors.Join(err, report.BadUsage("a Secret's key has only letters, digits, '-', '_' and '.'",
+			"correct the key, and keep the value apart from it"))
+	}
+	return secret, err
+}
+
+func sameAt(a, b map[string][]byte, key string) bool {
+	inA, aHas := a[key]
+	inB, bHas := b[key]
+	return aHas == bHas && bytes.Equal(inA, inB)
+}
+
+// keys gives those that get a value, and those that go.
+func (s Secret) keys() (set, gone []string) {
+	gone = sets.Where(sets.Keys(s.values), func(key string) bool { return s.values[key] == nil })
+	return sets.Without(sets.Keys(s.values), gone), gone
 }
 
 // Step edits the draft, and tells goal what has to arrive.
@@ -59,6 +102,9 @@ func (s Secret) Step(key *agekey.Key, goal *deliver.Goal) pipeline.Step {
 			return err
 		}
 		inGit := e.Tree().Secret(s.Ref)
+		if inGit == nil {
+			return nil // There was nothing to take a key from.
+		}
 		for _, value := range s.values {
 			// Masking a value that is also a name would garble the report.
 			if !strings.Contains(inGit.File+" "+s.String(), strings.TrimSpace(string(value))) {
@@ -78,7 +124,11 @@ func checkGitAccess(ctx context.Context, s *pipeline.Snapshot, secret *tree.Obje
 	}
 	err := gitaccess.TryAsFlux(ctx, s, git.AuthFromSecret(nested.Bytes(secret.Unstructured)))
 	// If the present one fails too, the host may only be out of this machine's reach.
-	if err == nil || !git.TurnedDown(err) && gitaccess.TryAsFlux(ctx, s, s.Live.GitAuth) != nil {
+	present := s.Live.GitAuth
+	if former := s.Before().Secret(secret.Ref()); s.WithoutCluster && former != nil {
+		present = git.AuthFromSecret(nested.Bytes(former.Unstructured))
+	}
+	if err == nil || !git.TurnedDown(err) && gitaccess.TryAsFlux(ctx, s, present) != nil {
 		return nil
 	}
 	return report.Errorf(report.Refused, "Flux reads git with %s, which would no longer open %s", secret.Ref(), s.SourceURL()).
@@ -94,7 +144,7 @@ func (s Secret) wouldReachCluster(t *tree.Tree) bool {
 	}
 	applied := nested.Data(inGit.Unstructured)
 	for key, wanted := range s.values {
-		if value, found := applied[key]; !found || value != string(wanted) {
+		if value, found := applied[key]; found != (wanted != nil) || value != string(wanted) {
 			return false
 		}
 	}

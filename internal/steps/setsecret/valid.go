@@ -63,13 +63,13 @@ func checkValuesOfType(kind corev1.SecretType, values map[string][]byte) error {
 		if !slices.ContainsFunc(keys, func(key string) bool { return len(values[key]) == 0 }) {
 			return nil
 		}
-		return report.BadUsage("a Secret of this type needs "+strings.Join(keys, " and "), "give each with --from-file KEY=FILE")
+		return report.BadUsage("a Secret of this type needs "+strings.Join(keys, " and "), "keep those keys, or give each with `pilotlight secrets set --from-file KEY=FILE`")
 	}
 	needsJSON := func(key string) error {
 		if json.Unmarshal(values[key], &map[string]any{}) == nil {
 			return nil
 		}
-		return report.BadUsage("a Secret of this type needs a JSON object under "+key, "give Docker's config.json with --from-file "+key+"=FILE")
+		return report.BadUsage("a Secret of this type needs a JSON object under "+key, "give Docker's config.json with `pilotlight secrets set --from-file "+key+"=FILE`")
 	}
 	switch kind {
 	case corev1.SecretTypeTLS:
@@ -82,7 +82,7 @@ func checkValuesOfType(kind corev1.SecretType, values map[string][]byte) error {
 		return needsJSON(corev1.DockerConfigKey)
 	case corev1.SecretTypeBasicAuth:
 		if values[corev1.BasicAuthUsernameKey] == nil && values[corev1.BasicAuthPasswordKey] == nil {
-			return report.BadUsage("a Secret of this type needs username or password", "give one of them as KEY")
+			return report.BadUsage("a Secret of this type needs username or password", "give it one of those keys")
 		}
 	}
 	return nil
