@@ -30,6 +30,14 @@ type Found struct {
 	// could and follows nothing.
 	ClusterFault error
 	NoFlux       bool
+
+	reader remote.Reader
+}
+
+// ForReading gives the Repository to Check and ListSecrets, which ask no cluster:
+// with the branch that Flux follows and, if the user gave none, its credential.
+func (f Found) ForReading() RepositoryOptions {
+	return RepositoryOptions(f.reader.Complete(remote.Options(f.Repository)))
 }
 
 // FindRepository completes options that have no URL from what the cluster
@@ -38,9 +46,8 @@ func FindRepository(ctx context.Context, opts FindOptions) (Found, error) {
 	found := Found{Repository: opts.Repository}
 	var clues remote.Clues
 	if !opts.NoCluster {
-		var present remote.Reader
-		clues.Context, present, found.ClusterFault = glance(ctx, opts.Cluster.config(nil))
-		clues.Followed, found.NoFlux = present.Following, found.ClusterFault == nil && present.URL == ""
+		clues.Context, found.reader, found.ClusterFault = glance(ctx, opts.Cluster.config(nil))
+		clues.Followed, found.NoFlux = found.reader.Following, found.ClusterFault == nil && found.reader.URL == ""
 	}
 	if ctx.Err() != nil || opts.Repository.URL != "" {
 		return found, ctx.Err()

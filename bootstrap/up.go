@@ -129,7 +129,7 @@ func Up(ctx context.Context, opts UpOptions) (Result, error) {
 	r.Site = fleet
 	addons := builtin.All(netBird)
 	r.FetchesSources, r.FollowsPin = true, !opts.Update && !opts.Migrate
-	r.publisher.BeforeLast = flux.AwaitOperatorUpgrade
+	r.publisher.BeforeLast, r.publisher.MayDoWithout = flux.AwaitOperatorUpgrade, true
 
 	var needs *Recovery
 	result, err := r.execute(ctx, func() []pipeline.Step {

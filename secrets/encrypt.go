@@ -128,7 +128,7 @@ func emitEncrypted(tree sops.Tree, format Format, dataKey []byte) (encrypted []b
 // parseRecipients names a bad recipient by its position, since it may be a
 // private key.
 func parseRecipients(recipients []string) (sops.KeyGroup, error) {
-	const hint = "a recipient starts with age1; age-keygen -y FILE prints the one of a key file"
+	const hint = "a recipient starts with age1; `age-keygen -y FILE` prints the one that belongs to a key file"
 	if len(recipients) == 0 {
 		return nil, report.Errorf(report.Usage, "there is no age recipient to encrypt to").WithHint(hint)
 	}

@@ -138,7 +138,7 @@ func lockedError(source string, encrypted io.Reader) error {
 		return damagedKeyFileError(source)
 	case !bytes.Contains(header, []byte("\n-> scrypt ")):
 		return report.Errorf(report.Usage, "%s is encrypted to another age key", source).
-			WithHint("decrypt it with age --decrypt, and pass the result on standard input")
+			WithHint("decrypt it with `age --decrypt`, and pass the result on standard input")
 	}
 	return report.Errorf(report.Usage, "%s is %w", source, ErrPassphrase).
 		WithHint("run in a terminal to be asked for it, or pass the decrypted key on standard input")
@@ -151,7 +151,7 @@ func damagedKeyFileError(source string) error {
 
 func unlock(source string, data []byte, passphrase string) ([]byte, error) {
 	wrong := report.Errorf(report.Usage, "%s is %w, and the one given is wrong", source, ErrPassphrase).
-		WithHint("try again with the passphrase that was given to age --passphrase")
+		WithHint("try again with the passphrase that was given to `age --passphrase`")
 	id, err := age.NewScryptIdentity(passphrase)
 	if err != nil {
 		return nil, wrong

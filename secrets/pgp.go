@@ -59,7 +59,7 @@ func ParsePGP(source string, data []byte) (PGPKeys, error) {
 	case !keys.Private().Empty():
 		return keys, nil
 	case keys.Empty():
-		return refuse("holds no armored PGP key, or a damaged one", "give the output of "+export+"; a saved Secret goes with --seed")
+		return refuse("holds no armored PGP key, or a damaged one", "give the output of "+export+"; a saved Secret goes in with `pilotlight up --seed FILE`")
 	case slices.ContainsFunc(keys.entities(), func(e *openpgp.Entity) bool {
 		return slices.ContainsFunc(privateParts(e), func(key *packet.PrivateKey) bool { return key.Encrypted && !key.Dummy() })
 	}):

@@ -76,7 +76,7 @@ func (f *adoptFlags) read(ctx context.Context, a *app) (bootstrap.AdoptOptions, 
 	opts.Keys, keysErr = f.keys.read(ctx, a)
 	err := errors.Join(repositoryErr, keysErr)
 	if err == nil {
-		opts.Repository, err = a.findOnCluster(ctx, opts.Repository, opts.Cluster)
+		opts.Repository, err = a.findRepository(ctx, opts.Repository, opts.Cluster)
 	}
 	return opts, err
 }

@@ -53,9 +53,9 @@ func (f *amendFlags) read(ctx context.Context, a *app) (bootstrap.AmendOptions, 
 	case f.clusterIsOptional:
 		err = a.findWithOrWithoutCluster(ctx, &opts)
 	default:
-		opts.Repository, err = a.findOnCluster(ctx, opts.Repository, opts.Cluster)
+		opts.Repository, err = a.findRepository(ctx, opts.Repository, opts.Cluster)
 	}
-	if flags := f.repository.flags; err == nil && opts.Repository.URL == "" && a.mayAsk(flags) {
+	if flags := f.repository.flags; err == nil && opts.Repository.URL == "" && a.clusterFault == nil && a.mayAsk(flags) {
 		err = a.askForRepository(flags, &opts)
 	}
 	return opts, err

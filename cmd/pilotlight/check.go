@@ -8,15 +8,20 @@ import (
 
 	"github.com/pilotlight-sh/pilotlight/bootstrap"
 	"github.com/pilotlight-sh/pilotlight/internal/check"
+	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
-const outputGitHub = "github"
+const (
+	outputGitHub = "github"
+	readInPlace  = "a repository's `address`, to read it in place of the current folder"
+)
 
 func checkCommand(a *app) *cobra.Command {
 	var (
 		opts       bootstrap.CheckOptions
 		repository repositoryFlags
 		keys       keyFlags
+		cluster    bootstrap.ClusterOptions
 	)
 	result := bootstrap.CheckResult{Findings: []bootstrap.Finding{}, Clusters: []bootstrap.CheckedCluster{}}
 	cmd := &cobra.Command{
@@ -27,7 +32,8 @@ cluster hides: a namespace made by hand, a Secret that was never committed, a CR
 that happened to be there first. It ends with what a rebuild needs from outside git.
 
 It reads the working copy around the current folder, DIR, or --url, and checks each
-cluster in it. Only what is certain to fail is an error, and exits with 3.
+cluster in it. Outside any clone, it reads the repository that your cluster follows.
+Only what is certain to fail is an error, and exits with 3.
 
 With --online it also pulls charts, remote bases and other sources, judges by what
 they render, and finds a chart or an image that is gone or not built for the nodes.`,
@@ -49,6 +55,13 @@ they render, and finds a chart or an image that is gone or not built for the nod
 			}
 			opts.Events = a.ui.Event
 			result, err = bootstrap.Check(cmd.Context(), opts)
+			if report.Wanted(err) == "url" && opts.Dir+opts.Repository.URL == "" {
+				if opts.Repository, errs[0] = a.findForReading(cmd.Context(), repository, cluster); errs[0] != nil {
+					return errs[0]
+				} else if opts.Repository.URL != "" {
+					result, err = bootstrap.Check(cmd.Context(), opts)
+				}
+			}
 			a.ui.Close()
 			a.printCheck(result)
 			return err
@@ -57,8 +70,10 @@ they render, and finds a chart or an image that is gone or not built for the nod
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	repository.add(flags)
+	flags.Lookup("url").Usage = readInPlace
 	flags.Lookup("path").Usage = "the cluster's `folder` in the repository (default each cluster)"
 	keys.addFile(flags)
+	addClusterFlags(flags, &cluster)
 	flags.StringVar(&opts.Kubernetes, "kubernetes-version", "", "the `version` of Kubernetes to check against (default "+check.AssumedKubernetes+")")
 	flags.StringVar(&opts.Flux, "flux-version", "", "the `version` of Flux to check against (default git's)")
 	flags.StringVar(&opts.NetBirdURL, "netbird-management-url", "", "the `address` of the NetBird server that your key is for")

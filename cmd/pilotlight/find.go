@@ -2,10 +2,13 @@ package main
 
 import (
 	"context"
+	"errors"
+	"slices"
 
 	"github.com/pilotlight-sh/pilotlight/bootstrap"
 	"github.com/pilotlight-sh/pilotlight/internal/client/git"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/remote"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/workcopy"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -16,6 +19,7 @@ func (a *app) findRepository(ctx context.Context, given bootstrap.RepositoryOpti
 		return given, nil
 	}
 	found, err := bootstrap.FindRepository(ctx, bootstrap.FindOptions{Repository: given, Cluster: cluster, Events: a.ui.Event})
+	a.clusterFault = found.ClusterFault
 	return found.Repository, err
 }
 
@@ -30,17 +34,12 @@ func (a *app) findForUp(ctx context.Context, opts bootstrap.UpOptions, namesServ
 	return found.Repository, err
 }
 
-// findOnCluster is findRepository for a command that cannot do without the
-// cluster. One that does not answer is then the fault to report.
-func (a *app) findOnCluster(ctx context.Context, given bootstrap.RepositoryOptions, cluster bootstrap.ClusterOptions) (bootstrap.RepositoryOptions, error) {
-	if given.URL != "" {
-		return given, nil
+// blameCluster adds to "no repository is given" why the cluster could not name one.
+func (a *app) blameCluster(err error) error {
+	if a.clusterFault != nil && slices.ContainsFunc(report.Split(err), func(problem *report.Error) bool { return report.Wanted(problem) == "url" }) {
+		return errors.Join(a.clusterFault, err)
 	}
-	found, err := bootstrap.FindRepository(ctx, bootstrap.FindOptions{Repository: given, Cluster: cluster, Events: a.ui.Event})
-	if err == nil && found.Repository.URL == "" {
-		err = found.ClusterFault
-	}
-	return found.Repository, err
+	return err
 }
 
 // findWithOrWithoutCluster sets NoCluster if there is no Flux to work with. A
@@ -64,10 +63,24 @@ func (a *app) findWithOrWithoutCluster(ctx context.Context, opts *bootstrap.Amen
 	return nil
 }
 
+// findForReading follows a look at a folder that held nothing. Outside any git
+// repository, the cluster's is read in its place. The URL stays empty if there is none.
+func (a *app) findForReading(ctx context.Context, flags repositoryFlags, cluster bootstrap.ClusterOptions) (none bootstrap.RepositoryOptions, _ error) {
+	if _, _, inRepository := workcopy.Root("."); inRepository {
+		return none, nil
+	}
+	given, err := flags.read(a)
+	if err != nil {
+		return none, err
+	}
+	found, err := bootstrap.FindRepository(ctx, bootstrap.FindOptions{Repository: given, Cluster: cluster, Events: a.ui.Event})
+	return found.ForReading(), err
+}
+
 // adviseToPull follows a push, which pilotlight makes from memory and not from the user's clone.
 func (a *app) adviseToPull(repository bootstrap.RepositoryOptions, commit string) {
 	url, err := git.ParseURL(repository.URL)
-	if commit != "" && !repository.PullRequest && err == nil && remote.Around(".").IsCloneOf(url) {
+	if commit != "" && !repository.PullRequest && err == nil && remote.InCloneOf(".", url.WithoutAlias()) {
 		a.ui.Event(report.Message{Level: report.Info, Text: "Your clone does not have this commit yet: run `git pull`."})
 	}
 }

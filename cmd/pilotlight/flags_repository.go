@@ -121,7 +121,7 @@ func (f *repositoryFlags) readSigningKey(a *app) ([]byte, error) {
 	case f.gpgKeyRing != "":
 		return a.readFile("gpg-key-ring", f.gpgKeyRing)
 	case f.opts.SigningKeyID != "":
-		return nil, report.Errorf(report.Usage, "--gpg-key-id needs --gpg-key-ring").WithHint(`export the key to a file with "gpg --export-secret-keys KEY-ID"`)
+		return nil, report.Errorf(report.Usage, "--gpg-key-id needs --gpg-key-ring").WithHint("export the key to a file with `gpg --export-secret-keys KEY-ID`")
 	}
 	return a.readText("ssh-signing-key-file", f.sshSigningKeyFile)
 }

@@ -30,6 +30,7 @@ func helpText(cmd *cobra.Command, width int) string {
 	for softBreak.MatchString(about) {
 		about = softBreak.ReplaceAllString(about, "$1 $2")
 	}
+	flags := slices.Concat(visibleFlags(cmd.LocalFlags()), visibleFlags(cmd.InheritedFlags()))
 	usage := cmd.UseLine()
 	if cmd.HasSubCommands() && !strings.Contains(cmd.Use, " ") {
 		usage = cmd.CommandPath() + " COMMAND [flags]"
@@ -42,7 +43,7 @@ func helpText(cmd *cobra.Command, width int) string {
 		parts = append(parts, s.format(width, cmd.Commands()[0].NamePadding(), func(child *cobra.Command) (string, string) { return child.Name(), child.Short }))
 	}
 	const flagColumn = 26
-	for _, s := range sectionsOf(cmd, slices.Concat(visibleFlags(cmd.LocalFlags()), visibleFlags(cmd.InheritedFlags()))) {
+	for _, s := range sectionsOf(cmd, flags) {
 		parts = append(parts, s.format(width, flagColumn, describeFlag))
 	}
 	if cmd.HasSubCommands() {

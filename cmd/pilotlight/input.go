@@ -87,7 +87,7 @@ func unreadable(source string, err error) error {
 	}
 	hint := "give the name of a file that you can read, or - for standard input"
 	if strings.HasPrefix(source, "--age-key-file") {
-		hint = "restore the key from your backup; for a new cluster, leave the flag out and a key is generated"
+		hint = "check the file's name, or restore the key from your backup; only for a cluster that never had a key, leave the flag out and `pilotlight up` generates one"
 	}
 	return report.Errorf(report.Usage, "cannot read %s: %w", source, err).WithHint("%s", hint)
 }

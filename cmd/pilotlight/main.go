@@ -42,6 +42,8 @@ type app struct {
 	fromEnvironment, fromConfig map[string]bool
 	// settingWarnings wait for the UI, which the settings shape.
 	settingWarnings []report.Message
+	// clusterFault says why the cluster could not tell which repository it follows.
+	clusterFault error
 	// documents build each command's JSON, which is printed on failure too.
 	documents map[*cobra.Command]func(errorText string) any
 }
@@ -68,6 +70,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 		err = a.usageError(cmd, args, err)
 	}
 	a.ui.Close()
+	err = a.blameCluster(err)
 	// `status --watch` ends by Ctrl-C, and then has a result of its own.
 	if interrupted(err) || err != nil && ctx.Err() != nil && report.CodeOf(err) != report.NotReady {
 		err = interruption(cmd)
@@ -88,7 +91,7 @@ func interrupted(err error) bool { return errors.Is(err, context.Canceled) }
 
 func interruption(cmd *cobra.Command) error {
 	stopped := report.Errorf(report.Failed, "interrupted")
-	if cmd.Flags().Lookup("dry-run") == nil {
+	if cmd.Flags().Lookup("dry-run") == nil || cmd.Name() == "edit" {
 		return stopped.WithHint("it is safe to run the command again")
 	}
 	return stopped.WithHint("run the command again: it carries on where it stopped")

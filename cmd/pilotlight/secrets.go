@@ -32,12 +32,14 @@ rebuild brings them back. The files are those that the sops program reads and wr
 func secretsListCommand(a *app) *cobra.Command {
 	var repository repositoryFlags
 	var keys keyFlags
+	var cluster bootstrap.ClusterOptions
 	files := []bootstrap.SecretFile{}
 	cmd := &cobra.Command{
 		Use:   "list",
 		Short: "List the encrypted files, their recipients, and whether your key opens them",
 		Long: `Lists each sops file of --url, or else of the working copy around the current
-folder. It needs no cluster and no key, and shows no value.`,
+folder. Outside any clone, it reads the repository that your cluster follows.
+It needs no key, and shows no value.`,
 		Example: `  pilotlight secrets list --url https://github.com/OWNER/fleet
   pilotlight secrets list --age-key-file backup.txt -o json`,
 		Args: cobra.NoArgs,
@@ -49,7 +51,12 @@ folder. It needs no cluster and no key, and shows no value.`,
 			if opts.Keys, err = keys.read(cmd.Context(), a); err != nil {
 				return err
 			}
-			if files, err = bootstrap.ListSecrets(cmd.Context(), opts); err == nil && a.output == outputText {
+			if files, err = bootstrap.ListSecrets(cmd.Context(), opts); err == nil && len(files) == 0 && opts.Repository.URL == "" {
+				if opts.Repository, err = a.findForReading(cmd.Context(), repository, cluster); err == nil && opts.Repository.URL != "" {
+					files, err = bootstrap.ListSecrets(cmd.Context(), opts)
+				}
+			}
+			if err == nil && a.output == outputText {
 				a.ui.Close()
 				printSecretFiles(a.ui, files, opts.Repository.URL)
 			}
@@ -59,7 +66,9 @@ folder. It needs no cluster and no key, and shows no value.`,
 	cmd.Flags().SortFlags = false
 	repository.add(cmd.Flags())
 	cmd.Flags().Lookup("path").Usage = "list only the files of the cluster in this `folder`"
+	cmd.Flags().Lookup("url").Usage = readInPlace
 	keys.addFile(cmd.Flags())
+	addClusterFlags(cmd.Flags(), &cluster)
 	a.addOutput(cmd, func(errorText string) any {
 		return struct {
 			Files []bootstrap.SecretFile `json:"files"`

@@ -35,7 +35,7 @@ func (c *cluster) lackingBuilds(u *imageUse) (lacking []string, doubt string) {
 		if chosen := sets.Where(Architectures, admitted); len(chosen) < len(Architectures) && !slices.ContainsFunc(chosen, runs) {
 			return chosen, ""
 		}
-		nodes, doubt = []string{AssumedArchitecture}, "if the nodes are "+AssumedArchitecture+"; say what they are with --arch"
+		nodes, doubt = []string{AssumedArchitecture}, "if the nodes are "+AssumedArchitecture+"; name the nodes' architecture with --arch"
 	}
 	nodes = sets.Where(nodes, admitted)
 	lacking = slices.DeleteFunc(slices.Clone(nodes), runs)

@@ -7,7 +7,7 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 )
 
-const decryptionFix = "add decryption: {provider: sops, secretRef: {name: sops-age}} to its spec; a parent's is not inherited"
+const decryptionFix = "add `decryption: {provider: sops, secretRef: {name: sops-age}}` to its spec; it does not inherit that from its parent"
 
 // checkDecryption finds ciphertext in a Kustomization that does not decrypt.
 func checkDecryption(c *cluster) {
@@ -77,6 +77,6 @@ func checkKeySecret(c *cluster, a *applier) {
 	c.report(draft{
 		rule: RuleNoDecryption, severity: warning, at: a.Object, line: a.LineOf("spec", "decryption"), topic: "no secretRef",
 		message: fmt.Sprintf("%s decrypts with no secretRef, and git gives kustomize-controller no --sops-age-secret", a),
-		fix:     "add secretRef: {name: sops-age} to spec.decryption",
+		fix:     "add `secretRef: {name: sops-age}` to spec.decryption",
 	})
 }

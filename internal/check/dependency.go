@@ -35,8 +35,8 @@ func addDependency(c *cluster, o *object, ref nested.Fields) {
 	}
 	f := &fault{
 		rule: RuleMissingDependency, loopRule: RuleDependencyCycle, field: "dependsOn", claim: fmt.Sprintf("%s depends on %s", o, target),
-		fix:     "correct dependsOn, or commit what it names; without a namespace, it means the object's own",
-		loopFix: "remove one dependsOn from the loop; or, if a parent waits for its child, its wait: true",
+		fix:     "correct dependsOn, or commit what it names; an entry with no namespace is looked for in the object's own namespace",
+		loopFix: "remove one dependsOn from the loop; or, if a parent waits for its own child, take `wait: true` off the parent",
 	}
 	n := needObject(c, o, target, f)
 	if n == nil {

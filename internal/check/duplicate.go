@@ -16,7 +16,7 @@ func checkDuplicates(c *cluster) {
 				c.report(draft{
 					rule: RuleDuplicateObject, severity: warning, at: other.Object, topic: first.by.String() + other.by.String(),
 					message: fmt.Sprintf("%s is applied by both %s and %s, which take it from each other and may prune it", o, first.by, other.by),
-					fix:     "leave it to one: move the folder out of the other's path, or list only what is meant in a kustomization.yaml",
+					fix:     "let only one of them apply it: move its folder out of the other's path, or give the other a kustomization.yaml that does not list it",
 				})
 			}
 		}

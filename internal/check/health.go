@@ -11,7 +11,7 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/flux"
 )
 
-const healthLoopFix = "check the health of something that can come first"
+const healthLoopFix = "remove that health check, or point it at an object that does not wait for this Kustomization"
 
 // checkHealthTargets adds what an applier waits for before it turns Ready.
 func checkHealthTargets(c *cluster) {

@@ -8,7 +8,7 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 )
 
-const reencryptFix = "encrypt it to the cluster's key: `pilotlight secrets rotate` with both keys, or `sops updatekeys`"
+const reencryptFix = "encrypt the file to the cluster's key, with `sops updatekeys FILE` on a machine whose key opens it"
 
 // locked is a sops file that a Kustomization decrypts with the cluster's key.
 type locked struct {
@@ -73,7 +73,7 @@ func checkKeys(c *cluster) {
 		case file.OtherKeys && (c.opts.HaveKey || len(file.Recipients) == 0):
 			d.topic = "other keys"
 			d.message = fmt.Sprintf("%s needs a PGP or KMS key for this file, and git does not hold that key", file.by)
-			d.fix = "save the key with `pilotlight adopt`, pass it to `up` with --sops-pgp-key-file, or add the cluster's age key to the file's recipients"
+			d.fix = "save the key with `pilotlight adopt`, pass it with `pilotlight up --sops-pgp-key-file FILE`, or add the cluster's age key to the file's recipients"
 		case len(file.Recipients) == 0:
 			d.severity, d.stops = failure, file.by.start
 			d.message = fmt.Sprintf("%s cannot decrypt this file: its sops metadata names no key", file.by)
@@ -106,7 +106,7 @@ func checkRecipients(c *cluster) {
 		extra, missing := without(file.Recipients, wanted), without(wanted, file.Recipients)
 		d := draft{
 			rule: RuleOutdatedRecipients, severity: warning, file: file.File, line: 1,
-			fix: "correct the rule, or have `pilotlight secrets rotate` encrypt the file by it",
+			fix: "correct the rule, or encrypt the file to the rule's recipients, with `sops updatekeys FILE` or at the next `pilotlight secrets rotate`",
 		}
 		switch {
 		case len(missing) == len(wanted), len(extra)+len(missing) == 0:

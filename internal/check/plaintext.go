@@ -33,7 +33,7 @@ func checkPlaintext(c *cluster) {
 	}
 }
 
-const selectionFix = "write encrypted_regex: ^(data|stringData)$ for Secrets, with no spaces, and none for other files"
+const selectionFix = "write `encrypted_regex: ^(data|stringData)$` in the rule for Secrets, with no space in the pattern, and leave encrypted_regex out of rules for other files"
 
 // checkSopsFiles finds values that sops has left readable. Where it has encrypted
 // nothing, that is an error, so that a hook stops the file before it is pushed.

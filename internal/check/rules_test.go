@@ -112,6 +112,10 @@ func TestRules(t *testing.T) {
 		"a namespace from a dependency": {
 			files: files{top: syncOf("a") + syncOf("b", "dependsOn: [{name: a}]"), "a/a.yaml": media, "b/b.yaml": inMedia},
 		},
+		"a dependency that is named like its dependent": {
+			files: files{top: syncOf("apps", "dependsOn: [{name: apps-db}]") + syncOf("apps-db-main-eu"), "apps/a.yaml": media, "apps-db-main-eu/b.yaml": settings},
+			want:  []string{"error missing-dependency: did you mean Kustomization flux-system/apps-db-main-eu?"},
+		},
 		"a namespace from a parent": {files: files{top: media + syncOf("b"), "b/b.yaml": inMedia}},
 		"a namespace from a sibling": {
 			files: files{top: syncOf("a") + syncOf("b"), "a/a.yaml": media, "b/b.yaml": inMedia},

@@ -95,7 +95,7 @@ func fieldNaming(o *object, name string) string {
 
 func commitFix(target report.Ref) string {
 	if target.Kind == secret.Kind {
-		return "commit it encrypted, with `pilotlight secrets set`; if a running cluster has it, `pilotlight adopt` does that"
+		return "commit it encrypted, with `pilotlight secrets set " + target.Namespace + "/" + target.Name + " KEY`; if a running cluster has it, `pilotlight adopt` does that"
 	}
 	return "commit it, or correct the reference"
 }

@@ -58,7 +58,7 @@ func checkSources(c *cluster) {
 			}
 			n := needFlux(c, o, source, &fault{
 				rule: RuleMissingSource, field: field, claim: fmt.Sprintf("%s reads %s", o, source),
-				fix:     "commit the source, or correct the reference; without a namespace, it means the object's own",
+				fix:     "commit the source, or correct the reference; a reference with no namespace is looked for in the object's own namespace",
 				loopFix: "move the source into a Kustomization that is applied first",
 			})
 			if source.kind == externalArtifact && len(n.from) == 0 {

@@ -19,7 +19,7 @@ func suggestion(c *cluster, n *need) string {
 	if i := slices.IndexFunc(files, func(file string) bool { return tree.Within(path.Dir(n.at.File), file) }); i >= 0 {
 		return "; " + files[i] + " has it, but is not applied"
 	}
-	if near, ok := nearest(c, n.target); ok {
+	if near, ok := nearest(c, n.target, n.at.id); ok {
 		return "; did you mean " + near.String() + "?"
 	}
 	return ""
@@ -53,15 +53,15 @@ func unappliedFiles(c *cluster, target id) []string {
 	return c.unapplied[report.Ref{Kind: target.Kind, Name: target.name}]
 }
 
-// nearest finds the object that target was probably meant to name.
-func nearest(c *cluster, target id) (near id, ok bool) {
+// nearest finds the object that by probably meant to name in place of target.
+func nearest(c *cluster, target, by id) (near id, ok bool) {
 	best := 0
 	consider := func(other id) {
 		score := likeness(other.name, target.name)
 		if other.namespace != target.namespace && other.name != target.name {
 			return
 		}
-		if score > best && other.kind == target.kind && other != target && !other.vague() {
+		if score > best && other.kind == target.kind && other != target && other != by && !other.vague() {
 			near, best = other, score
 		}
 	}

@@ -27,7 +27,7 @@ func checkClock(c *cluster) ([]report.Finding, error) {
 	if skew < slightSkew {
 		return found()
 	}
-	return found(findingf(errorIf(skew > graveSkew), "the clocks disagree: it is %s at the API server and %s here; the one that is behind takes new certificates for not yet valid", stamp(server), stamp(here)).
+	return found(findingf(errorIf(skew > graveSkew), "the clocks disagree: it is %s at the API server and %s here; the machine that is behind rejects new certificates as not yet valid", stamp(server), stamp(here)).
 		fix("turn on time sync on both machines with `sudo timedatectl set-ntp true`; a Pi has no battery for its clock"))
 }
 

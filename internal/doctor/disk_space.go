@@ -30,9 +30,9 @@ func checkDiskSpace(h *Host) ([]report.Finding, error) {
 	if !measured {
 		return nil, errNoEvidence
 	}
-	fix := "free some with `sudo k3s crictl rmi --prune` and `sudo journalctl --vacuum-size=100M`, or move to a larger disk"
+	fix := "free some space with `sudo k3s crictl rmi --prune` and `sudo journalctl --vacuum-size=100M`, or move to a larger disk"
 	if !h.HasK3s() {
-		fix = "free some, or move to a larger disk; `sudo du -xh --max-depth=2 /` shows what fills it"
+		fix = "free some space, or move to a larger disk; `sudo du -xh --max-depth=2 /` shows what fills it"
 	}
 	switch reserve := d.total * evictionPercent / 100; {
 	case d.free < reserve:

@@ -123,7 +123,7 @@ func (e *examination) examineCluster(ctx context.Context, card *Host) {
 	if card != nil {
 		e.machine = examined{"the system in " + e.opts.Root, checkHost(card, false)}
 		if len(e.machine.outcomes) == 0 {
-			e.Warn("no rule found anything to judge by in "+e.opts.Root, "give --root the card's other partition, or run `pilotlight doctor` on the Pi")
+			e.Warn("doctor found none of the files that it examines in "+e.opts.Root, "give --root the card's other partition, or run `pilotlight doctor` on the Pi")
 		}
 		if e.opts.Cluster.Kubeconfig+e.opts.Cluster.Context == "" {
 			return
@@ -179,7 +179,7 @@ func (e *examination) verdict() (report.Diagnosis, error) {
 	var verdict error
 	switch failures := d.Count(report.SeverityError); {
 	case failures == 1 && e.unusableKubeconfig:
-		verdict = report.Errorf(report.Usage, "the cluster was not examined, for want of a usable kubeconfig").WithHint("%s", d.Findings[0].Fix)
+		verdict = report.Errorf(report.Usage, "the cluster was not examined, because there is no usable kubeconfig").WithHint("%s", d.Findings[0].Fix)
 	case failures > 0:
 		verdict = report.Errorf(report.Refused, "Flux cannot run here as things are").WithHint("mend the errors, and run `pilotlight doctor` again")
 	}

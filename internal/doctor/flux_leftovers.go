@@ -23,7 +23,7 @@ func checkFluxLeftovers(c *cluster) ([]report.Finding, error) {
 		return nil, err
 	}
 	var findings []report.Finding
-	const runUp = "run `pilotlight up`, which lets go of what waits for a controller that is gone"
+	const runUp = "run `pilotlight up`, which removes the finalizers that wait for a controller that is gone"
 	if home.DeletionTimestamp != nil {
 		findings = append(findings, warnf("the namespace %s is still terminating", home.Name).fix(runUp))
 	}

@@ -57,10 +57,10 @@ func checkMemoryCgroup(h *Host) ([]report.Finding, error) {
 		return found(errorf("%s, although the kernel was started with `%s`", state, enableMemory).in(file).
 			fix("this kernel was built without it: install the distribution's own, and reboot"))
 	case enablesMemory(later):
-		return found(errorf("%s: the words are on a second line, and only the first is read", state).in(file).
+		return found(errorf("%s: the setting is on a second line, and only the first is read", state).in(file).
 			fix("join the lines: move `%s` to the end of the first line of %s, and reboot", cgroupWords, file))
 	case misplaced != "":
-		return found(errorf("%s: the words are in %s, but the file in use is %s", state, h.path(misplaced), file).in(file).fix("%s", add))
+		return found(errorf("%s: the setting is in %s, but the file in use is %s", state, h.path(misplaced), file).in(file).fix("%s", add))
 	}
 	return found(errorf("%s: the kernel's command line does not turn it on", state).in(file).fix("%s", add))
 }

@@ -18,8 +18,8 @@ func checkNodeArchitecture(c *cluster) ([]report.Finding, error) {
 	case len(narrow) == 0:
 		return nil, err
 	case !c.flux.Needs64Bit:
-		return found(notef("some nodes are 32-bit (%s): this Flux does not use the operator's own image, which could not run there", names).
-			fix("before moving to that image, %s", reinstall64))
+		return found(notef("some nodes are 32-bit (%s), which works only because this cluster does not run the Flux Operator's standard image", names).
+			fix("before you move to that image, %s", reinstall64))
 	case len(narrow) == len(nodes):
 		return found(errorf("every node is 32-bit (%s), and the Flux Operator needs a 64-bit system", names).fix(reinstall64))
 	case slices.ContainsFunc(narrow, func(node corev1.Node) bool { return selects(c.flux.Pod, node) }):

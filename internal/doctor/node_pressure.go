@@ -12,7 +12,7 @@ var nodePressure = rule[*cluster]{"node-pressure", checkNodePressure}
 
 // pressures maps each condition to what the node lacks, and the way out.
 var pressures = map[corev1.NodeConditionType]struct{ lacks, fix string }{
-	corev1.NodeDiskPressure:   {"disk space", "free some on that machine, starting with `sudo k3s crictl rmi --prune`"},
+	corev1.NodeDiskPressure:   {"disk space", "free some disk space on that machine, starting with `sudo k3s crictl rmi --prune`"},
 	corev1.NodeMemoryPressure: {"memory", "stop or move what `kubectl top pods -A --sort-by=memory` lists first"},
 	corev1.NodePIDPressure:    {"process IDs", "stop what keeps starting processes on that machine"},
 }

@@ -136,7 +136,7 @@ func parseMinor(flag, version, example string) (*semver.Version, error) {
 }
 
 func verdict(clusters []report.Checked) error {
-	const mendHint = "mend each error, or waive it with a comment beside the object: # pilotlight:ignore RULE REASON"
+	const mendHint = "mend each error, or waive it with a comment beside the object: `# pilotlight:ignore RULE REASON`"
 	var failing []string
 	var unchecked, exposed error
 	for _, cluster := range clusters {

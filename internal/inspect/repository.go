@@ -118,8 +118,8 @@ func (r *repository) choosePaths(given, where string) error {
 		r.paths = []string{remote.DefaultPath}
 		return nil
 	}
-	return report.Errorf(report.Usage, "found no cluster in %s", where).
-		WithHint("name the repository with --url or the cluster's folder with --path, or run `pilotlight up` to start one")
+	return report.ForWantOf("url", report.Errorf(report.Usage, "found no cluster in %s", where).
+		WithHint("name the repository with --url or the cluster's folder with --path, or run `pilotlight up` to start one"))
 }
 
 // warnOfUntracked names what makes this copy pass, and Flux has never seen.

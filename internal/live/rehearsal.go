@@ -33,5 +33,5 @@ func RefuseRehearsal(ctx context.Context, cluster *kube.Client) error {
 	}
 	return report.Errorf(report.Refused, "the cluster of context %s belongs to a rehearsal", cluster.Context()).
 		WithDetails("it has the " + RehearsalMark.String()).
-		WithHint("choose the real cluster with --context; this one takes only `pilotlight up --rehearse` until you delete it, or install it anew")
+		WithHint("choose the real cluster with --context; this one holds placeholders in place of secrets, so until it is deleted or reinstalled it is only good for `pilotlight up --rehearse`")
 }

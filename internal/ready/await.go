@@ -50,7 +50,7 @@ func (a assessor) awaitSource(o *object) (standing, bool) {
 	case source == nil && (o.ownsChart || o.state < succeeded):
 		return standing{}, false
 	case source == nil:
-		return failing(a.cluster.missing("its source reference", o.source)), true
+		return failing(a.cluster.missing(o.ref, "its source reference", o.source)), true
 	case source.suspended && source.revision == "" && source.state != succeeded:
 		return failing(&failure{message: fmt.Sprintf("its source %s is suspended", o.source), hint: resume(o.source)}), true
 	case a.facts.behindHead(source), !source.suspended && !a.facts.healthy(o.source) && (o.state != working || source.revision == ""):
@@ -82,7 +82,7 @@ func (a assessor) awaitDependencies(o *object) (standing, bool) {
 	for _, ref := range o.dependsOn {
 		switch dependency := a.cluster.get(ref); {
 		case dependency == nil:
-			return failing(a.cluster.missing("its dependsOn", ref)), true
+			return failing(a.cluster.missing(o.ref, "its dependsOn", ref)), true
 		case a.facts.healthy(ref):
 		case dependency.suspended:
 			return failing(&failure{message: fmt.Sprintf("its dependency %s is suspended and not up to date", ref), hint: resume(ref)}), true
@@ -123,7 +123,7 @@ func (a assessor) awaitChecks(o *object) (standing, bool) {
 	case len(blockers) > 0:
 		return waiting(blockers...), true
 	case absent != none:
-		return failing(a.cluster.missing("its health check", absent)), true
+		return failing(a.cluster.missing(o.ref, "its health check", absent)), true
 	}
 	return standing{}, false
 }

@@ -37,7 +37,7 @@ func cycle(ring []*node) *failure {
 	names := sets.Map(ring, func(n *node) string { return n.ref.String() })
 	return &failure{
 		message: "it waits for itself, in a cycle: " + strings.Join(append(names, names[0]), " → "),
-		hint:    "remove one dependsOn of the cycle, or the wait or health check by which a parent waits for a child that depends on it",
+		hint:    "remove one dependsOn of the cycle; if a parent waits for a child that depends on it, remove the parent's wait or health check",
 	}
 }
 

@@ -80,9 +80,9 @@ func words(pattern string) *regexp.Regexp { return regexp.MustCompile("(?i)" + p
 // The first symptom that matches counts.
 var symptoms = []symptom{
 	{words: kindNotFound, patience: briefly, absence: true,
-		hint: "its CRD has to come first: move the object to a Kustomization that dependsOn the one that installs the CRD"},
+		hint: "its CRD has to come first: move the object to a Kustomization whose dependsOn names the one that installs the CRD"},
 	{words: words(`namespaces? "[^"]+" not found`), absence: true,
-		hint: "add the Namespace to this Kustomization, or to one that it dependsOn"},
+		hint: "add the Namespace to this Kustomization, or to one that it depends on"},
 	{words: words(`no such host|lookup \S+.*(timeout|misbehaving|refused)|name resolution`), patience: aWhile,
 		hint: "pods cannot look the host up: check the cluster's DNS with `kubectl -n kube-system logs -l k8s-app=kube-dns`, and the node's resolv.conf"},
 	{words: words(`(:22: |ssh://).*(timeout|timed out|deadline exceeded|connection refused|unreachable|no route to host)`), patience: aWhile,
@@ -133,19 +133,19 @@ func describe(ref report.Ref) string {
 }
 
 // missing is the failure of a reference to an object that does not exist.
-func (c cluster) missing(role string, ref report.Ref) *failure {
+func (c cluster) missing(by report.Ref, role string, ref report.Ref) *failure {
 	f := &failure{
 		message: fmt.Sprintf("%s names %s, which does not exist", role, ref), patience: briefly, absence: true,
 		hint: "correct the name, or add the object to git",
 	}
-	if near := c.nearest(ref); near != nil {
+	if near := c.nearest(ref, by); near != nil {
 		f.hint = fmt.Sprintf("did you mean %s?", near.ref)
 	}
 	return f
 }
 
-// nearest finds the object that a mistaken reference may have meant.
-func (c cluster) nearest(ref report.Ref) *object {
+// nearest finds the object that a mistaken reference may have meant. That is never by, which has the reference.
+func (c cluster) nearest(ref, by report.Ref) *object {
 	var best *object
 	least := len(ref.Name)/3 + 2
 	for _, k := range kinds {
@@ -160,7 +160,7 @@ func (c cluster) nearest(ref report.Ref) *object {
 			if o.ref.Namespace != ref.Namespace || o.ref.Kind != ref.Kind {
 				cost = 2*cost + 1
 			}
-			if cost < least {
+			if cost < least && o.ref != by {
 				best, least = o, cost
 			}
 		}

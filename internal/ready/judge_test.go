@@ -84,6 +84,8 @@ func TestJudge(t *testing.T) {
 			cause: "Kustomization z", ended: briefly},
 		{name: "a misspelt dependency", docs: fleet(kustomization("infra").applied(head), kustomization("apps").after("infar")),
 			cause: "Kustomization apps: its dependsOn names Kustomization flux-system/infar", hint: "did you mean Kustomization flux-system/infra?", ended: briefly},
+		{name: "a dependency that is named like its dependent", docs: fleet(kustomization("apps").after("apps-db")),
+			cause: "Kustomization apps: its dependsOn names Kustomization flux-system/apps-db", hint: "correct the name", ended: briefly},
 		{name: "a suspended dependency",
 			docs:  fleet(kustomization("infra").applied(older).set("spec.suspend", "true"), kustomization("apps").after("infra")),
 			cause: "Kustomization apps: its dependency Kustomization flux-system/infra is suspended", ended: second},

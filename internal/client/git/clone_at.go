@@ -104,7 +104,7 @@ func (s session) search(ctx context.Context, ref string, commit plumbing.Hash) (
 	switch len(found) {
 	case 0:
 		return nil, report.Errorf(report.Refused, "%s is on no branch of the repository, so Flux cannot fetch it", ref).
-			WithHint("push the commit to a branch; a pull request from a fork, and a refs/pull/N/merge, are on none")
+			WithHint("push the commit to a branch of this repository; a pull request from a fork is not on one, and neither is refs/pull/N/merge")
 	case 1:
 		return all.snapshot(found[0])
 	}

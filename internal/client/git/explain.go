@@ -20,7 +20,7 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
-const timeSyncHint = "wait for this machine's clock to be set, or turn time sync on with \"timedatectl set-ntp true\"; a Pi has no battery for its clock"
+const timeSyncHint = "wait for this machine's clock to be set, or turn time sync on with `sudo timedatectl set-ntp true`; a Pi has no battery for its clock"
 
 // Over SSH a host has no status codes, only words.
 var (
@@ -106,7 +106,7 @@ func (r *remote) denied(svc service) *report.Error {
 	if svc == receivePack {
 		verb = "pushing to"
 	}
-	name, next := "the token", "pass a token that is current and has that right with --token-file"
+	name, next := "the token", "it may have expired, or lack that right: make a new one at the git host, and pass it with --token-file"
 	switch {
 	case r.url.IsSSH():
 		name, next = "the SSH key", "give the key that right on the host, or pass another with --private-key-file"
@@ -114,7 +114,7 @@ func (r *remote) denied(svc service) *report.Error {
 		name, next = "the GitHub App", "give the App's installation this repository, and the Contents permission: read to clone, write to push"
 	case len(r.auth.httpKinds()) == 0:
 		return errorOf(ErrAuth, report.Refused, "%s %s needs a credential, and none was given", verb, r.url).
-			WithHint("pass a token with --token-file or PILOTLIGHT_GIT_TOKEN; if the repository is public, check --url")
+			WithHint("pass a token with --token-file or PILOTLIGHT_GIT_TOKEN, or store one in git's credential helper; if the repository is public, check its address")
 	}
 	return errorOf(ErrAuth, report.Refused, "%s was rejected for %s %s", name, verb, r.url).WithHint("%s", next)
 }
@@ -167,8 +167,8 @@ func (r *remote) explainNetwork(host string, err error) *report.Error {
 	case operation != nil:
 		return report.Errorf(report.Failed, "cannot reach %s: %v", host, operation.Err).WithHint("%s", reachHint)
 	}
-	return report.Errorf(report.Failed, "cannot talk git to %s: %s", host, cause).
-		WithHint("check the scheme and the port in --url, and the proxy variables if any is set")
+	return report.Errorf(report.Failed, "the exchange with the git host %s failed: %s", host, cause).
+		WithHint("check the scheme and the port of the repository's address, and any proxy in HTTPS_PROXY or ALL_PROXY")
 }
 
 func (r *remote) redact(text string) string {

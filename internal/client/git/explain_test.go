@@ -151,7 +151,7 @@ func TestProxyVariables(t *testing.T) {
 	t.Setenv("NO_PROXY", "localhost")
 	u := must(ParseURL("https://git.invalid/home/fleet"))
 
-	wantError(t, Readable(t.Context(), u, Auth{}), report.Failed, nil, "Proxy Authentication Required", "proxy variables")
+	wantError(t, Readable(t.Context(), u, Auth{}), report.Failed, nil, "Proxy Authentication Required", "HTTPS_PROXY")
 	if got := asked.Load(); got != "CONNECT git.invalid:443" {
 		t.Errorf("the proxy was asked for %v", got)
 	}

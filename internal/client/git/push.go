@@ -162,7 +162,7 @@ func (p *push) send(ctx context.Context, s session) error {
 	case saysLocked.MatchString(remarks.String()):
 		return errBusy
 	}
-	next := "lift the rule that the host names, or push to a review branch with --pull-request and run again after the merge"
+	next := "if the branch is protected, add --pull-request and run the command again after the merge; or lift the rule that the host names"
 	if p.review {
 		next = "lift the rule that the host names, or commit the changes by hand: --dry-run shows them"
 	}

@@ -45,7 +45,7 @@ func (a Auth) SecretData(syncURL URL) (map[string][]byte, error) {
 func (a Auth) sshSecretData(u URL) (map[string][]byte, error) {
 	if len(a.PrivateKey) == 0 {
 		return nil, errorOf(ErrAuth, report.Refused, "Flux reads %s by SSH and has no key for it", u).
-			WithHint("pass a key with --private-key-file, or have one made with --deploy-key: the cluster can use neither a token for SSH nor your ssh-agent")
+			WithHint("pass a key with --private-key-file, or have one made with `pilotlight up --deploy-key`: the cluster can use neither a token for SSH nor your ssh-agent")
 	}
 	if len(u.SSHHost().KnownLines(a.KnownHosts)) == 0 {
 		return nil, report.Errorf(report.Refused, "Flux reads %s by SSH and has no host key to trust", u).

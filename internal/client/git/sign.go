@@ -82,7 +82,7 @@ func chooseOpenPGPKey(ring openpgp.EntityList, id string) (*openpgp.Entity, uint
 }
 
 func newOpenPGPSigner(ring openpgp.EntityList, id, passphrase string) (Signer, error) {
-	const exportHint = "export a key that can sign, with \"gpg --export-secret-keys KEY-ID\""
+	const exportHint = "export a key that can sign, with `gpg --export-secret-keys KEY-ID`"
 	entity, subkey, err := chooseOpenPGPKey(ring, id)
 	if err != nil {
 		return nil, err

@@ -33,13 +33,13 @@ func (h Host) Client(auth git.Auth) (*Client, error) {
 	switch {
 	case h.Kind == "":
 		return nil, report.Errorf(report.Usage, "the name %s does not tell what kind of git host it is", h.Web.Hostname()).
-			WithHint("say so with --git-provider github, gitlab or gitea")
+			WithHint("name its kind with --git-provider: github, gitlab, gitea or forgejo")
 	case !auth.HasToken(h.Web):
 		return nil, report.Errorf(report.Usage, "the API of %s needs a token, and none is given", h.Web.Hostname()).
 			WithHint("pass one with --token-file or %s", h.Kind.TokenVariable())
 	case h.owner() == "." || h.Kind != GitLab && strings.Contains(h.owner(), "/"):
 		return nil, report.Errorf(report.Usage, "%s is not of the form OWNER/REPOSITORY", h.Name).
-			WithHint("check --url; for a host in a folder of its site, give its API with --git-api-url")
+			WithHint("check --url; if the git host is served under a path, such as example.com/git, give its API with --git-api-url")
 	case strings.HasPrefix(h.api, "http:") && !auth.AllowInsecureHTTP:
 		return nil, report.Errorf(report.Usage, "the git credential would be sent unencrypted to %s", h.api).
 			WithHint("use an https:// address, or pass --allow-insecure-http if you trust the whole network")
@@ -72,7 +72,7 @@ func (c *Client) explain(err error, needed rights, job string, args ...any) erro
 	case http.StatusNotFound:
 		return worded.WithHint("check --url, --git-provider and --git-api-url, and that the token has %s", needed[c.host.Kind])
 	}
-	return worded.WithHint("mend what the host names, and run the command again")
+	return worded.WithHint("correct what the host's answer complains of, and run the command again")
 }
 
 // TokenExpiry returns when the token stops working. That is the zero time if it

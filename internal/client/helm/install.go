@@ -27,7 +27,7 @@ func (c *Client) Install(ctx plan.WriteContext, r Release) error {
 		return nil
 	}
 	if _, explained := errors.AsType[*report.Error](err); !explained {
-		err = report.Errorf(report.Failed, "%w", err).WithHint("run the command again: it mends an unfinished release")
+		err = report.Errorf(report.Failed, "%w", err).WithHint("run the command again: it repairs a release that was left unfinished")
 	}
 	return fmt.Errorf("cannot install Helm release %s/%s: %w", r.Namespace, r.Name, err)
 }

@@ -143,6 +143,18 @@ func TestConnectExplainsFailures(t *testing.T) {
 	})
 }
 
+func TestAFailingPlugInIsNotBlamedOnK3s(t *testing.T) {
+	server := tlsServer(t, http.StatusOK, "{}", nil)
+	for _, program := range []string{"false", "no-such-login-program"} {
+		_, err := Connect(t.Context(), Config{Kubeconfig: writeFile(t, filepath.Join(t.TempDir(), "pi.yaml"), fmt.Sprintf(`{current-context: pi,
+  contexts: [{name: pi, context: {cluster: pi, user: pi}}], clusters: [{name: pi, cluster: {server: %q}}],
+  users: [{name: pi, user: {exec: {apiVersion: client.authentication.k8s.io/v1, command: %q, interactiveMode: Never}}}]}`, server.URL, program))})
+		if wantProblem(t, err, report.Refused, "the program "+program, "logged in"); strings.Contains(report.Split(err)[0].Hint, "k3s") {
+			t.Errorf("%s: the hint is about k3s", program)
+		}
+	}
+}
+
 func TestANameThatOnlyMDNSKnows(t *testing.T) {
 	for name, isMDNS := range map[string]bool{"home.local": true, "home.example.com": false} {
 		c := &Client{kubeconfig: kubeconfig{config: &rest.Config{Host: "https://" + name + ":6443"}, serverFile: "pi.yaml"}}

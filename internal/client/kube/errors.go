@@ -29,6 +29,14 @@ func (c *Client) explainFirstContact(ctx context.Context, err error, machine fs.
 	if explained, ok := errors.AsType[*report.Error](err); ok {
 		return explained
 	}
+	if plugin := c.config.ExecProvider; plugin != nil && (strings.Contains(err.Error(), "getting credentials") || apierrors.IsUnauthorized(err)) {
+		if request, ok := errors.AsType[*url.Error](err); ok {
+			err = request.Err
+		}
+		cause, _, _ := strings.Cut(err.Error(), "\n")
+		return report.Errorf(report.Refused, "context %q logs in through the program %s, which gave no login that works", c.context, plugin.Command).
+			WithDetails(cause).WithHint("see that the program is installed and that you are logged in to it: `kubectl --context %s version` shows what it says", c.context)
+	}
 	// k3s writes 127.0.0.1 into its kubeconfig, which is right only on the server.
 	mayBeCopied := isLoopback(c.Server()) && !K3sInstalled(machine)
 	if problem := c.explainCertificate(err); problem != nil {

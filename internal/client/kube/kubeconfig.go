@@ -140,7 +140,7 @@ func unreadable(path string, err error) error {
 	if strings.HasSuffix(path, K3sKubeconfig) {
 		return problem.WithHint("%s", PrivateCopyHint)
 	}
-	return problem.WithHint(`run pilotlight with sudo; or, if this is your copy, make it yours: sudo chown "$USER" %q`, path)
+	return problem.WithHint("run pilotlight with sudo; or, if this is your copy, make it yours: `sudo chown \"$USER\" %q`", path)
 }
 
 // Contexts lists the contexts of the kubeconfig that Connect would read, and
@@ -162,8 +162,8 @@ const K3sKubeconfig = "/etc/rancher/k3s/k3s.yaml"
 
 // PrivateCopyHint says how to use that file, which only root may read. The
 // variable is set because many guides point it at the original.
-const PrivateCopyHint = `run pilotlight with sudo, or use a private copy: mkdir -p ~/.kube && sudo install -m 600 -o "$USER" ` +
-	K3sKubeconfig + " ~/.kube/config && export KUBECONFIG=~/.kube/config"
+const PrivateCopyHint = "run pilotlight with sudo, or use a private copy: `mkdir -p ~/.kube && sudo install -m 600 -o \"$USER\" " +
+	K3sKubeconfig + " ~/.kube/config && export KUBECONFIG=~/.kube/config`"
 
 // K3sInstalled says whether the machine with this root folder has k3s. Its
 // kubeconfig does not count: people copy that to the same place on a laptop.

@@ -74,5 +74,5 @@ func SecretFromGit(ctx context.Context, s *pipeline.Snapshot, secret *tree.Objec
 // MissingSecret is the refusal for a Secret that there is nothing to seed from.
 func MissingSecret(ref report.Ref, purpose string) error {
 	return report.Errorf(report.Refused, "Flux needs the %s to %s, and neither git nor the cluster has it", ref, purpose).
-		WithHint("commit it, encrypted with sops to this cluster's key, or create it by hand")
+		WithHint("commit it with `pilotlight secrets set`, which needs no cluster, or create it in the cluster with kubectl")
 }

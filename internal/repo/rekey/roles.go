@@ -103,7 +103,7 @@ func AssignRoles(rule Rule, clusterPath string, h Holdings) (backup, lost []stri
 		default:
 			return nil, nil, report.Errorf(report.Refused, "cannot tell whether the cluster holds its own key or a backup key").
 				WithDetails("the cluster holds:    "+key, "its rule starts with: "+first+" ("+rule.Config+")").
-				WithHint("if it is the cluster's own, add --remove-recipient %s; if it is a backup key, add --age-recipient %[1]s, and name the lost key with --remove-recipient", key)
+				WithHint("if the key that it holds is its own, add --remove-recipient %s; if it is a backup key, add --age-recipient %[1]s, and name the lost key with --remove-recipient", key)
 		}
 	}
 	return backup, lost, nil

@@ -47,6 +47,18 @@ func (c *Clone) ClusterName() string {
 // HostAPI fails for a host that has none, or without a token for it.
 func (c *Clone) HostAPI() (*githost.Client, error) { return c.Target.Host.Client(c.Auth) }
 
+// CredentialOrigin says where Auth is from, unless the user has given it.
+func (c *Clone) CredentialOrigin() string {
+	t := c.Target
+	switch own := t.Options.Auth; {
+	case t.FoundIn != "" && c.Auth.Token == t.ownAuth.Token && !t.CloneURL().IsSSH():
+		return "the token is the one in " + t.FoundIn
+	case !own.HasToken(c.URL) && len(own.PrivateKey) == 0 && (c.Auth.HasToken(git.URL{}) || len(c.Auth.PrivateKey) > 0):
+		return "pilotlight found no credential of yours, so it tried the one that Flux reads with"
+	}
+	return ""
+}
+
 // SyncURL is the address that Flux reads this repository by: the one that git
 // names, if it leads here.
 func (c *Clone) SyncURL(inGit string) git.URL {

@@ -41,7 +41,7 @@ func (c Clues) fromCluster(followed git.URL, path string, opts Options, events r
 			WithDetails("the cluster follows: "+inCluster, "the clone is for:    "+inClone).
 			WithHint("if you mean another cluster, choose it with --context; if you mean this one, add `%s %s`", flag, inCluster)
 	}
-	if clone.IsCloneOf(followed) {
+	if clone.isCloneOf(followed) {
 		how += ", as this clone does"
 		if here, found := clone.cluster(""); found && path == "" && here.Path != c.Followed.Path {
 			return opts, disagree("cluster's folder", c.Followed.Path, here.Path, "--path")

@@ -4,6 +4,7 @@ import (
 	"io/fs"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/client/git"
@@ -80,9 +81,18 @@ func openClone(dir string) (Local, *workcopy.Copy) {
 	return local, files
 }
 
-// IsCloneOf also counts a clone that came by another way, such as a mirror,
+// InCloneOf reports whether dir is in a clone of url. It spares a project of another name the search of its files.
+func InCloneOf(dir string, url git.URL) bool {
+	remotes := remotesAround(dir)
+	if slices.ContainsFunc(remotes, url.Same) {
+		return true
+	}
+	return (len(remotes) == 0 || strings.EqualFold(remotes[0].Path(), url.Path())) && Around(dir).isCloneOf(url)
+}
+
+// isCloneOf also counts a clone that came by another way, such as a mirror,
 // if its files tell Flux to read url.
-func (l Local) IsCloneOf(url git.URL) bool {
+func (l Local) isCloneOf(url git.URL) bool {
 	return slices.ContainsFunc(l.Remotes, url.Same) || slices.ContainsFunc(l.Clusters, func(c flux.Following) bool { return url.Is(c.URL) })
 }
 

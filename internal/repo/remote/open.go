@@ -22,6 +22,15 @@ type Reader struct {
 	Auth git.Auth
 }
 
+// Complete lends the reader's branch and credential to options for its repository.
+// They must be for a command that stores nothing.
+func (r Reader) Complete(opts Options) Options {
+	if url, err := git.ParseURL(opts.URL); err == nil && url.Is(r.URL) {
+		opts.Branch, opts.Auth = cmp.Or(opts.Branch, r.Branch), withFallback(opts.Auth, r.Auth, url)
+	}
+	return opts
+}
+
 // Open clones the repository. reader gives the cluster's Flux, which has the
 // defaults for the credential, the branch and the path; it is called as late as
 // possible, so that the cluster can be read meanwhile.

@@ -136,7 +136,7 @@ func (s *survey) addNamed(name string) error {
 				WithHint("save it with `pilotlight secrets export-key FILE`")
 		case s.controllerOf(object) != "":
 			refusal = report.Errorf(report.Refused, "%s belongs to %s, which makes it again", ref, s.controllerOf(object)).
-				WithHint("leave it out, and see that git has what makes it")
+				WithHint("leave it out, and make sure that git has the thing that makes it")
 		default:
 			s.addAdoptable(object, "named")
 			accepted = true

@@ -143,7 +143,7 @@ func readBack(e pipeline.Editor, key *agekey.Key, chosen []*gap) error {
 	}
 	if len(altered) > 0 {
 		return report.Errorf(report.Refused, "a rebuild would not get these objects back exactly as they are").
-			WithDetails(altered...).WithHint("name the others to adopt them, and commit these with the sops program")
+			WithDetails(altered...).WithHint("adopt the other objects by name, as in `pilotlight adopt NAMESPACE/NAME`, and commit these ones with the sops program")
 	}
 	return nil
 }

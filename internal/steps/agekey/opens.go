@@ -30,7 +30,7 @@ func CheckOpensTree(s *pipeline.Snapshot) error {
 	for _, file := range filesWithoutKey(s) {
 		switch {
 		case file.KeyServices, len(file.Recipients)+len(file.PGP) == 0:
-			s.Warn(file.File+" is encrypted to a key that pilotlight cannot try", "see that Flux has the login of that key service; --seed puts a saved Secret in")
+			s.Warn(file.File+" is encrypted to a key that pilotlight cannot try", "see that Flux has the login of that key service; `pilotlight up --seed FILE` gives it a Secret that you have saved")
 		case len(file.PGP) > 0 && s.Live.Running(): // Such a file is no reason to leave the rest unmended.
 			s.Warn("no key at hand or in the cluster opens "+file.File, pgpHint)
 		case len(file.Recipients) > 0:
@@ -98,12 +98,17 @@ func (k *Key) checkNamedPGP(s *pipeline.Snapshot) error {
 // Missing is the refusal for want of the key that opens something.
 func Missing(s *pipeline.Snapshot, what string, evidence ...string) error {
 	refusal := report.Errorf(report.Refused, "there is no age key for %s", what).WithDetails(evidence...)
+	hint := "pass this cluster's key from your backup with --age-key-file; if the key was ever rotated, that is the latest one"
 	if !s.Keys.Empty() {
 		refusal = report.Errorf(report.Refused, "the age key does not open %s", what).WithDetails(evidence...).
 			WithDetails("the key from " + strings.Join(s.Keys.Sources(), ", ") + " is " + strings.Join(s.Keys.Recipients(), ", "))
+		hint = "find the right key in your backup, and pass it with --age-key-file; after a rotation, that is the new key and not the one you started with"
 	}
-	return report.ForWantOf("age-key-file", refusal.WithHint("pass this cluster's key from your backup with --age-key-file; a new key cannot stand in for it"))
+	if !keyring.Without(s.Live.Keys, s.Keys.Recipients()).Empty() {
+		hint += "; the cluster holds a key that you lack, which `pilotlight secrets export-key FILE` saves"
+	}
+	return report.ForWantOf("age-key-file", refusal.WithHint("%s", hint))
 }
 
 // DecryptionHint is the next step for a Kustomization that does not decrypt.
-const DecryptionHint = "add decryption: {provider: sops, secretRef: {name: sops-age}} to the Kustomization's spec"
+const DecryptionHint = "add `decryption: {provider: sops, secretRef: {name: sops-age}}` to the Kustomization's spec"

@@ -1,6 +1,7 @@
 package deliver
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -11,19 +12,21 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
-// Dependents lists the running workloads whose Pods would not start again
-// without a Secret or, if keys are given, without one of those.
-func Dependents(ctx context.Context, cluster *kube.Client, secret report.Ref, keys []string) ([]report.Ref, error) {
-	inputs := []input{{ref: secret, keys: keys}}
-	pods, err := (&Delivery{cluster: cluster}).listPods(ctx, inputs)
-	pods = slices.DeleteFunc(pods, func(pod corev1.Pod) bool {
-		return !slices.ContainsFunc(usesOf(&pod.Spec), func(u use) bool {
-			needed := u.kind == secret.Kind && u.name == secret.Name && !u.optional && (len(keys) == 0 || slices.Contains(keys, u.key))
-			if needed {
-				inputs[0].keys = sets.Add(inputs[0].keys, u.key)
-			}
-			return needed
-		})
-	})
-	return workloadsOf(readersAmong(pods, inputs)), err
+// Dependents lists the workloads, and the Pods without one, that run and would
+// not start again without a Secret or, if keys are given, without one of those.
+func Dependents(ctx context.Context, cluster *kube.Client, secret report.Ref, keys []string) (dependents []report.Ref, _ error) {
+	needs := func(u use) bool {
+		return u.kind == secret.Kind && u.name == secret.Name && !u.optional && (len(keys) == 0 || slices.Contains(keys, u.key))
+	}
+	pods, err := (&Delivery{cluster: cluster}).listPods(ctx, []input{{ref: secret}})
+	for _, pod := range pods {
+		if !hasEnded(&pod) && slices.ContainsFunc(usesOf(&pod.Spec), needs) {
+			dependents = sets.Add(dependents, cmp.Or(workloadOf(&pod), report.Ref{Kind: "Pod", Namespace: pod.Namespace, Name: pod.Name}))
+		}
+	}
+	return dependents, err
+}
+
+func hasEnded(pod *corev1.Pod) bool {
+	return pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
 }

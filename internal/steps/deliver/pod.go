@@ -116,8 +116,7 @@ type reader struct {
 func readersAmong(pods []corev1.Pod, inputs []input) (readers []reader) {
 	for i := range pods {
 		pod := &pods[i]
-		ended := pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-		if r, reads := readerOf(pod, inputs); reads && !ended && r.workload.Kind != "Job" {
+		if r, reads := readerOf(pod, inputs); reads && !hasEnded(pod) && r.workload.Kind != "Job" {
 			readers = append(readers, r)
 		}
 	}

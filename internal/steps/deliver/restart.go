@@ -43,7 +43,7 @@ func (d *Delivery) noteOutdatedPods(ctx context.Context, secret report.Ref) erro
 		message := report.Message{Level: report.Info, Text: fmt.Sprintf("%s reads %s, so its Pods are to be restarted", workload, secret)}
 		if !d.Waits {
 			message = report.Message{Level: report.Warning, Text: fmt.Sprintf("%s keeps the old value of %s until its Pods are restarted", workload, secret),
-				Hint: "run the command again without --wait to have that done"}
+				Hint: "run the command again with --wait=tree, which restarts them"}
 		}
 		d.Events.Send(message)
 	}

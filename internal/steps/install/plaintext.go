@@ -17,7 +17,7 @@ func refusePlaintext(s *pipeline.Snapshot, what string, value any) error {
 		return nil
 	}
 	return report.Errorf(report.Refused, "in %s, %s looks like a secret, and git would get it in the clear", what, name).
-		WithHint("commit its definition by hand, with that value in an encrypted Secret; or run with --no-commit")
+		WithHint("commit its definition by hand, with that value in an encrypted Secret; or leave git as it is, with `pilotlight up --no-commit`")
 }
 
 var (

@@ -45,7 +45,7 @@ func FluxIsUp() pipeline.Step {
 		}
 		if !s.Live.Running() && !s.WithoutCluster {
 			return report.Errorf(report.Refused, "Flux does not run in the cluster of context %s", s.Cluster.Context()).
-				WithHint("run `pilotlight up` first, or choose another cluster with --context")
+				WithHint("if this cluster is new or was wiped, run `pilotlight up` first; or choose another cluster with --context")
 		}
 		return nil
 	})

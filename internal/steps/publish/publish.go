@@ -19,6 +19,8 @@ import (
 type Publisher struct {
 	// BeforeLast, if set, plans what has to happen before the draft's last commit.
 	BeforeLast func(*pipeline.Snapshot) plan.Plan
+	// MayDoWithout says that the command has --no-commit, which a refused push then names.
+	MayDoWithout bool
 	// Commit is empty until one is pushed.
 	Commit string
 }
@@ -60,7 +62,7 @@ func (p *Publisher) plan(ctx context.Context, s *pipeline.Snapshot) (plan.Plan, 
 	var pushes []plan.Plan
 	var errs []error
 	if !s.Unborn {
-		errs = append(errs, suggestNoCommit(s.Git.CheckWrite(ctx)))
+		errs = append(errs, p.explain(s, s.Git.CheckWrite(ctx)))
 	}
 	for i, commit := range commits {
 		pushes = append(pushes, before(i), p.planPush(s, commit, s.Git.Branch()))
@@ -81,14 +83,21 @@ func (p *Publisher) planPush(s *pipeline.Snapshot, commit draft.Commit, branch s
 			if err == nil {
 				p.Commit = sha
 			}
-			return suggestNoCommit(err)
+			return p.explain(s, err)
 		},
 	}}
 }
 
-// suggestNoCommit says how to get a cluster up when the branch takes no push.
-func suggestNoCommit(err error) error {
-	if refusal, found := errors.AsType[*report.Error](err); found && refusal.Code == report.Refused {
+// explain adds to a refused push whose credential it was, and how to get a cluster up without it.
+func (p *Publisher) explain(s *pipeline.Snapshot, err error) error {
+	refusal, found := errors.AsType[*report.Error](err)
+	if !found || refusal.Code != report.Refused {
+		return err
+	}
+	if origin := s.CredentialOrigin(); origin != "" && errors.Is(err, git.ErrAuth) {
+		refusal.Details = append(refusal.Details, origin)
+	}
+	if p.MayDoWithout {
 		refusal.Hint += "; or bring the cluster up without a commit, with `pilotlight up --no-commit`"
 	}
 	return err

@@ -43,7 +43,7 @@ func addingNote(text string) []pipeline.Step {
 			return change.Namespaces(ctx, s, []string{"shop"})
 		},
 	}
-	return []pipeline.Step{feature, CreateRepository(), (&Publisher{}).Step()}
+	return []pipeline.Step{feature, CreateRepository(), (&Publisher{MayDoWithout: true}).Step()}
 }
 
 func TestPush(t *testing.T) {

@@ -59,7 +59,7 @@ func (p *Publisher) planReviewBranch(ctx context.Context, s *pipeline.Snapshot, 
 		return nil, err
 	}
 	if earlier == nil {
-		return p.planPush(s, commit, branch), suggestNoCommit(s.Git.CheckWrite(ctx))
+		return p.planPush(s, commit, branch), p.explain(s, s.Git.CheckWrite(ctx))
 	}
 	if files := review.Differences(earlier.FS(), commit, s.Keys); len(files) > 0 {
 		return nil, report.Errorf(report.Refused, "the branch %s already proposes another version of this change", branch).

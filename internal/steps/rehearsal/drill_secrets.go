@@ -38,7 +38,7 @@ func (d *Drill) proveKey(context.Context, *pipeline.Snapshot) error {
 			d.tally.Decrypted = append(d.tally.Decrypted, file.File)
 		case !s.Keys.Only(file.Recipients...).Empty():
 			errs = append(errs, report.Errorf(report.Refused, "%s is encrypted to the age key, but is damaged and does not open", file.File).
-				WithHint("restore it from git's history, or write it anew with `pilotlight secrets set`"))
+				WithHint("restore it from git's history, or delete it and commit its values again with `pilotlight secrets set`"))
 		case len(file.Recipients) == 0:
 			d.tally.notProven(fileRef(file.File), "it needs a PGP key or a key service")
 		default:

@@ -51,7 +51,7 @@ func (a *attempt) warnOfSideEffects(changesNothing bool) {
 
 	switch {
 	case changesNothing && a.keepsKey():
-		a.Warn("nothing is removed: no file or rule of this cluster can lose that recipient", "`pilotlight secrets list` shows each file's recipients")
+		a.Warn("nothing is removed: that recipient is in no file or rule of this cluster that pilotlight can change", "`pilotlight secrets list` shows each file's recipients")
 	case changesNothing && a.old.Empty():
 		a.Warn("nothing is rotated: "+a.keyName()+" is already this cluster's key", "to rotate again, name a file that does not exist yet")
 	case a.Target.Options.PullRequest && len(a.Commits()) > 0 && !a.keepsKey():
@@ -84,7 +84,7 @@ func (a *attempt) warnOfWhatIsLeft() {
 		a.Warn("the old key stays in the cluster: "+need, "run the command again once that has changed")
 	}
 	for _, doubt := range slices.Concat(a.unread, a.doubts) {
-		a.Warn("the old key stays in the cluster: "+doubt, "once it no longer needs that key, run the command again, with --force-retire if this remains")
+		a.Warn("the old key stays in the cluster: "+doubt, "when you are sure that it no longer needs the old key, run the command again; add --force-retire if this warning comes back")
 	}
 }
 

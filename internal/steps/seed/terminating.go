@@ -66,7 +66,7 @@ func waitUntilDeleted(ctx plan.WriteContext, cluster *kube.Client, object *unstr
 	}
 
 	stuck := report.Errorf(report.Failed, "%s is still terminating", ref).
-		WithHint("remove the finalizers that hold it, or start the controller that they wait for; then run this again")
+		WithHint("remove the finalizers that hold it, or start the controller that they wait for; then run the command again")
 	for _, condition := range nested.Maps(last, "status", "conditions") {
 		if nested.Text(condition, "status") == "True" {
 			stuck = stuck.WithDetails(nested.Text(condition, "message"))

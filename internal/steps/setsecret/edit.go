@@ -36,6 +36,8 @@ func (e editor) set(ctx context.Context, secret Secret) error {
 		return noteAbsence(e.Editor, secret.Ref)
 	} else if err := e.compare(ctx, secret, stored); err != nil {
 		return err
+	} else if inGit == nil && len(set) == 0 && !sets.Overlap(gone, sets.Keys(nested.Data(stored.Unstructured))) {
+		return nil
 	}
 	if len(set) > 0 {
 		e.Draft.Because("Set " + strings.Join(set, ", ") + " in the " + secret.String())

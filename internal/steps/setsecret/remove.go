@@ -44,7 +44,7 @@ func remove(ctx context.Context, e pipeline.Editor, ref report.Ref, goal *delive
 	}
 	if git, _ := t.GitSecret(); git == ref {
 		return report.Errorf(report.Refused, "Flux reads the repository with %s", ref).
-			WithHint("to give Flux another credential, run `pilotlight up --update` with --flux-token-file or --deploy-key")
+			WithHint("to give Flux another credential, run `pilotlight up --update --flux-token-file FILE`")
 	}
 	if err := errors.Join(refuseKeySecret(t, ref), refuseWhileUsed(ctx, e.Snapshot, ref, nil)); err != nil {
 		return err

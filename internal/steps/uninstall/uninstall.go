@@ -70,7 +70,7 @@ func (r removal) stop(ctx plan.WriteContext) error {
 		if err := r.deleteAll(ctx, unowned(programs)); err != nil {
 			return err
 		}
-		hint := "if its node is gone for good, delete it with `kubectl delete --force`; then run this again"
+		hint := "if its node is gone for good, delete it with `kubectl delete --force`; then run the command again"
 		if err := r.awaitGone(ctx, programs, hint); err != nil {
 			return err
 		}
@@ -126,7 +126,7 @@ func (r removal) removeKinds(ctx plan.WriteContext) error {
 	if err := r.deleteAll(ctx, crds); err != nil {
 		return err
 	}
-	return r.awaitGone(ctx, crds, "run this again: it removes the finalizers that have been added since")
+	return r.awaitGone(ctx, crds, "run the command again: it removes the finalizers that have been added since")
 }
 
 func (r removal) planParts() plan.Plan {

@@ -139,7 +139,7 @@ func planAdvice(s *pipeline.Snapshot, n network) plan.Plan {
 	}
 	return plan.Plan{{Apply: func(plan.WriteContext) error {
 		// The API server's certificate has the name kubernetes, but not the zone.
-		s.Say(report.Info, "once the routing peer is connected, try from a NetBird peer: kubectl --server https://%s --tls-server-name kubernetes get nodes",
+		s.Say(report.Info, "once the routing peer is connected, try from a NetBird peer: `kubectl --server https://%s --tls-server-name kubernetes get nodes`",
 			netbirdapi.APIHost(n.Zone))
 		return nil
 	}}}.In(plan.Advice)
