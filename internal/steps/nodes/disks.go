@@ -1,7 +1,6 @@
 package nodes
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,44 +12,22 @@ import (
 
 	"github.com/pilotlight-sh/pilotlight/internal/base/parallel"
 	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
-	"github.com/pilotlight-sh/pilotlight/internal/client/k3s"
 	"github.com/pilotlight-sh/pilotlight/internal/client/ssh"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/nodefile"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 )
-
-// usualMountPlaces are where people mount a disk for their data.
-var usualMountPlaces = []string{"/mnt", "/srv", "/data", "/var/lib/longhorn"}
-
-func within(dir, name string) bool { return name == dir || strings.HasPrefix(name, dir+"/") }
-
-func inUsualPlace(name string) bool {
-	return slices.ContainsFunc(usualMountPlaces, func(place string) bool { return within(place, name) })
-}
-
-// storageDir is where local-path makes its volumes. The servers decide that for all nodes.
-func (w *wanted) storageDir() string {
-	settings := w.SettingsOf(w.Servers()[0])
-	return path.Clean(cmp.Or(k3s.Config(settings.Config).Text("default-local-storage-path"), dataDirOf(settings)+"/storage"))
-}
-
-// dataDisks picks the mount points that may hold volumes.
-func (w *wanted) dataDisks(h *host, mounts []string) []string {
-	return sets.Where(mounts, func(mount string) bool {
-		return within(mount, h.dataDir()) || within(mount, w.storageDir()) || inUsualPlace(mount) && !strings.Contains(mount, "/pods/") && !within(h.dataDir(), mount)
-	})
-}
 
 // noteDisks has git remember them, since a re-flashed host does not.
 func (w *wanted) noteDisks(h *host) {
 	node := &w.Nodes[slices.IndexFunc(w.Nodes, func(node nodefile.Node) bool { return node.Name == h.Name })]
-	if all := sets.Union(node.Disks, w.dataDisks(h, h.facts.Mounts)); len(all) > len(node.Disks) {
+	if all := sets.Union(node.Disks, w.DataDisks(h.Node, h.facts.Mounts)); len(all) > len(node.Disks) {
 		node.Disks, w.reasons = all, append(w.reasons, "Note the data disks of "+h.Name)
 	}
 }
 
 // refuseMissingDisks keeps apps from starting on empty folders of the SD card.
 func (f *Fleet) refuseMissingDisks(t *task) error {
-	missing := sets.Without(sets.Union(t.Disks, f.wanted.dataDisks(t.host, t.facts.Fstab)), t.facts.Mounts)
+	missing := sets.Without(sets.Union(t.Disks, f.wanted.DataDisks(t.Node, t.facts.Fstab)), t.facts.Mounts)
 	if len(missing) == 0 {
 		return nil
 	}
@@ -68,7 +45,7 @@ func (f *Fleet) findFolders(ctx context.Context, t *task) (err error) {
 		return err
 	}
 	for _, folder := range t.folders {
-		if !inUsualPlace(folder) || slices.ContainsFunc(t.facts.Mounts, func(mount string) bool { return within(mount, folder) }) {
+		if !nodefile.IsPlaceForDisks(folder) || slices.ContainsFunc(t.facts.Mounts, func(mount string) bool { return tree.Within(mount, folder) }) {
 			continue
 		}
 		parent := path.Dir(folder)
@@ -114,7 +91,7 @@ func (f *Fleet) foldersOn(ctx context.Context, node nodefile.Node) (folders []Fo
 	if err != nil {
 		return nil, err
 	}
-	listing, err := conn.Read(ctx, fmt.Sprintf(`[ ! -d %[1]s ] || find -H %[1]s -mindepth 1 -maxdepth 1 -type d -printf '%%Ts %%p\0'`, ssh.Quote(f.wanted.storageDir())))
+	listing, err := conn.Read(ctx, fmt.Sprintf(`[ ! -d %[1]s ] || find -H %[1]s -mindepth 1 -maxdepth 1 -type d -printf '%%Ts %%p\0'`, ssh.Quote(f.wanted.StorageDir())))
 	for entry := range strings.SplitSeq(string(listing), "\x00") {
 		if stamp, name, found := strings.Cut(entry, " "); found {
 			seconds, _ := strconv.ParseInt(stamp, 10, 64) // find writes digits.

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"path"
 	"slices"
 	"strings"
 
@@ -60,11 +59,7 @@ func (h *host) unit() string {
 	return "k3s-agent"
 }
 
-func dataDirOf(settings nodefile.Settings) string {
-	return path.Clean(cmp.Or(k3s.Config(settings.Config).Text("data-dir"), k3s.DefaultDataDir))
-}
-
-func (h *host) dataDir() string { return dataDirOf(h.settings) }
+func (h *host) dataDir() string { return h.settings.DataDir() }
 
 // look returns no error for a host that is merely lost.
 func (h *host) look(ctx context.Context, dialer *ssh.Dialer, events report.Sink) error {

@@ -28,8 +28,13 @@ func (f *Fleet) Locate(ctx context.Context, view pipeline.View) (right bool, err
 	if err != nil || f.done || f.survey != nil && f.wanted.head == repository.Git.Head() {
 		return true, err
 	}
+	wasListed := f.wanted != nil
 	f.survey = nil
-	if f.wanted, err = readWanted(repository, f.given, view.Run().Update); f.wanted == nil || err != nil {
+	f.wanted, err = readWanted(repository, f.given, view.Run().Update)
+	if wasListed && f.wanted == nil && err == nil {
+		err = report.Errorf(report.Failed, "someone has just taken the nodes out of git").WithHint("see which cluster your kubeconfig points at, and run the command again")
+	}
+	if f.wanted == nil || err != nil {
 		return true, err
 	}
 	f.wanted.conceal(f.events)

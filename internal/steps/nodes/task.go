@@ -116,7 +116,7 @@ func (t *task) changesVariables() bool {
 // a host which was installed by hand is not restarted for nothing.
 func (t *task) changesConfig() bool {
 	return slices.ContainsFunc(sets.Union(sets.Keys(t.present), sets.Keys(t.future)), func(key string) bool {
-		onlyForJoining := nodefile.IsManaged(key) || key == "cluster-init" || key == "token" && t.config[key] == nil
+		onlyForJoining := nodefile.IsManaged(key) || key == "cluster-init" || key == "token" && (t.config[key] == nil || t.config[key] == t.facts.K3s.Token)
 		return !onlyForJoining && !slices.Equal(t.present.List(key), t.future.List(key))
 	})
 }

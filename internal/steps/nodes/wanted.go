@@ -9,7 +9,7 @@ import (
 
 	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/client/k3s"
-	"github.com/pilotlight-sh/pilotlight/internal/client/ssh"
+	"github.com/pilotlight-sh/pilotlight/internal/client/machine"
 	"github.com/pilotlight-sh/pilotlight/internal/pipeline"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/conflict"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/nodefile"
@@ -27,34 +27,16 @@ type given struct {
 }
 
 func parseGiven(opts Options) (given, error) {
-	g := given{version: opts.Version}
-	var errs []error
-	add := func(role nodefile.Role, addresses []string) {
-		for _, text := range addresses {
-			address, err := ssh.ParseAddress(text)
-			switch {
-			case err != nil:
-				errs = append(errs, fmt.Errorf("--%s: %w", role, err))
-			case indexOfHost(g.nodes, address.Host) >= 0:
-				errs = append(errs, report.BadUsage(address.Host.String()+" is given twice", "name each machine once: a server runs pods too"))
-			default:
-				g.nodes = append(g.nodes, nodefile.Node{Address: address.String(), Role: role})
-			}
-		}
+	members, membersErr := machine.ParseMembers(opts.Servers, opts.Agents)
+	config, configErr := nodefile.ParseConfig("--k3s-config", opts.Config)
+	var versionErr error
+	if opts.Version != "" {
+		versionErr = k3s.CheckVersion(opts.Version)
 	}
-	add(nodefile.Server, opts.Servers)
-	add(nodefile.Agent, opts.Agents)
-	if g.version != "" {
-		errs = append(errs, k3s.CheckVersion(g.version))
-	}
-	var err error
-	g.config, err = nodefile.ParseConfig("--k3s-config", opts.Config)
-	return g, errors.Join(append(errs, err)...)
-}
-
-// indexOfHost finds a machine, whichever user logs in to it.
-func indexOfHost(nodes []nodefile.Node, host ssh.Host) int {
-	return slices.IndexFunc(nodes, func(node nodefile.Node) bool { return node.Host() == host })
+	nodes := sets.Map(members, func(m machine.Member) nodefile.Node {
+		return nodefile.Node{Address: m.Address.String(), Role: nodefile.Role(m.Role)}
+	})
+	return given{nodes, opts.Version, config}, errors.Join(membersErr, configErr, versionErr)
 }
 
 // wanted is git's file with the options in it, and with its secret settings.
@@ -125,7 +107,7 @@ func (w *wanted) takeIn(g given, update bool) error {
 	}
 	for _, node := range g.nodes {
 		described := fmt.Sprintf("the %s %s", node.Role, node.Address)
-		switch i := indexOfHost(w.Nodes, node.Host()); {
+		switch i := slices.IndexFunc(w.Nodes, func(listed nodefile.Node) bool { return listed.Host() == node.Host() }); {
 		case i < 0:
 			differs("the nodes", described, "no such node", "Add "+described)
 			w.Nodes = append(w.Nodes, node)
