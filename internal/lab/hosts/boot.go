@@ -42,7 +42,7 @@ func (h *Host) boot() (*boot, error) {
 	flags, _, _ := strings.Cut(h.ReadFile("/boot/firmware/cmdline.txt"), "\n")
 	b := &boot{Host: h, id: string(uuid.NewUUID())}
 	b.k3s = &k3s.Machine{
-		Network: h.fleet.network, Root: h.root, IP: h.IP, BootID: b.id, Arch: spec.kernelArch(),
+		Network: h.fleet.network, Root: h.root, IP: h.IP, BootID: b.id, Arch: spec.kernelArch(), ReadStored: h.readStored,
 		Hostname:     strings.TrimSpace(h.ReadFile("/etc/hostname")),
 		MemoryCgroup: spec.MemoryCgroup || slices.Contains(strings.Fields(flags), "cgroup_enable=memory"),
 	}

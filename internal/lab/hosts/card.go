@@ -90,6 +90,8 @@ func (h *Host) moveDataDisk(mountPoint string) error {
 		return err
 	}
 	defer func() { _ = own.Close() }()
+	h.mu.Lock()
+	defer h.mu.Unlock()
 	if at := path.Join("root", h.diskAt); h.diskAt != "" {
 		err = errors.Join(own.Rename(at, "disk"), own.Rename("covered", at))
 	}
@@ -98,6 +100,20 @@ func (h *Host) moveDataDisk(mountPoint string) error {
 	}
 	h.diskAt = mountPoint
 	return err
+}
+
+// readStored is ReadFile that also looks on the data disk while that is not mounted.
+func (h *Host) readStored(name string) string {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	onDisk, below := strings.CutPrefix(name, h.spec.DataDisk+"/")
+	disk, err := os.OpenRoot(filepath.Join(h.dir, "disk"))
+	if err != nil {
+		return h.ReadFile(name)
+	}
+	defer func() { _ = disk.Close() }()
+	text, _ := disk.ReadFile(onDisk)
+	return cmp.Or(h.ReadFile(name), when(below, string(text)))
 }
 
 // buildUsr makes what hosts have in /usr beyond this machine's files.

@@ -191,4 +191,13 @@ func TestK3sKeepsItsRules(t *testing.T) {
 	if clusters := f.Clusters(); len(clusters) != 0 {
 		t.Errorf("%d clusters outlived their data", len(clusters))
 	}
+
+	three.Set(func(s *hosts.Spec) { s.K3sFails, s.DataDisk = "", "/mnt/data" })
+	three.InstallK3s(v, nil, "--data-dir=/mnt/data/k3s")
+	before := f.Clusters()
+	three.Flash()
+	three.InstallK3s(v, nil, "--data-dir=/mnt/data/k3s", "--node-name=renamed")
+	if after := f.Clusters(); len(after) != 1 || after[0] != before[0] {
+		t.Error("the cluster on a data disk did not outlast the card")
+	}
 }

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http/httptest"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -69,7 +68,7 @@ func (n *Network) Clusters() []*Cluster {
 
 func (n *Network) stopErased() {
 	n.clusters = slices.DeleteFunc(n.clusters, func(c *Cluster) bool {
-		stored := slices.ContainsFunc(c.copies, func(at dataCopy) bool { return read(at.root, at.file) == c.id })
+		stored := slices.ContainsFunc(c.copies, func(at dataCopy) bool { return at.machine.ReadStored(at.file) == c.id })
 		if n.ctx.Err() == nil && (stored || c.endpoint != "" || len(c.servers) > 0) {
 			return false
 		}
@@ -110,8 +109,8 @@ type Cluster struct {
 
 // dataCopy is a file that holds the cluster's ID for as long as a server has the cluster's data.
 type dataCopy struct {
-	root *os.Root
-	file string
+	machine *Machine
+	file    string
 }
 
 // found starts a cluster. The caller holds mu.

@@ -147,7 +147,7 @@ func (r *run) writeServerFiles() error {
 	}
 	if c.endpoint == "" {
 		files[stored] = c.id
-		c.copies = sets.Add(c.copies, dataCopy{r.Root, r.config.data(stored)})
+		c.copies = sets.Add(c.copies, dataCopy{r.Machine, r.config.data(stored)})
 	}
 	return r.writeData(files)
 }

@@ -27,6 +27,8 @@ type Machine struct {
 	MemoryCgroup               bool
 	// Listen opens an ip:port in the host's own network.
 	Listen func(addr string) (net.Listener, error)
+	// ReadStored reads a file of the host, also after this boot and from a disk that is not mounted.
+	ReadStored func(name string) string
 
 	mu sync.Mutex
 	// pods is nil while none run.
@@ -171,10 +173,8 @@ func (r *run) log(level, message string) {
 }
 
 // read gives nothing for a file that is not there.
-func (m *Machine) read(name string) string { return read(m.Root, name) }
-
-func read(root *os.Root, name string) string {
-	text, _ := root.ReadFile(relative(name))
+func (m *Machine) read(name string) string {
+	text, _ := m.Root.ReadFile(relative(name))
 	return strings.TrimSpace(string(text))
 }
 
