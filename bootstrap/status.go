@@ -2,6 +2,7 @@ package bootstrap
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
@@ -10,6 +11,7 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/addon/builtin"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/addon/netbird"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/backups"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/outlook"
 )
 
@@ -28,8 +30,8 @@ type StatusOptions struct {
 }
 
 // Status reads how far any cluster with Flux has come, and writes nothing. If
-// the cluster is not ready, is behind its branch or can no longer read it, it
-// returns the status and an error that says so.
+// the cluster is not ready, is behind its branch or can no longer read it, or if
+// a backup has failed or is overdue, it returns the status and an error that says so.
 func Status(ctx context.Context, opts StatusOptions) (ClusterStatus, error) {
 	if opts.Timeout > 0 {
 		var cancel context.CancelFunc
@@ -46,12 +48,14 @@ func Status(ctx context.Context, opts StatusOptions) (ClusterStatus, error) {
 	}
 	head := func(ctx context.Context) (string, error) { return live.BranchHead(ctx, cluster) }
 	status, err := look(ctx, cluster.RESTConfig(), ready.Options{Events: opts.Events, Head: head})
+	var backupErr error
 	if err == nil && !opts.Watch {
+		backupErr = backups.AddToStatus(ctx, cluster, &status, opts.Events)
 		outlook.Add(ctx, cluster, &status, builtin.All(netbird.Wanted{}), opts.Events)
 	}
 	addHolds(ctx, cluster, &status, opts.Events)
 	if err == nil && !status.Ready {
 		err = report.Errorf(report.NotReady, "the cluster is not ready, because of %s", status.Causes[0].Ref)
 	}
-	return status, err
+	return status, errors.Join(err, backupErr)
 }

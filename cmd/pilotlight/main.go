@@ -139,7 +139,7 @@ Exit status: 0 done; 1 failed, safe to run again; 2 bad input; 3 refused;
 	root.PersistentFlags().BoolVar(&a.streams.Verbose, "verbose", false, "say more about what is done")
 	root.AddCommand(
 		upCommand(a), adoptCommand(a), kubeconfigCommand(a), statusCommand(a), checkCommand(a), doctorCommand(a),
-		secretsCommand(a), addCommand(a), removeCommand(a), exposeCommand(a), downCommand(a),
+		backupCommand(a), secretsCommand(a), addCommand(a), removeCommand(a), exposeCommand(a), downCommand(a),
 		versionCommand(a), completionCommand(),
 	)
 	root.InitDefaultHelpCmd()

@@ -22,7 +22,8 @@ branch's head has to be applied, and the cluster's credential has to work.
 It also names the commit behind each fault, credentials that expire within 30 days,
 a newer Flux that this pilotlight can install, and what a rebuild would lack.
 
-The exit status is 4 if the cluster is not ready.`,
+It shows each claim's last backup. The exit status is 4 if the cluster is not ready, or if
+a backup has failed or is overdue.`,
 		Example: `  pilotlight status
   pilotlight status --watch
   pilotlight status -o json | jq -r '.causes[0].message'`,

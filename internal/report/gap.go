@@ -13,6 +13,8 @@ const (
 	Manual GapState = "manual"
 	// Unsure is what an unknown program has made, and may make again.
 	Unsure GapState = "unsure"
+	// BackedUp is a Secret that the backup saves, and a rebuild restores.
+	BackedUp GapState = "backed-up"
 	// Obsolete is a copy of what the cluster no longer has, or a controller now makes.
 	Obsolete GapState = "obsolete"
 )

@@ -39,6 +39,8 @@ type Snapshot struct {
 	Upgrade  *Upgrade `json:"upgrade,omitempty"`
 	// Holds are the claims that await their data. Only `status` looks for them.
 	Holds []Hold `json:"holds,omitempty"`
+	// Backups is nil if the cluster has neither a backup nor a claim. Only `status` looks for them.
+	Backups *Backups `json:"backups,omitempty"`
 	// CaughtUp says that a wait found Flux with work still to do.
 	CaughtUp bool `json:"-"`
 }

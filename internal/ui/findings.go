@@ -105,7 +105,7 @@ func (l layout) groupLines(group []report.Finding) []string {
 
 func (l layout) heading(c report.Checked) string {
 	return fmt.Sprintf("%s: %s and %s, on Flux %s and Kubernetes %s", l.out.paint(bold, "Cluster "+l.filter.line(c.Path)),
-		quantity(c.Kustomizations, "Kustomization"), quantity(c.HelmReleases, "HelmRelease"), c.Flux, c.Kubernetes)
+		report.Quantity(c.Kustomizations, "Kustomization"), report.Quantity(c.HelmReleases, "HelmRelease"), c.Flux, c.Kubernetes)
 }
 
 // tally starts with mark, unless there is an error.
@@ -114,14 +114,14 @@ func (l layout) tally(count func(report.Severity) int, mark string) string {
 	if failures > 0 {
 		mark = l.out.mark(report.Failing)
 	}
-	return fmt.Sprintf("%s %s, %s, %s", mark, quantity(failures, "error"),
-		quantity(count(report.SeverityWarning), "warning"), quantity(count(report.SeverityNote), "note"))
+	return fmt.Sprintf("%s %s, %s, %s", mark, report.Quantity(failures, "error"),
+		report.Quantity(count(report.SeverityWarning), "warning"), report.Quantity(count(report.SeverityNote), "note"))
 }
 
 func (l layout) closingLines(c report.Checked) []string {
-	mark, read := l.out.mark(report.Healthy), fmt.Sprintf("Read %d of %s in full", c.Read.Kustomizations, quantity(c.Kustomizations, "Kustomization"))
+	mark, read := l.out.mark(report.Healthy), fmt.Sprintf("Read %d of %s in full", c.Read.Kustomizations, report.Quantity(c.Kustomizations, "Kustomization"))
 	if c.HelmReleases > 0 {
-		read += fmt.Sprintf(", and %d of %s", c.Read.Charts, quantity(c.HelmReleases, "chart"))
+		read += fmt.Sprintf(", and %d of %s", c.Read.Charts, report.Quantity(c.HelmReleases, "chart"))
 	}
 	if c.MostlyUnread() {
 		mark, read = l.out.paint(yellow, "?"), read+": too little to say that the cluster comes up"
@@ -142,11 +142,4 @@ func (l layout) closingLines(c report.Checked) []string {
 		lines = append(lines, fmt.Sprintf("  %-6s  %s", need.Kind, l.filter.line(labelled(need.Name, need.Detail))))
 	}
 	return lines
-}
-
-func quantity(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }

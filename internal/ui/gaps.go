@@ -16,6 +16,7 @@ var gapHeadings = []struct {
 	{report.Adoptable, "A rebuild would lack these too. Name them, or name none, to adopt them:"},
 	{report.Manual, "A rebuild would lack these, and they are for you to put in git:"},
 	{report.Unsure, "A program made these, and may make them again. Name one to adopt it:"},
+	{report.BackedUp, "The backup saves these, so they need not be in git. Name one to adopt it all the same:"},
 	{report.Obsolete, "These were adopted, and `pilotlight up` creates them until you delete their files:"},
 }
 

@@ -68,6 +68,7 @@ func (l layout) noticeLines(s report.Snapshot) (lines []string) {
 		}
 		lines = append(lines, "")
 	}
+	lines = append(lines, l.backupLines(s.Backups)...)
 	lines = append(lines, l.notInGitLines(s.NotInGit)...)
 	if s.Upgrade != nil {
 		lines = append(lines, l.filter.line("The cluster runs Flux "+s.Upgrade.Running+", and this pilotlight can install "+s.Upgrade.Newer+"."))

@@ -5,6 +5,7 @@ package store
 import (
 	"cmp"
 	"context"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -60,6 +61,24 @@ func (c *Config) All() []Store { return append([]Store{c.Current}, c.Retired...)
 
 // Open gives what makes the Jobs for one of the stores.
 func (c *Config) Open(s Store) backup.Store { return backup.Store{Image: c.Image, Values: s.Data} }
+
+var secretKey = regexp.MustCompile(`PASSWORD|SECRET|KEY|TOKEN`)
+
+// Conceal keeps the passwords and logins out of all later output, in case restic quotes one.
+func (c *Config) Conceal(events report.Sink) {
+	for _, each := range c.All() {
+		each.Conceal(events)
+	}
+}
+
+// Conceal does that for one store.
+func (s Store) Conceal(events report.Sink) {
+	for key, value := range s.Data {
+		if secretKey.MatchString(key) {
+			events.Conceal(string(value))
+		}
+	}
+}
 
 // NextRetired names the Secret that the current store is to have once it is retired.
 func (c *Config) NextRetired() string { return retiredPrefix + strconv.Itoa(c.lastRetired+1) }

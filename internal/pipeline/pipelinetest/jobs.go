@@ -61,6 +61,7 @@ func (s *Scene) putPod(job *batchv1.Job, played Pod) {
 		ObjectMeta: metav1.ObjectMeta{Namespace: job.Namespace, Name: job.Name, Labels: map[string]string{batchv1.ControllerUidLabel: string(job.UID)}},
 		Spec:       job.Spec.Template.Spec,
 	}
+	pod.OwnerReferences = []metav1.OwnerReference{*metav1.NewControllerRef(job, batchv1.SchemeGroupVersion.WithKind("Job"))}
 	end := &corev1.ContainerStateTerminated{ExitCode: played.ExitCode, Message: played.Message}
 	pod.Status = corev1.PodStatus{
 		Phase:             corev1.PodSucceeded,
