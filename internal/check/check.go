@@ -72,6 +72,8 @@ type Options struct {
 	// Exists, if set, tells what the cluster has or is about to get, beyond
 	// what `up` always provides. It is asked only on the verge of a finding.
 	Exists func(report.Ref) bool
+	// WithoutBackup judges by git alone, as for a change to a running cluster, which no restore comes to.
+	WithoutBackup bool
 	// Serves, if set, tells the kinds that the cluster already serves. It has
 	// no say in which APIs a version of Flux has.
 	Serves func(apiVersion, kind string) bool

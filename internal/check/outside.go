@@ -42,6 +42,9 @@ func requirements(c *cluster) []report.Requirement {
 	listAgeKeys(c, add)
 	listLacking(c, add, listOutsideKeys(c, add))
 	listSources(c, add)
+	if c.hasBackup() {
+		add("source", "the backup's store", "a rebuild reads it before any app starts")
+	}
 	listNodeLabels(c, add)
 	listVolumes(c, add)
 	return all
@@ -78,7 +81,10 @@ var keyFlags = map[outside.Kind]string{outside.PGP: "--sops-pgp-key-file"}
 // listOutsideKeys returns the Secrets that it has listed.
 func listOutsideKeys(c *cluster, add addRequirement) (listed []report.Ref) {
 	for _, key := range outside.Keys(c.tree) {
-		if !key.Held {
+		if savedKey := (id{secret, key.Secret.Namespace, key.Secret.Name}); !key.Held && c.backupSaves(savedKey) {
+			add("key", key.String(), "for "+key.For+"; "+backupRestores)
+			listed = append(listed, key.Secret)
+		} else if !key.Held {
 			add("key", key.String(), "for "+key.For+"; "+adoptSaves+", or give a backup to `up` with "+cmp.Or(keyFlags[key.Kind], "--seed"))
 			listed = append(listed, key.Secret)
 		}

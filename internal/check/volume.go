@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
@@ -122,10 +123,9 @@ func listVolumes(c *cluster, add addRequirement) {
 	for _, o := range c.objects {
 		switch spec := o.spec(); {
 		case o.is(claim):
-			add("volume", o.String(), fateOf(c, o.id.namespace, o.id.name, spec))
+			add("volume", o.String(), fateWithBackup(c, o.id.namespace, o.id.name, o.body()))
 		case len(spec.Maps("volumeClaimTemplates")) > 0:
-			template := spec.Maps("volumeClaimTemplates")[0]
-			add("volume", o.String(), "its storage "+fateOf(c, o.id.namespace, firstClaimOf(o, template), template.Map("spec")))
+			add("volume", o.String(), fateOfTemplates(c, o))
 		case o.is(kind{Group: "postgresql.cnpg.io", Kind: "Cluster"}) && spec.Get("bootstrap", "recovery") != nil:
 			add("volume", o.String(), "its storage is filled from a backup")
 		case o.is(kind{Group: "postgresql.cnpg.io", Kind: "Cluster"}), o.id.Kind == "PostgresCluster" && spec.Get("dataSource") == nil:
@@ -133,13 +133,26 @@ func listVolumes(c *cluster, add addRequirement) {
 		}
 	}
 	for _, r := range c.releases {
-		if spec, claims := r.claimInValues(); claims && !r.rendered {
-			add("volume", r.String(), "its storage "+fateOf(c, r.target, r.name, spec))
+		if body := r.claimInValues(); body != nil && !r.rendered {
+			add("volume", r.String(), "its storage "+fateWithBackup(c, r.target, r.name, body))
 		}
 	}
 }
 
-// fateOf says what a claim holds after a rebuild.
+// fateOfTemplates names a StatefulSet's claims only if they fare differently.
+func fateOfTemplates(c *cluster, set *object) string {
+	var fates, named []string
+	for _, template := range set.spec().Maps("volumeClaimTemplates") {
+		fate := fateWithBackup(c, set.id.namespace, firstClaimOf(set, template), template)
+		fates, named = sets.Add(fates, fate), append(named, "its claim "+template.Text("metadata", "name")+" "+fate)
+	}
+	if len(fates) == 1 {
+		return "its storage " + fates[0]
+	}
+	return strings.Join(named, "; ")
+}
+
+// fateOf says what a claim holds after a rebuild that restores nothing.
 func fateOf(c *cluster, namespace, name string, spec nested.Fields) string {
 	if from := cmp.Or(spec.Text("dataSourceRef", "name"), spec.Text("dataSource", "name")); from != "" {
 		return "is filled from " + from
@@ -165,17 +178,18 @@ func fateOf(c *cluster, namespace, name string, spec nested.Fields) string {
 	return comesBackEmpty
 }
 
-// claimInValues goes by the values that charts commonly have for storage.
-func (r *release) claimInValues() (spec nested.Fields, claims bool) {
+// claimInValues goes by the values that charts commonly have for storage. It gives nil if they ask for none.
+func (r *release) claimInValues() (body nested.Fields) {
 	var search func(key string, values nested.Fields)
 	search = func(key string, values nested.Fields) {
-		if claims || values.Get("enabled") == false || values.Text("existingClaim") != "" {
+		if body != nil || values.Get("enabled") == false || values.Text("existingClaim") != "" {
 			return
 		}
-		claims = key == "volumeClaimTemplate" || values.Get("volumeClaimTemplates") != nil || values.Get("accessMode") != nil ||
+		claims := key == "volumeClaimTemplate" || values.Get("volumeClaimTemplates") != nil || values.Get("accessMode") != nil ||
 			(key == "persistence" || key == "persistentVolume") && values.Bool("enabled")
 		if claims {
-			spec = nested.Fields{"volumeName": values.Text("volumeName")}
+			spec := map[string]any{"volumeName": values.Text("volumeName")}
+			body = nested.Fields{"spec": spec, "metadata": map[string]any{"annotations": values.Get("annotations")}}
 			if class := cmp.Or(values.Text("storageClass"), values.Text("storageClassName"), values.Text("spec", "storageClassName")); class != "" {
 				spec["storageClassName"] = class
 			}
@@ -187,7 +201,7 @@ func (r *release) claimInValues() (spec nested.Fields, claims bool) {
 		}
 	}
 	search("", r.values.merged)
-	return spec, claims
+	return body
 }
 
 // volumeInFolder matches the volume's own name, which is new each time, in the pattern of a folder.

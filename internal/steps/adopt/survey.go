@@ -3,6 +3,7 @@ package adopt
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -75,7 +76,7 @@ func takeSurvey(ctx context.Context, snapshot *pipeline.Snapshot, own secrets.Ke
 	s.addWorkloads()
 	s.addReleases()
 	s.addNodeLabels()
-	return s, s.addOwners(ctx)
+	return s, errors.Join(s.addOwners(ctx), s.markBackedUp(ctx))
 }
 
 // madeByUp lists Flux's namespace, and the credential for git, which whoever rebuilds has at hand.
