@@ -1,8 +1,10 @@
 package bootstrap
 
 import (
+	"cmp"
 	"context"
 
+	"github.com/pilotlight-sh/pilotlight/internal/backup/store"
 	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
 	"github.com/pilotlight-sh/pilotlight/internal/flux/keyring"
 	"github.com/pilotlight-sh/pilotlight/internal/inspect"
@@ -12,6 +14,7 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/repo/remote"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/addon"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/addon/backup"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/preflight"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/rotate"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/seed"
@@ -52,6 +55,9 @@ type RotateKeyOptions struct {
 	// ForceRetire retires the old key although a Kustomization that is suspended,
 	// failing or reads files from elsewhere, may need it.
 	ForceRetire bool
+	// MoveBackupTo, if set, is a new store for the backups, whose password the old key
+	// never gets to see. BackupEnv has its login, as the text of an env file.
+	MoveBackupTo, BackupEnv string
 }
 
 // Leftover is a file that an old or a removed key still opens, and why.
@@ -78,6 +84,7 @@ func RotateKey(ctx context.Context, opts RotateKeyOptions) (RotateKeyResult, err
 		Keys: r.Keys, NewKey: opts.NewKey, NewKeyFile: opts.NewKeyFile, Remove: opts.RemoveRecipients, ForceRetire: opts.ForceRetire,
 	})
 	r.note(err)
+	move := &backup.Move{Repository: opts.MoveBackupTo, Env: opts.BackupEnv}
 
 	result, err := r.execute(ctx, func() []pipeline.Step {
 		return []pipeline.Step{
@@ -86,13 +93,34 @@ func RotateKey(ctx context.Context, opts RotateKeyOptions) (RotateKeyResult, err
 			pipeline.StopIfRefused,
 			rotation.Step(),
 			pipeline.StopIfRefused,
+			move.Check(),
+			pipeline.StopIfRefused,
 			seed.Namespaces(),
 			r.publisher.Step(),
 			r.outcome.ForFlux(),
 		}
 	})
 	end := rotation.Conclude(result.Commit, err)
+	if err == nil && move.Values() != nil {
+		result, err = moveBackup(ctx, opts.AmendOptions, rotation.NewKey, move, result)
+	}
+	if err == nil || result.Commit != "" {
+		move.Advise(opts.Events, err == nil)
+	}
 	return RotateKeyResult{Result: result, Recipient: end.Recipient, Retired: end.Retired, LeftBehind: append([]Leftover{}, end.LeftBehind...)}, err
+}
+
+// moveBackup is a second run, with the new key alone. Its result takes in the rotation's.
+func moveBackup(ctx context.Context, opts AmendOptions, newKey secrets.Keyring, move *backup.Move, rotated Result) (Result, error) {
+	if opts.Update = true; !opts.DryRun && !newKey.Empty() {
+		opts.Keys.Key = newKey
+	}
+	result, err := add(ctx, opts, []addon.Addon{backup.New()}, store.Addon, move.Values())
+	result.Changes, result.Commit = append(rotated.Changes, result.Changes...), cmp.Or(result.Commit, rotated.Commit)
+	if err != nil && !opts.DryRun {
+		err = move.Unfinished(err)
+	}
+	return result, err
 }
 
 // ListSecretsOptions are the options of ListSecrets.

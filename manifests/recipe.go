@@ -48,7 +48,7 @@ type Option struct {
 }
 
 // IsSecret reports whether the value is to stay out of flags and output.
-func (o Option) IsSecret() bool { return o.Type == "secret" }
+func (o Option) IsSecret() bool { return o.Type == "secret" || o.Type == "file" }
 
 // Flag names the option on the command line, where a secret is given by its file.
 func (o Option) Flag() string {

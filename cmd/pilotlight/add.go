@@ -156,6 +156,9 @@ func (a *app) readOption(option manifests.Option, flag *pflag.Flag) (string, err
 		return "", report.Errorf(report.Usage, "--%s is empty", flag.Name).WithHint("give it a value; to unset one, edit the add-on's files")
 	case option.Type == "secret":
 		return a.readToken(flag.Name, value, option.Variable)
+	case option.Type == "file":
+		text, err := a.readText(flag.Name, value)
+		return string(text), err
 	case flag.Changed || a.inherited(flag.Name):
 		return value, nil
 	}

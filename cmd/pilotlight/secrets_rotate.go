@@ -32,7 +32,9 @@ something may still need it. Each file gets the recipients of its rule in
 
 With --remove-recipient and no new key, the cluster keeps its key.
 
-Git's history still opens with the old key. If that has leaked, change the secrets too.`,
+Git's history still opens with the old key. If that has leaked, change the secrets too. That
+includes the password of the backups: --move-backup-to gives them a new store and a new
+password, and the old store stays restorable.`,
 		Example: `  pilotlight secrets rotate --new-age-key-file new-key.txt --dry-run
   pilotlight secrets rotate --new-age-key-file new-key.txt
   pilotlight secrets rotate --remove-recipient age1…`,
@@ -41,10 +43,16 @@ Git's history still opens with the old key. If that has leaked, change the secre
 	cmd.Flags().StringVar(&opts.NewKeyFile, newKeyFlag, "", "a `file` with the new age key, which is generated if it does not exist")
 	cmd.Flags().StringSliceVar(&opts.RemoveRecipients, "remove-recipient", nil, "a public `key` to take out of .sops.yaml and of this cluster's files")
 	cmd.Flags().BoolVar(&opts.ForceRetire, "force-retire", false, "retire the old key despite a Kustomization that is suspended, failing or reads files from elsewhere")
+	cmd.Flags().StringVar(&opts.MoveBackupTo, "move-backup-to", "", "the `URL` of a new store for the backups, which the old key cannot read")
+	envFile := cmd.Flags().String("repository-env-file", "", "a `file` with that store's login, as KEY=value lines (default the old one's, on the same server)")
 	a.runsAmendment(cmd, func(ctx context.Context, _ []string, amend bootstrap.AmendOptions) (_ bootstrap.Result, err error) {
 		opts.AmendOptions = amend
 		for i, recipient := range opts.RemoveRecipients {
 			opts.RemoveRecipients[i] = strings.TrimSpace(recipient)
+		}
+		env, err := a.readText("repository-env-file", *envFile)
+		if opts.BackupEnv = string(env); err != nil {
+			return result.Result, err
 		}
 		if opts.NewKey, err = a.readNewKey(ctx, opts.NewKeyFile); err == nil {
 			result, err = bootstrap.RotateKey(ctx, opts)

@@ -8,7 +8,7 @@ import (
 
 // inOrder puts the changes that write in the order that is safe for this cluster.
 func inOrder(changes plan.Plan, s *Snapshot) plan.Plan {
-	first := []plan.Stage{plan.KeyFile, plan.Repository, plan.Fence}
+	first := []plan.Stage{plan.Trial, plan.KeyFile, plan.Repository, plan.Fence}
 	groundwork := []plan.Stage{plan.Namespaces, plan.Seeds, plan.Prelude, plan.Groundwork}
 	push := []plan.Stage{plan.Push, plan.AfterPush, plan.Hosts}
 	start := []plan.Stage{plan.BeforeFlux, plan.Flux, plan.Takeover}

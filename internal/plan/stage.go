@@ -18,6 +18,8 @@ const (
 	// Clearing changes what the other steps have planned from. It runs alone,
 	// and then the pipeline plans again.
 	Clearing
+	// Trial tries, from inside the cluster, what the commit is about to name.
+	Trial
 	// KeyFile puts a new age key on disk, before anything is encrypted to it.
 	KeyFile
 	// Repository creates the repository at its host.

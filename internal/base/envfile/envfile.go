@@ -41,7 +41,7 @@ func Read(text string) (map[string][]byte, error) {
 		}
 		start := assignment.FindStringSubmatch(rest)
 		if start == nil || len(validation.IsConfigMapKey(start[1])) > 0 {
-			return nil, refuse("is neither KEY=value nor a # comment", "put a value of several lines in quotes, or give it with --from-file")
+			return nil, refuse("is neither KEY=value nor a # comment", "put a value of several lines in quotes, and start a title or a remark with #")
 		}
 		name, written := start[1], rest[len(start[0]):]
 		value, after, ok := cutValue(written)

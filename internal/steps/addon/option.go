@@ -11,10 +11,12 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/pilotlight-sh/pilotlight/internal/backup"
 	"github.com/pilotlight-sh/pilotlight/internal/flux/versions"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/manifests"
@@ -45,6 +47,9 @@ type optionType struct {
 
 var types = map[string]optionType{
 	"secret":  {parse: plain(secret), hint: "leave the key alone on its line", mayBeSecret: true},
+	"file":    {parse: plain(fileText), hint: "check that it is the right file", mayBeSecret: true},
+	"address": {parse: plain(text), hint: "give it on one line", mayBeSecret: true},
+	"cron":    {parse: plain(schedule), hint: `give the minute, hour, day, month and weekday in quotes, such as "30 2 * * *" for 02:30 each night`},
 	"text":    {parse: plain(text), hint: "give it on one line"},
 	"label":   {parse: plain(Label), hint: "give letters, digits and hyphens, such as home"},
 	"domain":  {parse: plain(Domain), hint: "give letters, digits, hyphens and dots"},
@@ -75,6 +80,16 @@ func provided(value string, valid bool, fault string) (string, error) {
 
 func text(raw string) (string, error) {
 	return provided(raw, raw != "" && !strings.ContainsFunc(raw, unicode.IsControl), "it is blank or has control characters")
+}
+
+func fileText(raw string) (string, error) {
+	return provided(strings.ReplaceAll(raw, "\r\n", "\n"), raw != "" && utf8.ValidString(raw), "it is blank, or is not text")
+}
+
+func schedule(raw string) (string, error) {
+	raw = strings.Join(strings.Fields(raw), " ")
+	_, err := backup.LongestGap(raw)
+	return raw, err
 }
 
 func secret(raw string) (string, error) {

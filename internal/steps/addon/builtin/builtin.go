@@ -7,6 +7,7 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/addon"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/addon/alerts"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/addon/backup"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/addon/certmanager"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/addon/ingress"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/addon/netbird"
@@ -18,6 +19,7 @@ import (
 func All(netBird netbird.Wanted) []addon.Addon {
 	return []addon.Addon{
 		alerts.New(),
+		backup.New(),
 		certmanager.New(),
 		netbird.New(netBird),
 		ingress.New(),

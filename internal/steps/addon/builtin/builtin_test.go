@@ -26,7 +26,7 @@ var update = flag.Bool("update", false, "rewrite the golden files")
 var samples = map[string]string{
 	"email": "admin@example.com", "url": "https://server.example.com/path", "secret": "*{not:yaml", "text": "no: # one", "label": "123",
 	"cidrs": "10.43.0.0/16,fd00::/64", "ip": "10.43.0.80", "tags": "tag:home,tag:k8s", "domain": "null", "count": "2", "switch": "false",
-	"size": "0", "chart": "oci://example.com/chart", "image": "example.com/image:1", "version": "1.2.3", "": "2030-01-02",
+	"cron": "*/5 * * * *", "size": "0", "chart": "oci://example.com/chart", "image": "example.com/image:1", "version": "1.2.3", "": "2030-01-02",
 }
 
 func samplesFor(recipe manifests.Recipe) map[string]string {
@@ -98,6 +98,7 @@ func golden(t *testing.T, name string, files []manifests.File) {
 func TestGoldenAddons(t *testing.T) {
 	chosen := map[string]map[string]string{
 		"alerts":       {"to": "ntfy", "address": "https://ntfy.example.com/topic", "cluster": "home"},
+		"backup":       {"cluster-name": "home", "scripts": "run.sh: exit", "repository-volume": "nfs: {server: nas, path: /backup}"},
 		"cert-manager": {"ca-certificate": "certificate\n", "ca-key": "key\n", "acme-email": "admin@example.com", "dns-token": "token"},
 		"netbird":      {"api-key": "nbp_key", "chart": manifests.DefaultNetBirdChart, "version": manifests.DefaultNetBirdVersion, "management-url": "https://netbird.example.com", "cluster-name": "home"},
 		"tailscale":    {"hostname": "home", "subnet": "10.43.0.0/16", "auth-key": "key"},
