@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/pilotlight-sh/pilotlight/internal/check"
 	"github.com/pilotlight-sh/pilotlight/internal/commitguard"
 	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
@@ -27,7 +28,7 @@ func checkCommit(ctx context.Context, s *Snapshot) ([]report.Finding, error) {
 		return nil, nil
 	}
 
-	commit := commitguard.Case{Draft: s.draft, OtherClusters: s.OtherClusters(), Keys: s.Keys}
+	commit := commitguard.Case{Draft: s.draft, OtherClusters: s.OtherClusters(), Keys: s.Keys, Rules: check.Options{WithoutBackup: true}}
 	// An option may name a Secret that was made by hand. All else that a commit needs has to be in git.
 	commit.Rules.Exists = func(ref report.Ref) bool {
 		if ref.Kind != flux.Secret {

@@ -91,10 +91,13 @@ func (e Editor) CheckBuilds(name string) error {
 	return nil
 }
 
-// Await makes the command wait until an add-on is ready.
+// Await makes the command wait until an add-on is ready. A part that only watches
+// a CronJob is left out: it fails until a run succeeds, which this command may be about to make.
 func (e Editor) Await(name string) {
 	for _, part := range Parts(e.Tree(), name) {
-		e.Goal.Awaited = sets.Add(e.Goal.Awaited, part.Ref)
+		if onlyWatches := len(part.Objects) == 0 && len(part.Spec.HealthChecks) > 0; !onlyWatches {
+			e.Goal.Awaited = sets.Add(e.Goal.Awaited, part.Ref)
+		}
 	}
 }
 

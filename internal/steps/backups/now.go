@@ -4,16 +4,23 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/pilotlight-sh/pilotlight/internal/backup"
 	"github.com/pilotlight-sh/pilotlight/internal/backup/coverage"
 	"github.com/pilotlight-sh/pilotlight/internal/backup/store"
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
+	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
+	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/pipeline"
 	"github.com/pilotlight-sh/pilotlight/internal/pipeline/job"
 	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/draft"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
+	"github.com/pilotlight-sh/pilotlight/manifests"
 )
 
 // Taken is what a backup has saved or, in a dry run, where the claims stand.
@@ -72,10 +79,43 @@ func (r Runner) Take(ctx plan.WriteContext, title string, options backup.NowOpti
 		taken.Claims = append(taken.Claims, sets.Map(run.Claims, stateOf)...)
 		return taken.String(), run.Err()
 	})
-	if ctx.Err() != nil {
+	if err == nil {
+		if err := r.recheck(ctx); err != nil {
+			r.Events.Say(report.Debug, "Flux notices the good backup in its own time: %v", err)
+		}
+	} else if ctx.Err() != nil {
 		r.Events.Say(report.Info, "a backup that has started goes on in the cluster; `pilotlight status` shows how it ends")
 	}
 	return taken, err
+}
+
+// recheck has Flux look again at a failed watch of the CronJob, which it would do only after hours.
+func (r Runner) recheck(ctx plan.WriteContext) error {
+	const patience = 20 * time.Second
+	ctx, cancel := plan.WithTimeout(ctx, patience)
+	defer cancel()
+	all, err := r.Cluster.List(ctx, flux.KustomizeAPI, flux.Kustomization, "")
+	watch, failing := sets.Find(all, func(k *unstructured.Unstructured) bool {
+		return k.GetLabels()[manifests.AddonLabel] == store.Addon && nested.Text(k, "spec", "healthChecks", "0", "kind") == store.CronJob.Kind && !kube.IsReady(k)
+	})
+	if !failing {
+		return err
+	}
+	// The CronJob's status follows its Job's by a moment.
+	err = r.Cluster.Await(ctx, "batch/v1", store.CronJob, func(cronJob *unstructured.Unstructured) (bool, error) {
+		status := nested.Fields(nested.Map(cronJob, "status"))
+		return !status.Time("lastSuccessfulTime").Before(status.Time("lastScheduleTime")), nil
+	})
+	token := time.Now().Format(time.RFC3339Nano)
+	if err == nil {
+		err = r.Cluster.MergePatch(ctx, flux.KustomizeAPI, kube.RefOf(watch), kube.Annotations(map[string]string{"reconcile.fluxcd.io/requestedAt": token}))
+	}
+	if err != nil {
+		return err
+	}
+	return r.Cluster.Await(ctx, flux.KustomizeAPI, kube.RefOf(watch), func(k *unstructured.Unstructured) (bool, error) {
+		return nested.Text(k, "status", "lastHandledReconcileAt") == token, nil
+	})
 }
 
 var states = map[backup.State]report.BackupState{backup.Saved: report.BackupSaved, backup.Skipped: report.BackupSkipped, backup.Failed: report.BackupFailed}
