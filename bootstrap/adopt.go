@@ -1,9 +1,14 @@
 package bootstrap
 
 import (
+	"cmp"
 	"context"
+	"errors"
 
-	"github.com/pilotlight-sh/pilotlight/internal/pipeline"
+	"github.com/pilotlight-sh/pilotlight/internal/base/timelimit"
+"github.com/pilotlight-sh/pilotlight/internal/client/machine"
+"github.com/pilotlight-sh/pilotlight/internal/client/ssh"
+"github.com/pilotlight-sh/pilotlight/internal/pipeline"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/adopt"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/agekey"
@@ -19,6 +24,9 @@ type AdoptOptions struct {
 	// Names are the Secrets or ConfigMaps to commit, each as NAMESPACE/NAME. With
 	// none, all that were made by hand are, and all keys.
 	Names []string
+	// Hosts, if any are named, are listed in git with the k3s that they run. The
+	// cluster is then theirs, and Repository.URL may be left to it.
+	Hosts HostOptions
 }
 
 // Gap is a difference between a living cluster and its rebuild.
@@ -36,16 +44,32 @@ type AdoptResult struct {
 
 // Adopt compares a living cluster with git, and commits, encrypted, the Secrets,
 // ConfigMaps and Namespaces that a rebuild would lack. Up creates them again.
-// It changes no object of the cluster, and a second call writes nothing.
+// It changes no object of the cluster and no host, and a second call writes nothing.
 func Adopt(ctx context.Context, opts AdoptOptions) (AdoptResult, error) {
+	adoption, namesErr := adopt.Parse(opts.Names)
+	members, membersErr := machine.ParseMembers(opts.Hosts.Servers, opts.Hosts.Agents)
+	cluster, err := opts.Cluster.config(opts.Events), errors.Join(namesErr, membersErr)
+	if len(members) > 0 && err == nil && opts.Timeout >= 0 {
+		dialer := ssh.NewDialer(opts.Hosts.SSH, opts.Events)
+		defer dialer.Close()
+		visiting, cancel := timelimit.With(ctx, cmp.Or(opts.Timeout, DefaultTimeout))
+		defer cancel()
+		if cluster, err = adoption.Visit(visiting, dialer, members, cluster); err != nil {
+			return AdoptResult{Gaps: adoption.Gaps, Changes: []Change{}}, err
+		}
+		if opts.Repository.URL == "" {
+			_, followed, _ := glance(ctx, cluster) // With none, the run says that it lacks a repository.
+			opts.Repository.URL = followed.URL
+		}
+	}
 	r := newRunOnGit(AmendOptions{RunOptions: opts.RunOptions, Cluster: opts.Cluster, Repository: opts.Repository, Keys: opts.Keys})
-	adoption, err := adopt.Parse(opts.Names)
+	r.Cluster = cluster
 	r.note(err)
 
 	result, err := r.execute(ctx, func() []pipeline.Step {
 		return []pipeline.Step{
 			preflight.SameTarget(),
-			adopt.RunsFromRepository(),
+			adoption.RunsFromRepository(),
 			pipeline.StopIfRefused,
 			adoption.Step(agekey.New(r.Keys)),
 			r.publisher.Step(),

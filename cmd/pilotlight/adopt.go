@@ -22,12 +22,17 @@ Sealed Secrets, a PGP key, and the login of a secret store. pilotlight up create
 them again, before Flux starts. No object of the cluster is changed.
 
 With names, it commits only those Secrets or ConfigMaps. Workloads, Helm releases
-and node labels that git lacks are only listed.`,
+and node labels that git lacks are only listed.
+
+With --server and --agent, it also lists those hosts in git, with the version and
+the settings of the k3s that they run, so that pilotlight up can install it again.
+It only reads the hosts.`,
 		Example: `  # See what a rebuild would lack
   pilotlight adopt --dry-run
 
   pilotlight adopt
-  pilotlight adopt media/plex-claim`,
+  pilotlight adopt media/plex-claim
+  pilotlight adopt --server pi@one.local --agent pi@two.local`,
 		Args: cobra.ArbitraryArgs,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			opts, err := flags.read(cmd.Context(), a)
@@ -50,6 +55,7 @@ and node labels that git lacks are only listed.`,
 	cmd.Flags().SortFlags = false
 	flags.repository.add(cmd.Flags())
 	flags.keys.add(cmd.Flags())
+	flags.hosts.add(cmd.Flags())
 	addClusterFlags(cmd.Flags(), &flags.opts.Cluster)
 	addRunFlags(cmd.Flags(), &flags.opts.RunOptions)
 	cmd.Flags().Bool("yes", false, "accept the keys of an SSH host that is not known yet")
@@ -66,16 +72,24 @@ type adoptFlags struct {
 	opts       bootstrap.AdoptOptions
 	repository repositoryFlags
 	keys       keyFlags
+	hosts hostFlags
 }
 
 func (f *adoptFlags) read(ctx context.Context, a *app) (bootstrap.AdoptOptions, error) {
 	opts := f.opts
 	opts.Events = a.ui.Event
-	var repositoryErr, keysErr error
+	var repositoryErr, keysErr, hostsErr error
 	opts.Repository, repositoryErr = f.repository.read(a)
 	opts.Keys, keysErr = f.keys.read(ctx, a)
-	err := errors.Join(repositoryErr, keysErr)
-	if err == nil {
+	opts.Hosts, hostsErr = f.hosts.read(a)
+	err := errors.Join(repositoryErr, keysErr, hostsErr)
+	switch {
+	case err != nil:
+	case len(opts.Hosts.Servers) > 0: // The kubeconfig's cluster may be another.
+		var found bootstrap.Found
+		found, err = bootstrap.FindRepository(ctx, bootstrap.FindOptions{Repository: opts.Repository, NoCluster: true, Events: a.ui.Event})
+		opts.Repository = found.Repository
+	default:
 		opts.Repository, err = a.findRepository(ctx, opts.Repository, opts.Cluster)
 	}
 	return opts, err
@@ -84,7 +98,7 @@ func (f *adoptFlags) read(ctx context.Context, a *app) (bootstrap.AdoptOptions, 
 func adoptionSummary(result bootstrap.AdoptResult, dryRun bool) string {
 	switch {
 	case result.Commit != "":
-		return fmt.Sprintf("Pushed %.8s. On a rebuild, `pilotlight up` creates what it holds before Flux starts.", result.Commit)
+		return fmt.Sprintf("Pushed %.8s. On a rebuild, `pilotlight up` puts back what it holds before Flux starts.", result.Commit)
 	case dryRun && len(result.Changes) > 0:
 		return "This was a dry run: nothing was written."
 	case len(result.Gaps) > 0:

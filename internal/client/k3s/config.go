@@ -57,6 +57,7 @@ var (
 		"K3S_DATASTORE_CERTFILE": "datastore-certfile", "K3S_DATASTORE_KEYFILE": "datastore-keyfile",
 		"K3S_RESOLV_CONF": "resolv-conf", "K3S_SELINUX": "selinux", "K3S_LB_SERVER_PORT": "lb-server-port",
 		"K3S_SYSTEM_DEFAULT_REGISTRY": "system-default-registry", "K3S_VPN_AUTH": "vpn-auth", "K3S_VPN_AUTH_FILE": "vpn-auth-file",
+		"AWS_ACCESS_KEY_ID": "etcd-s3-access-key", "AWS_SECRET_ACCESS_KEY": "etcd-s3-secret-key", "AWS_SESSION_TOKEN": "etcd-s3-session-token",
 	}
 	shortFlags = map[string]string{"c": "config", "d": "data-dir", "i": "node-ip", "o": "write-kubeconfig", "s": "server", "t": "token"}
 	// Repeating one of these flags adds a value. So does repeating one that ends in -arg.

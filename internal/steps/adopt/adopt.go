@@ -1,7 +1,7 @@
 // Package adopt compares a living cluster with git, and commits the Secrets,
 // ConfigMaps and Namespaces that a rebuild would lack. They go into a folder that
 // Flux does not apply, so adopting changes no living object. Restore is the step
-// of `up` that creates them again.
+// of `up` that creates them again. Hosts that the user names go into the nodes file.
 package adopt
 
 import (
@@ -10,12 +10,15 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/base/spelling"
 	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
-	"github.com/pilotlight-sh/pilotlight/internal/flux"
+	"github.com/pilotlight-sh/pilotlight/internal/client/ssh"
+"github.com/pilotlight-sh/pilotlight/internal/doctor"
+"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/pipeline"
 	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
@@ -29,6 +32,11 @@ type Adoption struct {
 
 	// names are the Secrets or ConfigMaps to commit, as NAMESPACE/NAME. With none, all are.
 	names []string
+	// hosts are those that Visit has looked at, through dialer.
+	hosts []doctor.Node
+	dialer *ssh.Dialer
+	// onlyHosts says that no Flux in their cluster reads the repository yet.
+	onlyHosts bool
 }
 
 // Parse quotes nothing in its error, since a value may have been typed in the wrong place.
@@ -44,19 +52,12 @@ func Parse(names []string) (*Adoption, error) {
 }
 
 // RunsFromRepository refuses a cluster in which nothing reads this repository.
-// That is the wrong context, and its Secrets must not end up here.
-func RunsFromRepository() pipeline.Step {
+// That is the wrong context, and its Secrets must not end up here. Hosts that the
+// user has named are adopted all the same.
+func (a *Adoption) RunsFromRepository() pipeline.Step {
 	return pipeline.Guard(func(ctx context.Context, s *pipeline.Snapshot) error {
-		if _, follows := s.Live.Follows(); follows || s.Live.Root != nil && !s.Tree().FollowsGit() {
-			return nil // preflight.SameTarget compares them.
-		}
-		sources, err := s.Cluster.List(ctx, flux.SourceAPI, flux.GitRepository, "")
-		for _, source := range sources {
-			if s.URL.Is(flux.SourceURL(source)) {
-				return nil
-			}
-		}
-		if err != nil {
+		reads, err := readsRepository(ctx, s)
+		if a.onlyHosts = !reads; reads || err != nil || len(a.hosts) > 0 && len(a.names) == 0 {
 			return err
 		}
 		return report.Errorf(report.Refused, "no Flux in the cluster of context %s reads %s", s.Cluster.Context(), s.URL).
@@ -64,39 +65,66 @@ func RunsFromRepository() pipeline.Step {
 	})
 }
 
+func readsRepository(ctx context.Context, s *pipeline.Snapshot) (bool, error) {
+	if _, follows := s.Live.Follows(); follows || s.Live.Root != nil && !s.Tree().FollowsGit() {
+		return true, nil // preflight.SameTarget compares them.
+	}
+	sources, err := s.Cluster.List(ctx, flux.SourceAPI, flux.GitRepository, "")
+	return slices.ContainsFunc(sources, func(source *unstructured.Unstructured) bool { return s.URL.Is(flux.SourceURL(source)) }), err
+}
+
 // Step is one attempt. It saves a new age key only if something is encrypted to it.
 func (a *Adoption) Step(key *agekey.Key) pipeline.Step {
 	var encrypts bool
 	return pipeline.Funcs{
 		Edits: func(ctx context.Context, e pipeline.Editor) error {
-			own, keyErr := key.Get(e)
-			if keyErr != nil { // The report is worth having without it.
-				own = e.Live.Keys
+			if a.Gaps = []report.Gap{}; len(a.hosts) > 0 {
+				listed, err := listHosts(ctx, e, key, a.hosts)
+				if a.Gaps, encrypts = append(a.Gaps, listed.gaps...), listed.encrypts; err != nil {
+					return err
+				}
 			}
-			found, err := takeSurvey(ctx, e.Snapshot, own)
-			if err != nil {
-				return err
+			if a.onlyHosts {
+				e.Say(report.Info, "no Flux reads the repository yet, so only the nodes are adopted: run `pilotlight up`, and then `pilotlight adopt` for the rest")
+				return nil
 			}
-			if keyErr == nil {
-				found.addCopiesToEncryptAgain(key.Backups())
-			}
-			chosen, err := a.choose(found)
-			a.Gaps = found.report()
-			if err != nil || len(chosen) == 0 {
-				return err
-			}
-			if encrypts = slices.ContainsFunc(chosen, func(g *gap) bool { return g.Kind != flux.Namespace }); encrypts && keyErr != nil {
-				return keyErr
-			}
-			return save(e, key, chosen)
+			saved, err := a.saveObjects(ctx, e, key)
+			encrypts = encrypts || saved
+			return err
 		},
-		Plans: func(_ context.Context, s *pipeline.Snapshot) (plan.Plan, error) {
-			if !encrypts {
-				return nil, nil
+		Plans: func(_ context.Context, s *pipeline.Snapshot) (changes plan.Plan, _ error) {
+			if a.dialer != nil {
+				changes = a.dialer.PlanHostKeys()
 			}
-			return key.PlanFile(s), nil
+			if encrypts {
+				changes = append(changes, key.PlanFile(s)...)
+			}
+			return changes, nil
 		},
 	}
+}
+
+func (a *Adoption) saveObjects(ctx context.Context, e pipeline.Editor, key *agekey.Key) (encrypts bool, _ error) {
+	own, keyErr := key.Get(e)
+	if keyErr != nil { // The report is worth having without it.
+		own = e.Live.Keys
+	}
+	found, err := takeSurvey(ctx, e.Snapshot, own)
+	if err != nil {
+		return false, err
+	}
+	if keyErr == nil {
+		found.addCopiesToEncryptAgain(key.Backups())
+	}
+	chosen, err := a.choose(found)
+	a.Gaps = append(a.Gaps, found.report()...)
+	if err != nil || len(chosen) == 0 {
+		return false, err
+	}
+	if encrypts = slices.ContainsFunc(chosen, func(g *gap) bool { return g.Kind != flux.Namespace }); encrypts && keyErr != nil {
+		return true, keyErr
+	}
+	return encrypts, save(e, key, chosen)
 }
 
 // choose marks the gaps that this run closes. A named object brings its Namespace.

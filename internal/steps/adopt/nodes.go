@@ -2,29 +2,62 @@ package adopt
 
 import (
 	"bytes"
+	"maps"
 	"regexp"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
-	"github.com/pilotlight-sh/pilotlight/internal/report"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/nodefile"
+"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
 // builtInLabel matches the labels that a node gets by joining.
 var builtInLabel = regexp.MustCompile(`^((beta\.)?kubernetes\.io/(hostname|os|arch|instance-type)|node\.kubernetes\.io/instance-type|` +
 	`node-role\.kubernetes\.io/(control-plane|master|etcd))$`)
 
-// addNodeLabels reports the labels that someone gave a node, and without which
-// a workload would not be scheduled.
+// k3sLabel matches those that k3s's own controllers set, and passingTaint what comes and goes with a node's state.
+var (
+	k3sLabel     = regexp.MustCompile(`^((p2p|egress)\.)?k3s\.(cattle\.)?io/`)
+	passingTaint = regexp.MustCompile(`^node\.(kubernetes|cloudprovider\.kubernetes|cilium)\.io/`)
+)
+
+// ownLabels are those that a person has given a node, by its k3s or by hand.
+func ownLabels(object *unstructured.Unstructured) map[string]string {
+	labels := object.GetLabels()
+	maps.DeleteFunc(labels, func(key, _ string) bool { return !isSetByPerson(object, key) || k3sLabel.MatchString(key) })
+	return labels
+}
+
+func ownTaints(object *unstructured.Unstructured) (taints []string) {
+	for _, each := range nested.Maps(object, "spec", "taints") {
+		taint := corev1.Taint{Key: nested.Text(each, "key"), Value: nested.Text(each, "value"), Effect: corev1.TaintEffect(nested.Text(each, "effect"))}
+		if !passingTaint.MatchString(taint.Key) {
+			taints = append(taints, taint.ToString())
+		}
+	}
+	return taints
+}
+
+// addNodeLabels reports the labels that someone gave a node, that git does not
+// list, and without which a workload would not be scheduled.
 func (s *survey) addNodeLabels() {
+	inGit := map[string]map[string]string{}
+	if file, _ := nodefile.Read(s.Files(), s.Path); file != nil { // `check` reports its faults.
+		for _, listed := range file.Nodes {
+			inGit[listed.Name] = listed.Labels
+		}
+	}
 	for _, workload := range s.ofKinds(workloadKinds...) {
 		for _, key := range selectedLabels(workload) {
 			nodesByValue := map[string][]string{}
 			for _, each := range s.objects[node] {
-				if value, has := each.GetLabels()[key]; has && isSetByPerson(each, key) {
+				_, isListed := inGit[each.GetName()][key]
+				if value, has := each.GetLabels()[key]; has && !isListed && isSetByPerson(each, key) {
 					nodesByValue[value] = append(nodesByValue[value], each.GetName())
 				}
 			}

@@ -75,7 +75,7 @@ func saveOne(e pipeline.Editor, key *agekey.Key, g *gap) error {
 	if g.Kind == flux.Namespace {
 		return e.Draft.Edit(g.File, func([]byte) ([]byte, error) { return k8syaml.Marshal(g.object.Object) })
 	}
-	recipients, err := recipientsFor(e, key, g.File)
+	recipients, err := recipientsFor(e, key, tree.AdoptedDir(e.Path), g.File)
 	if err != nil {
 		return err
 	}
@@ -106,7 +106,7 @@ func quoted(value any) *yaml.Node {
 // recipientsFor follows the repository's rule if that has the right keys. If not,
 // the folder gets rules of its own: Flux may have no age key, so no other file
 // must come to be encrypted to one.
-func recipientsFor(e pipeline.Editor, key *agekey.Key, file string) ([]string, error) {
+func recipientsFor(e pipeline.Editor, key *agekey.Key, folder, file string) ([]string, error) {
 	rule, err := rekey.RuleFor(e.Files(), file)
 	if err := errors.Join(err, keyring.CheckRecipients("--age-recipient", key.Backups())); err != nil {
 		return nil, err
@@ -115,7 +115,7 @@ func recipientsFor(e pipeline.Editor, key *agekey.Key, file string) ([]string, e
 	if sets.Overlap(rule.Recipients, key.Chosen().Recipients()) {
 		recipients = sets.Union(rule.Recipients, recipients)
 	}
-	config := path.Join(tree.AdoptedDir(e.Path), secrets.ConfigFile)
+	config := path.Join(folder, secrets.ConfigFile)
 	switch {
 	case sets.Equal(recipients, rule.Recipients):
 		return recipients, nil
