@@ -6,9 +6,9 @@ import (
 	"errors"
 
 	"github.com/pilotlight-sh/pilotlight/internal/base/timelimit"
-"github.com/pilotlight-sh/pilotlight/internal/client/machine"
-"github.com/pilotlight-sh/pilotlight/internal/client/ssh"
-"github.com/pilotlight-sh/pilotlight/internal/pipeline"
+	"github.com/pilotlight-sh/pilotlight/internal/client/machine"
+	"github.com/pilotlight-sh/pilotlight/internal/client/ssh"
+	"github.com/pilotlight-sh/pilotlight/internal/pipeline"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/adopt"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/agekey"

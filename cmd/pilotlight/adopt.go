@@ -72,7 +72,7 @@ type adoptFlags struct {
 	opts       bootstrap.AdoptOptions
 	repository repositoryFlags
 	keys       keyFlags
-	hosts hostFlags
+	hosts      hostFlags
 }
 
 func (f *adoptFlags) read(ctx context.Context, a *app) (bootstrap.AdoptOptions, error) {

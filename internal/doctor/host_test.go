@@ -137,6 +137,10 @@ var hostFixtures = []struct {
 	{rule: diskSpace, name: "never booted", root: piCard, arrange: freeOf32GiB(0), severity: unjudged},
 	{rule: diskSpace, name: "a folder on another disk", root: k3sCard, severity: unjudged},
 
+	{rule: pageSize, name: "a Pi 5", root: cgroupOff, arrange: pagesOf(16 << 10), severity: report.SeverityWarning, words: []string{"16 KiB", "kernel=kernel8.img", "firmware/config.txt"}},
+	{rule: pageSize, name: "a Pi 4", root: cgroupOff, arrange: pagesOf(4 << 10)},
+	{rule: pageSize, name: "a card", root: piCard, severity: unjudged},
+
 	{rule: underVoltage, name: "now", root: voltageSensor.with(files{"sys/devices/volt/hwmon1/in0_lcrit_alarm": "1\n"}), severity: report.SeverityWarning, words: []string{"is too low", "power supply"}},
 	{rule: underVoltage, name: "earlier", root: files{throttled: "50000\n"}, severity: report.SeverityWarning, words: []string{"at least once"}},
 	{rule: underVoltage, name: "only hot", root: voltageSensor.with(files{"sys/devices/volt/hwmon1/in0_lcrit_alarm": "0\n", throttled: "80008\n"})},
@@ -149,6 +153,10 @@ func kubeconfigMode(mode fs.FileMode) func(*testing.T, *Host) {
 			t.Fatal(err)
 		}
 	}
+}
+
+func pagesOf(size int) func(*testing.T, *Host) {
+	return func(_ *testing.T, h *Host) { h.pageSize = size }
 }
 
 func freeOf32GiB(free int64) func(*testing.T, *Host) {
@@ -168,7 +176,7 @@ func wantOutcome(t *testing.T, outcomes []Outcome, name string, severity report.
 		got = passes
 		for _, finding := range outcome.Findings {
 			got, text = finding.Severity, finding.Message+"\n"+finding.Fix
-			if finding.Fix == "" || strings.Contains(text, "%!") || strings.Contains(text, " 644") {
+			if finding.Fix == "" || strings.Contains(text, "%!") || strings.Contains(text+" ", " 644 ") {
 				t.Errorf("badly worded: %s", text)
 			}
 		}
@@ -234,7 +242,7 @@ func TestEachRuleHasAFileAndARowInTheManual(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, name := range slices.Concat(HostRules(), NetworkRules()) {
+	for _, name := range slices.Concat(HostRules(), SSHRules(), NetworkRules()) {
 		if !strings.Contains(string(manual), "\n| `"+name+"` |") {
 			t.Errorf("docs/reference/doctor.md has no row for %s", name)
 		}

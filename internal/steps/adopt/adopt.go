@@ -17,8 +17,8 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/base/spelling"
 	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
 	"github.com/pilotlight-sh/pilotlight/internal/client/ssh"
-"github.com/pilotlight-sh/pilotlight/internal/doctor"
-"github.com/pilotlight-sh/pilotlight/internal/flux"
+	"github.com/pilotlight-sh/pilotlight/internal/doctor"
+	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/pipeline"
 	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
@@ -33,7 +33,7 @@ type Adoption struct {
 	// names are the Secrets or ConfigMaps to commit, as NAMESPACE/NAME. With none, all are.
 	names []string
 	// hosts are those that Visit has looked at, through dialer.
-	hosts []doctor.Node
+	hosts  []doctor.Node
 	dialer *ssh.Dialer
 	// onlyHosts says that no Flux in their cluster reads the repository yet.
 	onlyHosts bool

@@ -31,7 +31,9 @@ func settingsOf(host doctor.Node) (s nodefile.Settings, gaps []report.Gap, err e
 	}
 
 	// How a node joins follows from what is alive on the day.
-	maps.DeleteFunc(s.Config, func(key string, _ any) bool { return nodefile.IsManaged(key) || key == "token" || key == "cluster-init" })
+	maps.DeleteFunc(s.Config, func(key string, _ any) bool {
+		return nodefile.IsManaged(key) || key == "token" || key == "cluster-init"
+	})
 	if host.K3s.Datastore == "etcd" {
 		s.Config["cluster-init"] = true
 	}

@@ -13,7 +13,7 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/nodefile"
-"github.com/pilotlight-sh/pilotlight/internal/report"
+	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
 // builtInLabel matches the labels that a node gets by joining.

@@ -122,17 +122,24 @@ func Find(t Target) string {
 	return name
 }
 
-// isOurs says that pilotlight made an entry for this cluster, perhaps before its rebuild.
-func (t Target) isOurs(config *api.Config, name string, a *Access) bool {
-	switch m, marked := markOf(config, name); {
-	case !marked:
-		return false
-	case bytes.Equal(config.Clusters[name].CertificateAuthorityData, a.ca):
-		return true
-	case m.Owner != "" && t.Owner != "":
-		return m.Owner == t.Owner
+// ownEntry finds the one that pilotlight made for this cluster, perhaps before its
+// rebuild. The address proves nothing: another home may have a cluster at the same one.
+func (t Target) ownEntry(config *api.Config, a *Access) (name string, found bool) {
+	for _, fits := range []func(name string, m mark) bool{
+		func(name string, _ mark) bool { return bytes.Equal(config.Clusters[name].CertificateAuthorityData, a.ca) },
+		func(_ string, m mark) bool { return t.Owner != "" && m.Owner == t.Owner },
+		func(name string, m mark) bool { // The user has named it, and nothing speaks against that.
+			named := config.Contexts[t.Context]
+			return named != nil && named.Cluster == name && (t.Owner == "" || m.Owner == "") && config.Clusters[name].Server == a.Server
+		},
+	} {
+		for _, name := range sets.Keys(config.Clusters) {
+			if m, marked := markOf(config, name); marked && fits(name, m) {
+				return name, true
+			}
+		}
 	}
-	return config.Clusters[name].Server == a.Server
+	return "", false
 }
 
 // entries are the names that lead to a cluster. Its user has the name of the cluster.
@@ -147,7 +154,7 @@ func (t Target) choose(config *api.Config, a *Access) entries {
 		}
 		return name
 	}
-	own, found := sets.Find(sets.Keys(config.Clusters), func(name string) bool { return t.isOurs(config, name, a) })
+	own, found := t.ownEntry(config, a)
 	if !found {
 		own = free(cmp.Or(t.Context, t.Name), func(name string) bool {
 			return config.Clusters[name] != nil || config.AuthInfos[name] != nil || config.Contexts[name] != nil
