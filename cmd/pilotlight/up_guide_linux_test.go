@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"github.com/pilotlight-sh/pilotlight/bootstrap"
 	"github.com/pilotlight-sh/pilotlight/internal/client/git"
 	"github.com/pilotlight-sh/pilotlight/internal/client/githost"
+	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
 	"github.com/pilotlight-sh/pilotlight/internal/client/ssh"
 	"github.com/pilotlight-sh/pilotlight/internal/lab/console"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/credential"
@@ -147,13 +149,37 @@ func TestGuideOffersTheDeployKeyFirst(t *testing.T) {
 func TestGuideAsksForTheCluster(t *testing.T) {
 	isolate(t)
 	writeFile(t, "pi.yaml", "contexts: [{name: pi, context: {}}]")
-	var got bootstrap.ClusterOptions
-	screen, err := guided(t, bootstrap.UpOptions{}, "none.yaml\npi.yaml\npie\npi\n", func(_ *guide, opts bootstrap.UpOptions) error {
-		got = opts.Cluster
-		return nil
-	})
-	if want := (bootstrap.ClusterOptions{Kubeconfig: "pi.yaml", Context: "pi"}); got != want || err != nil {
-		t.Errorf("got %v, %v after:\n%s", got, err, screen)
+	_, noCluster := kube.Connect(t.Context(), kube.Config{Kubeconfig: "none.yaml"})
+	const url = "https://git.example.com/home/fleet"
+	for name, c := range map[string]struct {
+		context, keys string
+		nodesInGit    bool
+		want          string
+	}{
+		"a kubeconfig":         {keys: "3\n2\nnone.yaml\npi.yaml\npie\npi\n", want: "{pi.yaml pi} [] [] <nil>"},
+		"one machine":          {keys: "\npi@one.local\n\n", want: "{ } [pi@one.local] [] <nil>"},
+		"several, with slips":  {keys: "1\npi@\npi@one, pi@two\npi@two\npi@three\n", want: "{ } [pi@one pi@two] [pi@three] <nil>"},
+		"a host that is not":   {keys: "1\ntypo\ntwo\none\n\n", want: "{ } [one] [] <nil>"},
+		"no answer":            {keys: "1\n\n", want: "{ } [] [] " + noCluster.Error()},
+		"a context that fails": {context: "pi", want: "{ pi} [] [] " + noCluster.Error()},
+		"git lists the nodes":  {nodesInGit: true, want: "{ } [] [] <nil>"},
+	} {
+		var got bootstrap.UpOptions
+		given := bootstrap.UpOptions{Repository: bootstrap.RepositoryOptions{URL: url}, Cluster: bootstrap.ClusterOptions{Context: c.context}}
+		screen, err := guided(t, given, "token\n"+c.keys, func(_ *guide, opts bootstrap.UpOptions) error {
+			switch got = opts; {
+			case opts.Repository.Auth.Token == "":
+				return errors.Join(noCluster, git.ErrAuth)
+			case slices.Contains(opts.Hosts.Servers, "typo"):
+				return ssh.ErrUnreachable
+			case c.nodesInGit || len(opts.Hosts.Servers) > 0 || opts.Cluster.Kubeconfig != "":
+				return nil
+			}
+			return noCluster
+		})
+		if result := fmt.Sprint(got.Cluster, got.Hosts.Servers, got.Hosts.Agents, err); result != c.want {
+			t.Errorf("%s: got %s after:\n%s", name, result, screen)
+		}
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/pilotlight-sh/pilotlight/bootstrap"
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/client/git"
 	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
 	"github.com/pilotlight-sh/pilotlight/internal/client/netbird"
@@ -31,9 +32,7 @@ type question struct {
 }
 
 var (
-	kubeconfigQuestion = question{flag: "kubeconfig", text: "Kubeconfig file:", take: (*guide).takeKubeconfig}
-	contextQuestion    = question{flag: "context", text: "Context:", take: (*guide).takeContext}
-	urlQuestion        = question{flag: "url", take: (*guide).takeURL,
+	urlQuestion = question{flag: "url", take: (*guide).takeURL,
 		text: "The cluster runs from a git repository, which may be empty:\nan address such as https://github.com/OWNER/fleet.\nRepository:"}
 	otherURLQuestion = question{flag: "url", take: (*guide).takeURL,
 		text: "Check the address, that the repository exists, and that you gave access to it.\nRepository:"}
@@ -44,9 +43,14 @@ var (
 	netBirdQuestion = question{flag: "netbird-api-key-file", text: "NetBird API key (hidden):", hidden: true, take: (*guide).takeNetBirdKey}
 )
 
-// questionFor gives the first question, if answers could solve all of err.
+// questionFor gives the first question, if answers could solve all of err. A
+// missing cluster counts only when all else is solved, since git may list its nodes.
 func (g *guide) questionFor(err error) (first question, found bool) {
-	for _, problem := range slices.Backward(report.Split(err)) {
+	problems := report.Split(err)
+	if others := sets.Where(problems, func(p *report.Error) bool { return !errors.Is(p, kube.ErrNoCluster) }); len(others) > 0 && !g.opts.Rehearsal.Enabled {
+		problems = others
+	}
+	for _, problem := range slices.Backward(problems) {
 		if first, found = g.questionAbout(problem); !found {
 			break
 		}
@@ -80,7 +84,7 @@ func (g *guide) questionAbout(problem *report.Error) (question, bool) {
 	case denied:
 		return sshKeyQuestion, len(repository.Auth.PrivateKey) == 0 || g.answered[sshKeyQuestion.flag]
 	}
-	return question{}, false
+	return g.questionAboutCluster(problem)
 }
 
 // ask repeats a question until the answer is usable. With no answer, the
@@ -111,6 +115,9 @@ func (g *guide) ask(q question, problem error) error {
 			g.answered[q.flag], g.lastAnswer = true, g.now()
 			return err
 		}
+		if ended, ok := errors.AsType[unanswered](err); ok {
+			return ended.error
+		}
 		g.ui.Reason(err)
 		text = q.text[strings.LastIndex(q.text, "\n")+1:]
 	}
@@ -119,10 +126,16 @@ func (g *guide) ask(q question, problem error) error {
 // offerFollowed spares the user the address of a cluster that is up. It is only
 // an offer, because the user's token is sent there.
 func (g *guide) offerFollowed(q *question) (err error) {
+	if len(g.opts.Hosts.Servers) > 0 {
+		return nil // The kubeconfig's cluster is another.
+	}
 	ctx, cancel := context.WithTimeout(g.ctx, cmp.Or(g.opts.Timeout, bootstrap.DefaultTimeout))
 	defer cancel()
 	if q.offer, err = g.followedURL(ctx, g.opts.Cluster, g.event); q.offer != "" {
 		q.text = "Repository [" + q.offer + "]:"
+	}
+	if errors.Is(err, kube.ErrNoCluster) && !interrupted(err) {
+		return nil
 	}
 	return err
 }
@@ -135,44 +148,6 @@ func (a *app) askForRepository(flags *pflag.FlagSet, opts *bootstrap.AmendOption
 	err := a.newGuide(flags, &asked).ask(question, nil)
 	opts.Repository.URL = asked.Repository.URL
 	return err
-}
-
-// chooseCluster comes first, so that nobody types a token for nothing.
-func (g *guide) chooseCluster() error {
-	cluster := &g.opts.Cluster
-	if _, _, err := kube.Contexts(cluster.Kubeconfig); err != nil {
-		if cluster.Kubeconfig == "" {
-			err = g.ask(kubeconfigQuestion, err)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	names, current, err := kube.Contexts(cluster.Kubeconfig)
-	if cluster.Context != "" || len(names) == 0 || slices.Contains(names, current) {
-		return err
-	}
-	return g.ask(contextQuestion, report.Errorf(report.Usage, "the kubeconfig has no current context").
-		WithDetails(names...).WithHint("choose one with --context"))
-}
-
-// Answers that are not secret are set as flags too, for the recovery command.
-
-func (g *guide) takeKubeconfig(answer string) error {
-	file := typedFile(answer)
-	if _, _, err := kube.Contexts(file); err != nil {
-		return err
-	}
-	g.opts.Cluster.Kubeconfig = file
-	return g.flags.Set("kubeconfig", file)
-}
-
-func (g *guide) takeContext(answer string) error {
-	if names, _, _ := kube.Contexts(g.opts.Cluster.Kubeconfig); !slices.Contains(names, answer) {
-		return errors.New("the kubeconfig has no such context")
-	}
-	g.opts.Cluster.Context = answer
-	return g.flags.Set("context", answer)
 }
 
 func (g *guide) takeSSHKey(answer string) error {

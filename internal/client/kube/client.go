@@ -72,7 +72,11 @@ var silenceLibraries = sync.OnceFunc(func() {
 // that cannot be reached fails at once; one that has answered is from then on
 // given time to come back. The Client outlives ctx.
 func Connect(ctx context.Context, cfg Config) (*Client, error) {
-	return connect(ctx, cfg, os.DirFS("/"))
+	client, err := connect(ctx, cfg, os.DirFS("/"))
+	if err != nil {
+		return nil, noCluster{err}
+	}
+	return client, nil
 }
 
 // connect looks for k3s on machine, to explain a server that does not answer.

@@ -21,6 +21,14 @@ import (
 
 var errNotKubernetes = errors.New("its answer is not that of a Kubernetes API server")
 
+// ErrNoCluster matches every error of Connect.
+var ErrNoCluster = errors.New("there is no cluster to use")
+
+type noCluster struct{ error }
+
+func (n noCluster) Unwrap() error      { return n.error }
+func (noCluster) Is(target error) bool { return target == ErrNoCluster }
+
 // explainFirstContact names the usual reasons why a kubeconfig does not work.
 func (c *Client) explainFirstContact(ctx context.Context, err error, machine fs.FS) error {
 	if ctx.Err() != nil {

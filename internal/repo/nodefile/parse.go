@@ -25,6 +25,9 @@ var (
 	variableForm = regexp.MustCompile(`^(CONTAINERD_[A-Z0-9_]+|(?i:(no|http|https)_proxy))$`)
 )
 
+// IsVariable reports whether Env may have a variable.
+func IsVariable(name string) bool { return variableForm.MatchString(name) }
+
 // Parse gives the file, or else all its faults.
 func Parse(name string, data []byte) (*File, []report.Finding) {
 	d, f := &decoder{file: name}, &File{}

@@ -17,6 +17,7 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/agekey"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/nodes"
 	"github.com/pilotlight-sh/pilotlight/secrets"
 )
 
@@ -57,8 +58,11 @@ func listHosts(ctx context.Context, e pipeline.Editor, key *agekey.Key, hosts []
 	if err := l.findUnlisted(living); err != nil || len(l.added) == 0 {
 		return l, err
 	}
+	if len(l.file.Servers()) == 0 {
+		return l, report.BadUsage("git lists no nodes for "+e.Path+", and no server is given", "name the servers with --server")
+	}
 	if inGit == nil {
-		l.file.Version = k3s.Oldest(sets.Map(hosts, func(host doctor.Node) string { return host.K3s.Version }))
+		l.file.Version = nodes.OldestOf(sets.Map(hosts, func(host doctor.Node) string { return host.K3s.Version }))
 		l.file.Hoist()
 	}
 	e.Draft.Because("List the nodes of " + e.Path)

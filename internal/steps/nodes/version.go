@@ -31,3 +31,11 @@ func isOlder(version, than string) bool {
 }
 
 func minorOf(version string) int { return numbersOf(version)[1] }
+
+// OldestOf picks among one or more versions.
+func OldestOf(versions []string) string {
+	return slices.MinFunc(versions, func(a, b string) int {
+		first, second := numbersOf(a), numbersOf(b)
+		return slices.Compare(first[:], second[:])
+	})
+}
