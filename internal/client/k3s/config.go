@@ -94,6 +94,11 @@ func (i Installation) Config() (Config, error) {
 		}
 	}
 	delete(config, "config")
+	for key, value := range config {
+		if items, isList := value.([]string); isList {
+			config[key] = sets.Union(items) // An item that two sources give counts once.
+		}
+	}
 	return config, errors.Join(errs...)
 }
 

@@ -33,7 +33,7 @@ func TestWhatK3sRunsWith(t *testing.T) {
 		"files in order": {unit: installed("server"), files: files{
 			config: "\ufeffdisable: traefik\r\ntls-san: [a]\r\netcd-snapshot-retention: 10000000\r\nselinux: yes\r\n", dropIns + "b.YML": "disable+: [servicelb]\ntls-san: [b]", dropIns + "a.yaml": "tls-san: [c]", dropIns + "c.yaml.bak": "debug: true"},
 			want: "server map[disable:[traefik servicelb] etcd-snapshot-retention:10000000 selinux:true tls-san:[b]] map[]"},
-		"who wins": {unit: installed("server", "--disable=b", "--node-name=argument"), files: files{config: "disable: [a]\nnode-name: file\nresolv-conf: file", env: "K3S_RESOLV_CONF=variable"},
+		"who wins": {unit: installed("server", "--disable=b", "--disable=a", "--node-name=argument"), files: files{config: "disable: [a]\nnode-name: file\nresolv-conf: file", env: "K3S_RESOLV_CONF=variable"},
 			want: "server map[disable:[a b] node-name:argument resolv-conf:file] map[]"},
 		"a role's own unit": {unit: "[Service]\nEnvironment=\"EXTRA=--node-ip 10.0.0.2\" DIR=/data\nExecStart=/usr/local/bin/k3s --debug agent --config /etc/k3s.yaml -d ${DIR}/k3s $EXTRA\n", files: files{"etc/k3s.yaml": "docker: true", config: "docker: false"},
 			want: "agent map[data-dir:/data/k3s debug:true docker:true node-ip:10.0.0.2] map[DIR:/data EXTRA:--node-ip 10.0.0.2]"},

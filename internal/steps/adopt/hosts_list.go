@@ -107,8 +107,10 @@ func (l *listing) add(host doctor.Node, living []*unstructured.Unstructured) err
 		return err
 	}
 	l.added = append(l.added, host)
+	config, _ := host.K3s.Config() // refuseHost has reported its faults.
 	l.file.Nodes = append(l.file.Nodes, nodefile.Node{
-		Name: name, Address: host.Address.String(), Role: nodefile.Role(host.Role), Labels: ownLabels(object), Taints: ownTaints(object), Settings: settings,
+		Name: name, Address: host.Address.String(), Role: nodefile.Role(host.Role),
+		Labels: ownLabels(object, config.List("node-label")), Taints: ownTaints(object), Settings: settings,
 	})
 	l.note(report.Ref{Kind: node, Name: name}, report.Chosen, fmt.Sprintf("the %s %s, with k3s %s", host.Role, host.Address, host.K3s.Version))
 	return nil

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"maps"
 	"regexp"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -26,10 +27,12 @@ var (
 	passingTaint = regexp.MustCompile(`^node\.(kubernetes|cloudprovider\.kubernetes|cilium)\.io/`)
 )
 
-// ownLabels are those that a person has given a node, by its k3s or by hand.
-func ownLabels(object *unstructured.Unstructured) map[string]string {
+// ownLabels are those that a person has given a node, by hand or as the node-label of its k3s.
+func ownLabels(object *unstructured.Unstructured, configured []string) map[string]string {
 	labels := object.GetLabels()
-	maps.DeleteFunc(labels, func(key, _ string) bool { return !isSetByPerson(object, key) || k3sLabel.MatchString(key) })
+	maps.DeleteFunc(labels, func(key, value string) bool {
+		return !slices.Contains(configured, key+"="+value) && (!isSetByPerson(object, key) || k3sLabel.MatchString(key))
+	})
 	return labels
 }
 

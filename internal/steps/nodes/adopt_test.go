@@ -11,13 +11,15 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/lab/hosts"
 	"github.com/pilotlight-sh/pilotlight/internal/lab/hosts/mirror"
 	"github.com/pilotlight-sh/pilotlight/internal/pipeline/pipelinetest"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/nodefile"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
+	"github.com/pilotlight-sh/pilotlight/secrets"
 )
 
 // adopt must change no host, whatever else it does. The Text of its outcome has the gaps too.
 func (s *scene) adopt(servers, agents []int) (outcome *pipelinetest.Outcome) {
 	s.t.Helper()
-	opts := bootstrap.AdoptOptions{Cluster: s.opts.Cluster, Repository: s.opts.Repository, Hosts: bootstrap.HostOptions{SSH: s.opts.Hosts.SSH}}
+	opts := bootstrap.AdoptOptions{Cluster: s.opts.Cluster, Repository: s.opts.Repository, Keys: s.opts.Keys, Hosts: bootstrap.HostOptions{SSH: s.opts.Hosts.SSH}}
 	for _, number := range servers {
 		opts.Hosts.Servers = append(opts.Hosts.Servers, s.Host(number).Target())
 	}
@@ -92,15 +94,15 @@ func TestAdoptingAnExternalDatastore(t *testing.T) {
 	s.adopt([]int{1}, nil).Refused(report.Refused, "kube-apiserver-arg", "in the clear").NeverSaid("hunter2")
 
 	s.Host(1).InstallK3s(mirror.Stable, []string{database}, "server")
+	key := pipelinetest.NewKey(t)
+	s.opts.Keys.Key = key
 	s.adopt([]int{1}, nil).Succeeded().NeverSaid("hunter2")
 	token := s.Host(1).Token()
 	if all := s.Repo.Objects(t); strings.Contains(all, "hunter2") || strings.Contains(all, token) {
 		t.Errorf("git has a secret:\n%s", all)
 	}
 	s.leavesHosts().Succeeded()
-
-	s.reflash()
-	if s.up().Succeeded(); s.Host(1).Token() != token {
-		t.Error("the rebuild has another token")
-	}
+	hidden, err := key.Decrypt([]byte(s.Repo.Read(t, nodefile.SecretsPath("clusters/home"))), secrets.YAML)
+	s.must(err)
+	s.has(string(hidden), "k3s:hunter2@db", token)
 }
