@@ -126,7 +126,9 @@ func Find(t Target) string {
 // rebuild. The address proves nothing: another home may have a cluster at the same one.
 func (t Target) ownEntry(config *api.Config, a *Access) (name string, found bool) {
 	for _, fits := range []func(name string, m mark) bool{
-		func(name string, _ mark) bool { return bytes.Equal(config.Clusters[name].CertificateAuthorityData, a.ca) },
+		func(name string, _ mark) bool {
+			return bytes.Equal(config.Clusters[name].CertificateAuthorityData, a.ca)
+		},
 		func(_ string, m mark) bool { return t.Owner != "" && m.Owner == t.Owner },
 		func(name string, m mark) bool { // The user has named it, and nothing speaks against that.
 			named := config.Contexts[t.Context]
