@@ -82,6 +82,11 @@ func catalogIn(lines []string) (catalog Catalog) {
 			catalog = append(catalog, e.Snapshot.parse())
 		}
 	}
+	ids := sets.Map(catalog, func(s Snapshot) string { return s.ID })
+	for i, s := range catalog {
+		// Somebody may have forgotten a base with restic.
+		catalog[i].Good = s.Good && (s.Base == "" || slices.Contains(ids, s.Base))
+	}
 	slices.SortStableFunc(catalog, func(a, b Snapshot) int { return a.Time.Compare(b.Time) })
 	return catalog
 }

@@ -26,6 +26,8 @@ func TestWhatARebuildIsTold(t *testing.T) {
 		"one cluster":                     {lines: []string{nightly(2, 1, "good"), nightly(1, 1, "good")}, latest: "s2"},
 		"the last is not of one instant":  {lines: []string{nightly(1, 1, "good"), nightly(2, 1, "")}, latest: "s1"},
 		"the last is what was replaced":   {lines: []string{nightly(1, 1, "good"), nightly(2, 1, "good before-restore")}, latest: "s1"},
+		"the last has a base":             {lines: []string{nightly(1, 1, ""), nightly(2, 1, "good base=s1")}, latest: "s2"},
+		"the last has lost its base":      {lines: []string{nightly(1, 1, "good"), nightly(2, 1, "good base=gone")}, latest: "s1"},
 		"rebuilt and restored":            {lines: []string{nightly(1, 1, "good"), nightly(3, 2, "good restored-from=s1")}, latest: "s3"},
 		"rebuilt empty":                   {lines: []string{nightly(1, 1, "good"), nightly(3, 2, "good"), nightly(4, 2, "good")}, latest: "s4", passed: "s1"},
 		"the same claim, on a new volume": {lines: []string{nightly(1, 1, "good"), nightly(2, 1, "good volume-uid=new")}, latest: "s2", passed: "s1"},

@@ -62,7 +62,7 @@ var databases = []struct{ name, image, write, check string }{
 
 func (s *site) startDatabase(name, image, write string) {
 	folder := s.app(name, image, write, "data")[0]
-	s.Eventually(name+" to write", func() error { _, err := os.Stat(filepath.Join(folder, "ready")); return err })
+	s.awaitFile(filepath.Join(folder, "ready"))
 }
 
 func TestDatabasesUnderWritesRestoreSound(t *testing.T) {

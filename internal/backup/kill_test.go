@@ -19,9 +19,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// ledger writes to the claim a and then to b, so at any instant a has as much or one byte more.
-const ledger = "while :; do echo >>/a/log; echo >>/b/log; sleep 0.1; done"
-
 func TestKilledAtEachStage(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
@@ -60,18 +57,8 @@ func TestKilledAtEachStage(t *testing.T) {
 	if locks, _ := filepath.Glob(filepath.Join(s.Store.Dir, "locks/*")); len(locks) > 0 {
 		t.Errorf("locks are left: %v", locks)
 	}
-	catalog := s.catalog()
-	a, _ := catalog.Of("shop", "a").Latest()
-	b, _ := catalog.Of("shop", "b").Latest()
-	size := func(folder string) int64 {
-		info, err := os.Stat(filepath.Join(folder, "log"))
-		must(t, err)
-		return info.Size()
-	}
-	if inA, inB := size(s.restore(a)), size(s.restore(b)); inB == 0 || inA-inB != 0 && inA-inB != 1 {
-		t.Errorf("the two claims are not of one instant: %d and %d", inA, inB)
-	}
-	s.run(t, "a restore", func(t *testing.T, s *site) { testKilledRestore(t, s, a) })
+	s.restoreLedger("shop")
+	s.run(t, "a restore", func(t *testing.T, s *site) { testKilledRestore(t, s, s.latest("shop", "b")) })
 }
 
 func testKilledInThePause(t *testing.T, s *site) {

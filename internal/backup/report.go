@@ -47,7 +47,7 @@ type ClaimReport struct {
 	Detail    string `json:"detail,omitempty"`
 	Snapshot  string `json:"snapshot,omitempty"`
 	Bytes     int64  `json:"bytes,omitempty"`
-	// PausedSeconds is how long its pods stood still.
+	// PausedSeconds is the longest that its pods stood still.
 	PausedSeconds float64 `json:"pausedSeconds,omitempty"`
 	// LastGood is zero if it has no good snapshot, or if the store could not be read.
 	LastGood time.Time `json:"lastGood,omitzero"`

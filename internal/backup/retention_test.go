@@ -47,6 +47,7 @@ func TestRetention(t *testing.T) {
 			others: []resticSnapshot{taken("a", 11.9, ""), taken("b", 11.91, "good base=a"), taken("c", 9.9, ""), taken("d", 9.91, "good base=c")},
 			forget: "c d",
 		},
+		"one without its base ages out no other": {others: []resticSnapshot{taken("a", 9.1, "good base=gone")}, forget: "a"},
 		"the Secrets stay with a vanished claim": {
 			others: []resticSnapshot{
 				taken("a", 4, "claim-uid=old good"), taken("b", 4, "kind=secrets good run=a"),

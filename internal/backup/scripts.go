@@ -11,8 +11,8 @@ var scripts embed.FS
 
 // scheduled are the files that a scheduled run needs, which git therefore holds.
 var scheduled = []string{
-	"api.sh", "copy.sh", "disk.sh", "files.sh", "locks.jq", "locks.sh", "pause.sh", "plan.jq", "pods.jq", "report.jq",
-	"retention.jq", "run.sh", "secrets.jq", "snapshot.jq", "store.sh", "watchdog.sh", "worker.sh", "workers.sh",
+	"api.sh", "copy.sh", "disk.sh", "files.sh", "instant.sh", "locks.jq", "locks.sh", "narrow.sh", "pause.sh", "plan.jq", "pods.jq",
+	"report.jq", "retention.jq", "run.sh", "secrets.jq", "snapshot.jq", "store.sh", "watchdog.sh", "worker.sh", "workers.sh",
 }
 
 func script(name string) string {

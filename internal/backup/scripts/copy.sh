@@ -21,8 +21,12 @@ problem() {
 
 # list_volume NAME
 list_volume() {
-	local listing=$notes/$claim/$1
-	list_files "/volumes/$claim" "$listing" || problem unreadable "$(head -n 1 "$listing.errors")"
+	local listing=$notes/$claim/$1 scope=$notes/$claim/scope
+	if [ -e "$scope" ]; then
+		list_files "/volumes/$claim" "$listing" "$scope" && sort -o "$listing" "$listing"
+	else
+		list_files "/volumes/$claim" "$listing"
+	fi || problem unreadable "$(head -n 1 "$listing.errors")"
 }
 
 # find_changes compares the listing `next` with the last, and writes what is
@@ -56,7 +60,7 @@ new_paths() { awk -v types="$1" 'index(types, $1)' "$notes/$claim/new" | cut -d 
 # Once the changed files are flushed, each further write shows.
 flush_changes() { (cd "/volumes/$claim" && new_paths f | with_paths sync 2>/dev/null) || true; }
 
-widen_to_whole() {
+copy_all_if_small() {
 	local at=$notes/$claim bytes
 	bytes=$(count_bytes "$at/next")
 	if [ ! -e "$at/changed" ] && [ "$(wc -l <"$at/next")" -le $whole_entries ] &&

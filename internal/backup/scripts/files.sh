@@ -9,11 +9,23 @@
 # shellcheck disable=SC2034
 marker=.pilotlight-restore
 
-# list_files FOLDER LISTING also writes LISTING.recent, with the files that changed
-# in the last two seconds: on a coarse clock they may change again and look the same.
+# stat_files SCOPE reads what is directly in the folders that SCOPE lists, or all if it is empty.
+stat_files() {
+	local format='%f %u:%g %a %s %Y %i %Z %z %n//'
+	if [ -z "$1" ]; then
+		find . -path ./lost+found -prune -o -exec stat -c "$format" {} +
+	else
+		stat -c "$format" .
+		# shellcheck disable=SC2016 # The inner shell expands them.
+		with_paths sh -c 'find "$@" -mindepth 1 -maxdepth 1 ! -path ./lost+found -exec stat -c "$0" {} +' "$format" <"$1"
+	fi
+}
+
+# list_files FOLDER LISTING [SCOPE] also writes LISTING.recent, with the files that
+# changed in the last two seconds: on a coarse clock they may change again and look the same.
 list_files() {
 	: >"$2.recent"
-	{ cd "$1" && find . -path ./lost+found -prune -o -exec stat -c '%f %u:%g %a %s %Y %i %Z %z %n//' {} + || true; } 2>"$2.errors" |
+	{ cd "$1" && stat_files "${3:-}" || true; } 2>"$2.errors" |
 		awk -v since="$(($(date +%s) - 2))" -v recent="$2.recent" '
 			{
 				fields = $2 " " $3 " " $4 " " $5 " " $6 " " $7 substr($9, 9)

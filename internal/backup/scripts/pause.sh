@@ -54,14 +54,15 @@ wait_until_still() {
 
 resume() { sed 1d "$1" 2>/dev/null | sort -rn | xargs -r kill -CONT 2>/dev/null || true; }
 
-# end_pause RECORD adds the pause to paused_ticks, and fails if it ran out of time.
+# end_pause RECORD keeps the longest pause in paused_ticks, and fails if this one ran out of time.
 end_pause() {
 	[ -e "$1" ] || return 0
 	resume "$1"
 	local took=$(($(ticks) - paused_at))
 	rm -f "$1"
 	{ kill "$timer" && wait "$timer"; } 2>/dev/null || true
-	paused_ticks=$((${paused_ticks:-0} + (took < pause_limit * 100 ? took : pause_limit * 100)))
+	[ "$took" -lt $((pause_limit * 100)) ] || took=$((pause_limit * 100))
+	[ "$took" -le "${paused_ticks:-0}" ] || paused_ticks=$took
 	[ "$took" -lt $((pause_limit * 100)) ]
 }
 

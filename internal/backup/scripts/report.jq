@@ -2,7 +2,7 @@
 # snapshot of it from this run.
 include "snapshot";
 
-[$snapshots[0][]? | snapshot | select(.good and (.["before-restore"] | not))] as $good
+[$listing[0] // [] | snapshots[] | select(.good and (.["before-restore"] | not))] as $good
 | {
 	$run, $repository, $started, $secrets,
 	finished: (if $finished == "" then null else $finished end),

@@ -22,7 +22,7 @@ def kept($run; $now):
 # The IDs to forget among restic's snapshots. Each claim and volume is counted by
 # itself, so that a new, empty one never ages out the data of the one before it.
 def forgettable($cluster; $run; $now):
-	map(snapshot | select(.cluster == $cluster and (.kind | IN("volume", "secrets"))))
+	snapshots | map(select(.cluster == $cluster and (.kind | IN("volume", "secrets"))))
 	| [group_by([.kind, .["claim-uid"], .["volume-uid"]])[] | kept($run; $now)] as $kept
 	| [$kept[] | select(.good) | .run] as $runs
 	| map(select(.kind != "secrets" or (.run | IN($runs[]) | not)) | .id) - [$kept[] | .id, .base];

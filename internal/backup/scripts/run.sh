@@ -22,7 +22,7 @@ rule() {
 publish() {
 	rule report --null-input --arg run "$POD_NAME" --arg started "$started" --arg finished "$2" --arg repository "$address" \
 		--argjson secrets "$saved_secrets" --slurpfile plan /tmp/plan.json --slurpfile results /tmp/results \
-		--slurpfile snapshots /tmp/snapshots.json --slurpfile failure /tmp/failure >/tmp/report.json
+		--slurpfile listing /tmp/snapshots.json --slurpfile failure /tmp/failure >/tmp/report.json
 	jq --arg name "$1" --slurpfile self /tmp/self.json '{
 		apiVersion: "v1", kind: "ConfigMap", data: {report: tojson},
 		metadata: {

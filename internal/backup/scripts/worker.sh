@@ -5,7 +5,7 @@
 #
 # restic first reads each volume live. If no file changes, that snapshot is of one
 # instant. Otherwise the changes are copied on the node, at the last with the pods
-# paused, and restic reads the copy. Two equal listings around the last copy prove it.
+# paused, and restic reads the copy.
 
 scripts=${0%/*}
 . "$scripts/store.sh"
@@ -13,7 +13,9 @@ notes=/scratch/$POD_NAME/notes copies=/scratch/$POD_NAME/copies record=/pauses/$
 . "$scripts/disk.sh"
 . "$scripts/files.sh"
 . "$scripts/copy.sh"
+. "$scripts/narrow.sh"
 . "$scripts/pause.sh"
+. "$scripts/instant.sh"
 
 claims=''
 paused_ticks=0
@@ -81,63 +83,7 @@ snapshot_live() {
 	! grep -q ',live$' "$notes/$claim/tags" || result "$(cat "$notes/$claim/live")"
 }
 
-catch_up_live() {
-	local began
-	list_volume next && find_changes || return
-	if has_changes; then
-		quiet=false
-		flush_changes
-		widen_to_whole
-		began=$(ticks)
-		copy_changes || return
-		copy_ticks=$((copy_ticks + $(ticks) - began))
-	fi
-	accept_listing
-}
-
-catch_up_paused() { list_volume next && find_changes && { ! has_changes || copy_changes; } && accept_listing; }
-
-is_unchanged() {
-	list_volume next || return
-	cmp -s "$notes/$claim/listing" "$notes/$claim/next" || problem kept-changing 'its files changed while its pods were paused'
-}
-
-copy_while_paused() {
-	local _ status=0
-	for _ in $(seq 120); do
-		! is_watched "$POD_NAME" || break
-		sleep 1
-	done
-	is_watched "$POD_NAME" || problem not-paused 'the watchdog does not run' || return
-	claim='' && progress pausing
-	# shellcheck disable=SC2086
-	if pause "$record" $PODS; then
-		each catch_up_paused && each is_unchanged || status=1
-	else
-		problem not-paused 'the processes of its pods were not found' || status=1
-	fi
-	end_pause "$record" || [ $status = 0 ] || problem too-busy "a pause of $pause_limit s was too short to copy what changes" || true
-	return $status
-}
-
-# reach_one_instant pauses nothing if the volumes come to rest by themselves.
-reach_one_instant() {
-	local round rounds=2
-	[ -n "$PODS" ] || rounds=8
-	for round in $(seq $rounds); do
-		quiet=true copy_ticks=0
-		[ "$round" = 1 ] || [ -n "$PODS" ] || sleep 3
-		each catch_up_live || return
-		! $quiet || return 0
-		claim='' && progress copying "$round"
-	done
-	[ -n "$PODS" ] || problem kept-changing "$UNPAUSED" || return
-	[ "$copy_ticks" -lt $((pause_limit * 100)) ] ||
-		problem too-busy "what changes takes $((copy_ticks / 100)) s to copy, and a pause may last $pause_limit s" || return
-	copy_while_paused
-}
-
-never_changed() { [ ! -e "$notes/$claim/changed" ] && list_volume next && find_changes && ! has_changes; }
+never_changed() { [ ! -e "$notes/$claim/changed" ] && [ ! -e "$notes/$claim/scope" ] && list_volume next && find_changes && ! has_changes; }
 
 snapshot_instant() {
 	local at=$notes/$claim

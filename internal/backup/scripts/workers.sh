@@ -10,7 +10,8 @@ start_limit=600
 wait_for_turn() {
 	local pod
 	while get "$here/pods?labelSelector=pilotlight.sh/backup-role%3Drun" runs && jq -e --arg self "$POD_NAME" '
-		[.items[] | select(.metadata.name == $self or (.status.phase == "Running" and .metadata.deletionTimestamp == null))]
+		def is_starting: .status.phase == "Pending" and (.metadata.creationTimestamp | fromdateiso8601) > now - 300;
+		[.items[] | select(.metadata.name == $self or ((.status.phase == "Running" or is_starting) and .metadata.deletionTimestamp == null))]
 		| min_by(.metadata | [.creationTimestamp, .name]) | .metadata.name != $self' /tmp/runs.json >/dev/null; do
 		progress waiting-for-run
 		nap 3
