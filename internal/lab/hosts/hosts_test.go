@@ -140,6 +140,7 @@ func TestK3sKeepsItsRules(t *testing.T) {
 	one.InstallK3s(v, nil, "--cluster-init")
 	join := []string{"K3S_TOKEN=" + one.Token(), "K3S_URL=https://" + one.IP + ":6443"}
 	refused(two, "k3s", "critical configuration value mismatch", join, "server", "--secrets-encryption")
+	two.Run("systemctl stop k3s") // Or it could restart just when the installer has emptied its environment.
 	two.InstallK3s(v, join, "server")
 	three.InstallK3s(v, join, "server")
 	agent.WriteFile("/etc/rancher/k3s/config.yaml", "node-name: lost\nnode-label: [zone=attic]\n", 0o600)
@@ -196,7 +197,7 @@ func TestK3sKeepsItsRules(t *testing.T) {
 	three.InstallK3s(v, nil, "--data-dir=/mnt/data/k3s")
 	before := f.Clusters()
 	three.Flash()
-	three.InstallK3s(v, nil, "--data-dir=/mnt/data/k3s", "--node-name=renamed")
+	three.InstallK3s(v, nil, "--data-dir=/mnt/data/k3s")
 	if after := f.Clusters(); len(after) != 1 || after[0] != before[0] {
 		t.Error("the cluster on a data disk did not outlast the card")
 	}

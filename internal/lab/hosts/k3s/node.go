@@ -105,7 +105,10 @@ func (r *run) checkNodePassword() error {
 	switch {
 	case err != nil:
 		return waiting(err.Error())
-	case !slices.Equal(secret.Data["hash"], hash):
+	case slices.Equal(secret.Data["hash"], hash):
+	case r.isServer: // It checks its own password only once it runs.
+		r.log("warning", "Deferred node password secret validation failed: hash does not match")
+	default:
 		return waiting("Waiting to retrieve agent configuration; server is not ready: Node password rejected, duplicate hostname or " +
 			"contents of '/etc/rancher/node/password' may not match server node-passwd entry, try enabling a unique node name with the --with-node-id flag")
 	}
