@@ -97,13 +97,14 @@ func (w world) backedUpApps() (starts []string) {
 		note := filepath.Join(dir, "note")
 		w.succeeds(errors.Join(os.WriteFile(note, []byte("of-"+app), 0o640), os.Chown(note, 1000, 2000), os.Chown(dir, 70, 70), os.Chmod(dir, 0o750)))
 	}
-	w.addBackupOfVolumes()
+	addBackupOfVolumes(w.Lab)
 	w.takeStarts(3)
 	return []string{"db note of-db " + w.secret("apps", "db")["password"], "plain note of-plain", "set note of-set"}
 }
 
-func (w world) addBackupOfVolumes() {
-	w.Command("pilotlight", "add", "backup", "--repository", w.Store.Repository, "--repository-env-file", w.Getenv("LAB_BACKUP_ENV_FILE"), "--schedule", "0 0 29 2 *").Expect(0)
+// addBackupOfVolumes takes one backup, and schedules the next for a leap day.
+func addBackupOfVolumes(l *lab.Lab) {
+	l.Command("pilotlight", "add", "backup", "--repository", l.Store.Repository, "--repository-env-file", l.Getenv("LAB_BACKUP_ENV_FILE"), "--schedule", "0 0 29 2 *").Expect(0)
 }
 
 func (w world) startsFile() string {
