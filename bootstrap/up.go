@@ -148,7 +148,7 @@ func Up(ctx context.Context, opts UpOptions) (Result, error) {
 			seed.EarlySecrets(),
 			adopt.Restore(),
 			fleet.Afterwards(seed.Files()),
-			fleet.Afterwards(seed.SealingKeys()),
+			fleet.Afterwards(seed.SealingKeys(!opts.Restore.Skip)),
 			fleet.Afterwards(addon.Context{Dir: r.addonsDir, Key: key}.Restore(addons)),
 			install.NameAccounts(),
 			key.Settle(),

@@ -5,7 +5,6 @@ package e2e
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -16,6 +15,7 @@ import (
 
 	"github.com/pilotlight-sh/pilotlight/internal/backup"
 	"github.com/pilotlight-sh/pilotlight/internal/lab"
+	"github.com/pilotlight-sh/pilotlight/internal/lab/podrunner"
 	"github.com/pilotlight-sh/pilotlight/internal/lab/registry"
 )
 
@@ -150,13 +150,10 @@ func (w world) stallRestores() (resume func()) {
 	return resume
 }
 
-// halfRestored counts the volumes that have a restore's marker, on all nodes that these tests use.
-func (w world) halfRestored() (count int) {
-	for _, node := range []string{"lab", "a-new-name"} {
-		markers, _ := fs.Glob(os.DirFS(w.NodeRoot(node)), "var/lib/rancher/k3s/storage/*/"+backup.Marker) // The pattern is valid.
-		count += len(markers)
-	}
-	return count
+// halfRestored counts the volumes that have a restore's marker.
+func (w world) halfRestored() int {
+	markers, _ := filepath.Glob(filepath.Join(w.Getenv("LAB_DIR"), "cluster/nodes/*", podrunner.StorageDir, "*", backup.Marker)) // The pattern is valid.
+	return len(markers)
 }
 
 // killWhen kills a command once something is so.

@@ -54,6 +54,9 @@ func Read(ctx context.Context, cluster *kube.Client) (*Flux, error) {
 	)
 }
 
+// IsAbsent reports whether nothing has told Flux to start: the cluster is new, or `down` has run.
+func (f *Flux) IsAbsent() bool { return f.Instance == nil && f.Root == nil }
+
 // find reads no Secret.
 func find(ctx context.Context, cluster *kube.Client) (*Flux, error) {
 	f := &Flux{Namespace: manifests.DefaultNamespace, Deployments: map[string]*unstructured.Unstructured{}}

@@ -135,17 +135,17 @@ func Update(ctx plan.WriteContext, cluster *kube.Client, edit func(*Record)) (re
 	return record, err
 }
 
-// write makes the binding first and deletes it first. So a run that is killed
-// leaves no new Record that is not enforced, and no binding that nothing leads to.
+// write makes the binding first and deletes it last, so that a run that is killed
+// leaves no Record that is not enforced.
 func write(ctx plan.WriteContext, cluster *kube.Client, present *unstructured.Unstructured, record Record) error {
 	if len(record.Claims) == 0 {
 		if present == nil {
 			return nil
 		}
-		if err := cluster.Delete(ctx, api, Binding); err != nil {
+		if err := cluster.Delete(ctx, api, Policy); err != nil {
 			return err
 		}
-		return cluster.Delete(ctx, api, Policy)
+		return cluster.Delete(ctx, api, Binding)
 	}
 	if err := cluster.Apply(ctx, binding()); err != nil {
 		return err

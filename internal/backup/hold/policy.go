@@ -149,7 +149,7 @@ func AwaitInForce(ctx context.Context, cluster *kube.Client) error {
 	})
 	if wait.Interrupted(err) && ctx.Err() == nil {
 		return report.Errorf(report.Failed, "the API server does not enforce the %s, which keeps apps off volumes that await their data", Policy).
-			WithDetails(answer).WithHint("check that it runs the admission plug-in ValidatingAdmissionPolicy, and run the command again")
+			WithDetails(answer).WithHint("check that it runs the admission plug-in ValidatingAdmissionPolicy; if you have deleted the binding, `%s` ends the hold", ByHand)
 	}
 	return err
 }

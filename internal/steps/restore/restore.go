@@ -42,7 +42,7 @@ type Options struct {
 // finishes what any cluster still holds. In other clusters it starts no Job.
 func Step(opts Options) pipeline.Step {
 	return pipeline.Funcs{Plans: func(ctx context.Context, s *pipeline.Snapshot) (plan.Plan, error) {
-		return (&rebuild{Options: opts, Snapshot: s, isNew: s.Live.Instance == nil && s.Live.Root == nil}).plan(ctx)
+		return (&rebuild{Options: opts, Snapshot: s, isNew: s.Live.IsAbsent()}).plan(ctx)
 	}}
 }
 
@@ -85,7 +85,7 @@ func (r *rebuild) plan(ctx context.Context) (_ plan.Plan, err error) {
 		}
 	}
 	holding, err := r.planHold(ctx)
-	return slices.Concat(holding, r.planSecrets(), r.planData(len(holding) > 0)), err
+	return slices.Concat(holding, r.planSecrets().After(holding), r.planData(len(holding) > 0)), err
 }
 
 // planHold comes before Flux, and so a store that does not answer keeps Flux from starting.
@@ -140,7 +140,7 @@ func (r *rebuild) hold(ctx plan.WriteContext, claims []hold.Claim, from string) 
 	return hold.AwaitInForce(ctx, r.Cluster)
 }
 
-// planSecrets comes after the other steps' Secrets, which win.
+// planSecrets comes after the Seeds, which win.
 func (r *rebuild) planSecrets() plan.Plan {
 	if !r.isNew || r.stores.Config == nil {
 		return nil
@@ -155,7 +155,7 @@ func (r *rebuild) planSecrets() plan.Plan {
 		}
 		return err
 	}
-	return plan.Plan{putting}.In(plan.BeforeFlux)
+	return plan.Plan{putting}
 }
 
 // planData is among the writes, so that no --wait lets `up` succeed without the data.
@@ -173,6 +173,9 @@ func (r *rebuild) planData(holdsMore bool) plan.Plan {
 	restoring.Apply = func(ctx plan.WriteContext) error {
 		if len(r.record.Claims) == 0 {
 			return nil
+		}
+		if err := hold.AwaitInForce(ctx, r.Cluster); err != nil {
+			return err
 		}
 		work := newRestorer(r.Cluster, r.Sink, r.stores, r.record.Claims)
 		err := work.attend(ctx, func(ctx plan.WriteContext) error { return r.AwaitTree(ctx, r.Snapshot) })

@@ -9,13 +9,16 @@ import (
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/yaml"
 
 	"github.com/pilotlight-sh/pilotlight/internal/backup"
 	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
+	"github.com/pilotlight-sh/pilotlight/internal/lab/testkeys"
 	"github.com/pilotlight-sh/pilotlight/internal/pipeline"
 	"github.com/pilotlight-sh/pilotlight/internal/pipeline/pipelinetest"
 	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/seed"
 )
 
 var (
@@ -251,6 +254,27 @@ spec: {nodeName: pi, containers: [{name: web, envFrom: [{secretRef: {name: db}}]
 	s.equal("the Secret's marks", len(s.Cluster.Get("Secret", "apps", "db").GetAnnotations()), 0)
 	if spares, err := readSpares(t.Context(), s.Connect()); len(spares) > 0 || err != nil || s.Cluster.Get("Pod", "apps", "web") != nil {
 		t.Errorf("a spare, or the pod with the made-up password, is left: %v", err)
+	}
+}
+
+func TestTheBackupBringsTheKeyOfSealedSecrets(t *testing.T) {
+	pair := testkeys.NewSealing(t)
+	var key corev1.Secret
+	if err := yaml.Unmarshal([]byte(pair.Secret("kube-system", "sealing-key")), &key); err != nil {
+		t.Fatal(err)
+	}
+	for name, secrets := range map[string][]corev1.Secret{"it has the key": {key}, "it has none": nil} {
+		t.Run(name, func(t *testing.T) {
+			s := startIn(t, pipelinetest.World{Flux: pipelinetest.FluxInGit, Files: map[string]string{
+				"clusters/home/backup.yaml": addonYAML, "clusters/home/sealed.yaml": pair.SealedSecret(t, "default", "a"),
+			}}, taken{name: "s5", day: 5, secrets: secrets})
+			s.Run(seed.SealingKeys(false), Lift{}).Refused(report.Refused, "the key that opens them is neither")
+			if outcome := s.Run(seed.SealingKeys(true), Step(Options{})); secrets == nil {
+				outcome.Failed(report.Failed, "the key that opens them is neither")
+			} else {
+				outcome.Succeeded()
+			}
+		})
 	}
 }
 

@@ -168,7 +168,7 @@ spec: {target: {template: {metadata: {labels: {sealedsecrets.bitnami.com/sealed-
 		"the controller has made a new one": {nil, pipelinetest.Case{World: world(stray), Says: []string{"no key of Sealed Secrets opens the SealedSecret default/a"}}},
 		"a backup mends that":               {[]string{both}, pipelinetest.Case{World: world(stray + pod), Writes: append(slices.Clip(written), "delete Pod kube-system/sealing-1")}},
 		"a wrong backup does not":           {[]string{oldKey}, pipelinetest.Case{World: world(stray + pod), Refusal: []string{"do not open all"}}},
-	}, func(*pipelinetest.Scene) []pipeline.Step { return []pipeline.Step{seed.SealingKeys()} })
+	}, func(*pipelinetest.Scene) []pipeline.Step { return []pipeline.Step{seed.SealingKeys(true)} })
 }
 
 func TestPGPAndSavedKeys(t *testing.T) {

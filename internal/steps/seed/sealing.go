@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/pilotlight-sh/pilotlight/internal/backup/store"
 	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
@@ -23,8 +24,13 @@ import (
 
 // SealingKeys sees to it that the controller of Sealed Secrets starts with the
 // keys that open git's SealedSecrets. With none it would make a new one, look
-// healthy, and open nothing.
-func SealingKeys() pipeline.Step { return pipeline.Funcs{Plans: planSealingKeys} }
+// healthy, and open nothing. With restores, a backup may bring the keys of a new
+// cluster, and their lack stops the run only just before Flux.
+func SealingKeys(restores bool) pipeline.Step {
+	return pipeline.Funcs{Plans: func(ctx context.Context, s *pipeline.Snapshot) (plan.Plan, error) {
+		return planSealingKeys(ctx, s, restores && s.Live.IsAbsent() && store.IsNamed(s.Tree()))
+	}}
+}
 
 // ProveSealingKeys is the refusal of SealingKeys, if the seeds have such a key.
 func ProveSealingKeys() pipeline.Step {
@@ -46,18 +52,32 @@ type sealingKeys struct {
 	fromSeeds         bool
 }
 
-func planSealingKeys(ctx context.Context, s *pipeline.Snapshot) (plan.Plan, error) {
+func planSealingKeys(ctx context.Context, s *pipeline.Snapshot, mayBeRestored bool) (plan.Plan, error) {
 	if len(sealed.In(s.Tree())) == 0 {
 		return nil, nil
 	}
-	secrets, err := s.Cluster.List(ctx, "v1", flux.Secret, sealed.Namespace(s.Tree()))
+	keys, err := readSealingKeys(ctx, s)
 	if err != nil {
 		return nil, err
 	}
-	keys := findSealingKeys(s, sets.Where(secrets, sealed.IsKey))
 	creations, creationErr := keys.planCreation(ctx, s)
 	restart, restartErr := keys.planRestart(ctx, s)
-	return slices.Concat(creations, restart), errors.Join(keys.check(s), creationErr, restartErr)
+	changes, refusal := slices.Concat(creations, restart), keys.check(s)
+	if refusal != nil && mayBeRestored {
+		changes, refusal = append(changes, plan.Plan{{Title: "See that the backup had the keys of Sealed Secrets", Apply: func(ctx plan.WriteContext) error {
+			keys, err := readSealingKeys(ctx, s)
+			if err != nil {
+				return err
+			}
+			return keys.check(s)
+		}}}.In(plan.BeforeFlux)...), nil
+	}
+	return changes, errors.Join(refusal, creationErr, restartErr)
+}
+
+func readSealingKeys(ctx context.Context, s *pipeline.Snapshot) (sealingKeys, error) {
+	secrets, err := s.Cluster.List(ctx, "v1", flux.Secret, sealed.Namespace(s.Tree()))
+	return findSealingKeys(s, sets.Where(secrets, sealed.IsKey)), err
 }
 
 func findSealingKeys(s *pipeline.Snapshot, present []*unstructured.Unstructured) sealingKeys {
