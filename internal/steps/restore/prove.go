@@ -73,7 +73,7 @@ func (p Proof) Run(ctx plan.WriteContext) (proven, broken []report.Rehearsed, _ 
 	if snapshot, found := c.LatestSecrets(); found && ctx.Err() == nil {
 		try(report.Ref{Kind: "Backup", Name: "secrets"}, "Try to read the saved Secrets", snapshot, func(origin backup.Store) (string, error) {
 			secrets, err := origin.Secrets(snapshot, from.runner(ctx, p.Cluster))
-			return count(len(secrets), "Secret") + " from " + report.Stamp(snapshot.Time), err
+			return report.Quantity(len(secrets), "Secret") + " from " + report.Stamp(snapshot.Time), err
 		})
 	}
 	if len(proven)+len(broken) == 0 && ctx.Err() == nil {

@@ -107,12 +107,5 @@ func summary(claims []hold.Claim, secrets int) string {
 			volumes, bytes = volumes+1, bytes+held.Snapshot.Bytes
 		}
 	}
-	return fmt.Sprintf("%s in %s, and %s", report.Size(bytes), count(volumes, "volume"), count(secrets, "Secret"))
-}
-
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
+	return fmt.Sprintf("%s in %s, and %s", report.Size(bytes), report.Quantity(volumes, "volume"), report.Quantity(secrets, "Secret"))
 }
