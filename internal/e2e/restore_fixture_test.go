@@ -85,7 +85,7 @@ func (w world) backedUpApps() (starts []string) {
 	w.succeeds(os.MkdirAll(filepath.Dir(w.startsFile()), 0o755))
 	w.Repo.Commit(w.t, "Add the apps", files{
 		"clusters/home/apps.yaml": syncYAML("flux-system", "apps", "apps") + syncYAML("flux-system", "storage", "storage", "dependsOn: [{name: apps}]"),
-		"storage/class.yaml":      "{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: late}, provisioner: rancher.io/local-path, volumeBindingMode: WaitForFirstConsumer}",
+		"storage/class.yaml":      "{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: late, annotations: {defaultVolumeType: local}}, provisioner: rancher.io/local-path, volumeBindingMode: WaitForFirstConsumer}",
 		"apps/plain.yaml":         namespaceYAML("apps") + witnessApp("plain", "late", "1Gi"),
 		"apps/db.yaml":            w.databaseRelease("timeout: 10m"),
 		"apps/set.yaml": "apiVersion: apps/v1\nkind: StatefulSet\nmetadata: {name: set, namespace: apps}\nspec:" + witnessPod("set", "") +

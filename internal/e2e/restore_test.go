@@ -17,15 +17,16 @@ func TestDataComesBack(t *testing.T) {
 	w := start(t)
 	starts := w.backedUpApps()
 
-	w.step("a store that cannot be reached stops the rebuild", func(w world) {
+	w.step("a store that cannot be read stops the rebuild", func(w world) {
 		w.Wipe()
 		w.RemoveNode("lab")
 		w.AddNode("a-new-name")
-		away := w.Store.Dir + ".away"
-		w.succeeds(os.Rename(w.Store.Dir, away))
+		w.Store.Intercept(func(http.Handler) http.Handler {
+			return http.HandlerFunc(func(response http.ResponseWriter, _ *http.Request) { response.WriteHeader(http.StatusForbidden) })
+		})
 		w.contains(w.up().Expect(1).Stderr, "cannot read the backups", "only --no-restore")
 		w.lacks(w.Kubectl("get", "namespaces", "-o", "name"), "apps")
-		w.succeeds(os.Rename(away, w.Store.Dir))
+		w.Store.Intercept(nil)
 	})
 
 	w.step("a killed rebuild keeps holding, and outlasts the chart's timeout", func(w world) {
