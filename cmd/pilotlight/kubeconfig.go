@@ -47,7 +47,7 @@ Your other contexts stay as they are, and so does the choice of the current one.
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	hosts.add(flags)
-	flags.StringVar(&opts.Cluster.Kubeconfig, "kubeconfig", "", "the kubeconfig `file` to add the cluster to (default KUBECONFIG, then ~/.kube/config)")
+	flags.StringVar(&opts.Cluster.Kubeconfig, "kubeconfig", "", "the kubeconfig `file` to add the cluster to (default the one that kubectl uses)")
 	flags.StringVar(&opts.Cluster.Context, "context", "", "the `name` of the new context (default that of the cluster's folder)")
 	repository.add(flags)
 	addRunFlags(flags, &opts.RunOptions)
