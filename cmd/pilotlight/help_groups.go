@@ -32,8 +32,8 @@ var commandGroups = map[string][]group{
 // flagSections hold the flags that mean the same on every command. A flag that
 // is in none of them is the command's own, and comes first.
 var flagSections = []group{
-	{"The nodes, over SSH", []string{"server", "agent", "k3s-version", "k3s-config", "k3s-mirror", "ssh-key-file", "ssh-known-hosts-file", "sudo-password-file"}},
-	{"Rebuilding and rehearsing", []string{"no-restore", "seed", "no-commit", "rehearse", "ref", "include"}},
+	{"The nodes, over SSH", []string{"server", "agent", "k3s-version", "k3s-config", "k3s-mirror", "new-cluster", "ssh-key-file", "ssh-known-hosts-file", "sudo-password-file"}},
+	{"Rebuilding and rehearsing", []string{"no-restore", "restore-from", "restore-folder", "seed", "no-commit", "rehearse", "ref", "include", "verify-backup"}},
 	{"The repository", []string{"url", "branch", "path", "addons-dir", "create-repository", "private", "personal"}},
 	{"The cluster", []string{"kubeconfig", "context", "no-cluster"}},
 	{"Keys for secrets", []string{"age-key-file", "age-recipient", "sops-pgp-key-file"}},

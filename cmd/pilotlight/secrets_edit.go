@@ -72,7 +72,6 @@ func (a *app) editSecret(ctx context.Context, args []string, amend bootstrap.Ame
 		return result, err
 	}
 
-	a.ui.Close()
 	opened := edit.Text
 	wanted, err := a.editUntilValid(ctx, program, &edit, stored.Values)
 	switch {

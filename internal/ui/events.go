@@ -70,7 +70,7 @@ func (u *UI) onTask(e report.Task) {
 	if e.State == report.Broken {
 		health = report.Failing
 	}
-	u.print(u.opts.Stderr, u.err.mark(health)+" "+text)
+	u.print(u.opts.Stderr, u.err.hang(u.err.mark(health)+" ", "  ", text))
 }
 
 func (u *UI) onMessage(e report.Message) {

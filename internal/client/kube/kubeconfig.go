@@ -17,7 +17,7 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
-const copyKubeconfigHint = "copy " + K3sKubeconfig + " from the server again and set its address in it: every new k3s installation has new certificates"
+const copyKubeconfigHint = "copy " + K3sKubeconfig + " from the server again and set its address in it: every new k3s installation has new certificates; `pilotlight kubeconfig --server USER@HOST` does that for you"
 
 // ErrNoKubeconfig says that none was named, and none is in the usual places.
 var ErrNoKubeconfig = errors.New("found no kubeconfig")

@@ -65,7 +65,7 @@ func decide(s situation) (what action, chosen int, err error) {
 		if s.needsMajority && 2*len(withData) <= len(s.servers) && (len(members) > 1 || !members[0].founding) {
 			return 0, 0, s.refuse("the cluster has lost its quorum: etcd needs more than half of the servers",
 				"if a server is only off or still starting, bring it back. If the others are gone for good, run this on "+slices.Concat(withData, members)[0].name+
-					", and then this command again: sudo systemctl stop k3s && sudo k3s server --cluster-reset --server= && sudo systemctl start k3s")
+					", and then this command again: `sudo systemctl stop k3s && sudo k3s server --cluster-reset --server= && sudo systemctl start k3s`")
 		}
 		return revive, first(func(each server) bool { return each.cluster != "" }), nil
 	}
