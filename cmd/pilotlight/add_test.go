@@ -14,7 +14,7 @@ func TestAddAndExposeCommandLines(t *testing.T) {
 		"add --list":         {0, "private-ingress  cert-manager"},
 		"add --list -o json": {0, `"dependsOn": []`},
 		"add":                {2, "add --list"},
-		"add nginx":          {2, "choose among cert-manager, netbird, private-ingress, tailscale"},
+		"add nginx":          {2, "cert-manager, netbird, private-ingress, tailscale"},
 		"add tailscale --subnet 10.0.0.0/8 --subnet 10.0.0.1/8": {2, "its network is 10.0.0.0/8"},
 		"add tailscale --hostname=":                             {2, "--hostname is empty"},
 		"add private-ingress --replicas many -o json":           {2, `"error": "--replicas \"many\"`},

@@ -20,7 +20,7 @@ const usualHelpWidth, maxHelpWidth = 80, 110
 func printHelp(cmd *cobra.Command, _ []string) {
 	out := cmd.OutOrStdout()
 	width := cmp.Or(ui.Width(out), ui.Width(cmd.ErrOrStderr()), usualHelpWidth) // A pager has the terminal that stderr has.
-	_, _ = io.WriteString(out, helpText(cmd, min(width, maxHelpWidth))) // There is nowhere left to report it.
+	_, _ = io.WriteString(out, helpText(cmd, min(width, maxHelpWidth)))         // There is nowhere left to report it.
 }
 
 // softBreak is the end of a line in the middle of a paragraph.

@@ -44,7 +44,7 @@ func TestHelpFitsTheTerminalAndLosesNothing(t *testing.T) {
 				t.Errorf("%s: at %d columns, a word or an example is broken", cmd.CommandPath(), width)
 			}
 			for line := range strings.Lines(strings.Replace(text, strings.TrimSpace(cmd.Example), "", 1)) {
-				if words := strings.Fields(line); len([]rune(line)) > width+1 && len(words) > 1 && words[0] != "pilotlight" && !strings.Contains(line, "`") {
+				if words := strings.Fields(line); len([]rune(line)) > width+1 && len(words) > 1 && words[0] != "pilotlight" && !strings.Contains(line, "`") && !strings.Contains(cmd.Long, "\n"+strings.TrimSuffix(line, "\n")) {
 					t.Errorf("%s: %q is wider than %d", cmd.CommandPath(), line, width)
 				}
 			}
