@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/util/uuid"
 
@@ -32,6 +33,8 @@ type boot struct {
 	systemd   *systemd.Manager
 	k3s       *k3s.Machine
 	listeners []io.Closer
+	// killedAll is set once k3s-killall.sh has run.
+	killedAll atomic.Bool
 }
 
 func (h *Host) boot() (*boot, error) {

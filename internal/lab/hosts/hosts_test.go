@@ -188,10 +188,9 @@ func TestK3sKeepsItsRules(t *testing.T) {
 	refused(agent, "k3s-agent", "token CA hash does not match", join)
 	join[0] = "K3S_TOKEN=" + two.Token()
 	refused(one, "k3s", "etcd disabled", join, "server")
+	direct := corev1client.NewForConfigOrDie(f.Clusters()[0].API).Nodes()
 	two.Run("k3s-uninstall.sh")
-	if clusters := f.Clusters(); len(clusters) != 0 {
-		t.Errorf("%d clusters outlived their data", len(clusters))
-	}
+	contains(t, summary(t, direct)(), "connection refused")
 
 	three.Set(func(s *hosts.Spec) { s.K3sFails, s.DataDisk = "", "/mnt/data" })
 	three.InstallK3s(v, nil, "--data-dir=/mnt/data/k3s")

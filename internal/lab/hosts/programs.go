@@ -32,6 +32,10 @@ func (b *boot) intercept(conn net.Conn) {
 	}
 	if asRoot && len(args) > 1 && path.Base(args[0]) == "sh" && path.Base(args[1]) == "k3s-killall.sh" {
 		b.k3s.KillPods() // They are not among the host's processes, where the script looks for them.
+		b.killedAll.Store(true)
+	}
+	if b.killedAll.Load() && args[0] == "rm" {
+		b.fleet.network.StopErased() // An uninstaller goes on to its next rm once the data is gone.
 	}
 	_, _ = io.WriteString(conn, b.standIn(path.Base(args[0]), args[1:], asRoot))
 }
