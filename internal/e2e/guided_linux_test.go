@@ -57,6 +57,12 @@ var colourCode = regexp.MustCompile(`\x1b\[[0-9;]*m`)
 func (s session) ends(code int, wanted ...string) string {
 	s.w.t.Helper()
 	s.Await(sessionEnd)
+	return s.ended(code, wanted...)
+}
+
+// ended is ends for a caller that has awaited sessionEnd itself.
+func (s session) ended(code int, wanted ...string) string {
+	s.w.t.Helper()
 	s.Await(".")
 	screen := strings.ReplaceAll(s.Seen(), "\r\n", "\n")
 	s.w.contains(screen, append(wanted, fmt.Sprintf("%s%d.", sessionEnd, code))...)

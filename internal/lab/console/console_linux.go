@@ -4,11 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 )
 
 const patience = 5 * time.Minute
@@ -42,18 +45,22 @@ func Open(t testing.TB) *Console {
 	return c
 }
 
-// Await reads until text is shown, after whatever was awaited before.
-func (c *Console) Await(text string) {
+// Await reads until one of the texts is shown, after whatever was awaited before. It returns the first that is.
+func (c *Console) Await(texts ...string) string {
 	c.t.Helper()
 	c.must(c.user.SetReadDeadline(time.Now().Add(patience)))
-	for buffer := make([]byte, 4096); !strings.Contains(c.seen[c.awaited:], text); {
+	wanted := regexp.MustCompile(strings.Join(sets.Map(texts, regexp.QuoteMeta), "|"))
+	for buffer := make([]byte, 4096); !wanted.MatchString(c.seen[c.awaited:]); {
 		n, err := c.user.Read(buffer)
 		if err != nil {
-			c.t.Fatalf("%v, with no %q in:\n%s", err, text, c.seen)
+			c.t.Fatalf("%v, with no %q in:\n%s", err, texts, c.seen)
 		}
 		c.seen += string(buffer[:n])
 	}
-	c.awaited += strings.Index(c.seen[c.awaited:], text) + len(text)
+	unread := c.seen[c.awaited:]
+	found := wanted.FindStringIndex(unread)
+	c.awaited += found[1]
+	return unread[found[0]:found[1]]
 }
 
 // Type presses keys: \r is Enter, and \x03 is Ctrl-C.
