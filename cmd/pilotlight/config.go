@@ -73,7 +73,7 @@ func (a *app) takeSetting(cmd *cobra.Command, file config, flag *pflag.Flag, val
 	case slices.Contains(removalFlags, flag.Name):
 		return file.fault(value, "%s takes something away, so a configuration file cannot ask for it", flag.Name).
 			WithHint("remove that line, and pass --%s to the one command that is meant", flag.Name)
-	case slices.Contains(consentFlags, flag.Name), flag.Name == "yes" && cmd.Name() == "down":
+	case slices.Contains(consentFlags, flag.Name), flag.Name == "yes" && slices.Contains(destructiveCommands, cmd.Name()):
 		a.settingWarnings = append(a.settingWarnings, report.Message{
 			Level: report.Warning,
 			Text:  file.fault(value, "%s is ignored, since a configuration file cannot consent to what `%s` would remove or overwrite", flag.Name, cmd.CommandPath()).Error(),
@@ -87,7 +87,9 @@ func (a *app) takeSetting(cmd *cobra.Command, file config, flag *pflag.Flag, val
 
 var (
 	// Without one of these, a command does less or refuses.
-	consentFlags = []string{"update", "migrate", "force-retire", "replace-flux-credential", "new-cluster"}
+	consentFlags = []string{"update", "migrate", "force-retire", "replace-flux-credential", "new-cluster", "no-restore"}
+	// These ask whatever the file says.
+	destructiveCommands = []string{"down", "remove", "restore"}
 	// Without one of these, a command would do something else.
 	removalFlags = []string{"remove", "remove-recipient"}
 )

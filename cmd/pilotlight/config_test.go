@@ -141,6 +141,9 @@ func TestAConfigurationFileGivesNoConsentToALoss(t *testing.T) {
 		counts        bool
 	}{
 		{"down", "yes", false},
+		{"remove", "yes", false},
+		{"backup restore", "yes", false},
+		{"up", "no-restore", false},
 		{"up", "update", false},
 		{"up", "migrate", false},
 		{"up", "replace-flux-credential", false},
