@@ -74,7 +74,7 @@ func recoveryAdvice(flags *pflag.FlagSet, opts bootstrap.UpOptions, recovery boo
 	if len(up.files) > 0 {
 		keep = append(keep, strings.Join(up.files, ", "))
 	}
-	keep = append(keep, "Your login at the git host. A new token or SSH key will do.", "The data in your volumes, which is not in git.")
+	keep = append(keep, "Your login at the git host. A new token or SSH key will do.", "The data in your volumes. `pilotlight add backup` saves it every night.")
 	up.repeat(flags, clusterFlagNames) // A new k3s has a new kubeconfig, so that is not kept.
 
 	return "\nTo rebuild this cluster, " + before + " and run:\n\n" + up.String() +

@@ -64,7 +64,7 @@ func (r *reader) newComputer(w world) {
 	for name, content := range (files{
 		".ssh/config":      sshConfig,
 		".git-credentials": strings.Replace(w.Repo.URL, "://", "://git:"+w.Git.Token+"@", 1) + "\n",
-		".gitconfig":       "[user]\nname = Reader\nemail = reader@example.com\n[credential]\nhelper = store\n[http]\nsslCAInfo = " + w.Getenv("PILOTLIGHT_CA_FILE") + "\n",
+		".gitconfig":       "[user]\nname = Reader\nemail = reader@example.com\n[color]\nui = never\n[credential]\nhelper = store\n[http]\nsslCAInfo = " + w.Getenv("PILOTLIGHT_CA_FILE") + "\n",
 		"token.txt":        w.Git.NewToken(gitserver.ReadWrite) + "\n",
 		// The test is itself a run of make, and the lab plays kind.
 		"bin/make":   "#!/bin/sh\ngrep -q \"^$1:\" '" + checkout + "/Makefile'\n",
