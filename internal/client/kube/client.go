@@ -40,6 +40,7 @@ type Config struct {
 	// file are tried in that order.
 	Kubeconfig string
 	// Content, if set, is a whole kubeconfig, which is used in place of any file.
+	// Context is then only the name that messages give it.
 	Content []byte
 	// Blank, if set, is the version of a cluster that is yet to be made. Nothing is
 	// contacted then: the Client finds nothing, and cannot write.

@@ -53,6 +53,9 @@ func loadKubeconfig(cfg Config, k3sFile string) (kubeconfig, error) {
 	}
 
 	name := cmp.Or(cfg.Context, merged.CurrentContext)
+	if cfg.Content != nil {
+		merged.Contexts[name] = merged.Contexts[merged.CurrentContext]
+	}
 	if merged.Contexts[name] == nil {
 		return kubeconfig{}, unknownContext(where, name, sets.Keys(merged.Contexts))
 	}

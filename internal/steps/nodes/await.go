@@ -25,11 +25,11 @@ const (
 var polls = retry.Policy{FirstPause: 50 * time.Millisecond, LongestPause: time.Second}
 
 func (j *job) awaitAPI(ctx context.Context, t *task) error {
-	return t.await(ctx, func(ctx context.Context) error { return t.reach(ctx, j.events) })
+	return t.await(ctx, []string{"active", "activating"}, func(ctx context.Context) error { return j.reach(ctx, t.host) })
 }
 
 func (j *job) awaitNode(ctx context.Context, t *task) error {
-	return t.await(ctx, func(ctx context.Context) error {
+	return t.await(ctx, []string{"active"}, func(ctx context.Context) error {
 		object, err := j.living.Get(ctx, "v1", nodeRef(t.Name))
 		switch node := asNode(object); {
 		case err != nil:
@@ -45,8 +45,8 @@ func (j *job) awaitNode(ctx context.Context, t *task) error {
 	})
 }
 
-// await waits until the unit is active and lacks finds nothing missing.
-func (t *task) await(ctx context.Context, lacks func(context.Context) error) error {
+// await waits until the unit is in one of the states, and lacks finds nothing missing.
+func (t *task) await(ctx context.Context, states []string, lacks func(context.Context) error) error {
 	waiting, cancel := context.WithTimeout(ctx, startTime)
 	defer cancel()
 	var missing, lost error
@@ -60,7 +60,7 @@ func (t *task) await(ctx context.Context, lacks func(context.Context) error) err
 		if firstCount < 0 {
 			firstCount = crashes
 		}
-		if missing = fmt.Errorf("the unit %s is %s", t.unit(), state); state == "active" {
+		if missing = fmt.Errorf("the unit %s is %s", t.unit(), state); slices.Contains(states, state) {
 			missing = lacks(waiting)
 		}
 		return missing != nil && state != "failed" && crashes-firstCount < maxCrashes, 0

@@ -16,7 +16,6 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/client/machine"
 	"github.com/pilotlight-sh/pilotlight/internal/client/ssh"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/nodefile"
-	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/kubeconfig"
 )
 
@@ -52,6 +51,9 @@ type host struct {
 func (h *host) answers() bool  { return h.facts != nil }
 func (h *host) isServer() bool { return h.Role == nodefile.Server }
 
+// isStarted is also for a k3s that is not ready. A server's API may answer even so.
+func (h *host) isStarted() bool { return h.facts.K3s.Running() || h.facts.K3s.State == "activating" }
+
 func (h *host) unit() string {
 	if h.isServer() {
 		return "k3s"
@@ -61,15 +63,15 @@ func (h *host) unit() string {
 
 func (h *host) dataDir() string { return h.settings.DataDir() }
 
-// look returns no error for a host that is merely lost.
-func (h *host) look(ctx context.Context, dialer *ssh.Dialer, events report.Sink) error {
-	err := h.readFacts(ctx, dialer)
+// lookAt returns no error for a host that is merely lost.
+func (f *Fleet) lookAt(ctx context.Context, h *host) error {
+	err := h.readFacts(ctx, f.dialer)
 	if errors.Is(err, ssh.ErrUnreachable) && ctx.Err() == nil {
 		h.lost, h.facts = err, nil
 		return nil
 	}
-	if err == nil && h.isServer() && h.facts.K3s.Running() {
-		h.silent = h.reach(ctx, events)
+	if err == nil && h.isServer() && h.isStarted() {
+		h.silent = f.reach(ctx, h)
 	}
 	return err
 }
@@ -100,7 +102,7 @@ func (h *host) asServer() server {
 	return server{
 		name: h.Name, reachable: true, cluster: present.ServerCA, hasDatastore: present.Datastore != "",
 		founding: toldToStartOne && (h.unfinished || present.ServerCA == ""),
-		started:  present.Running() || present.State == "activating", serving: h.serves != nil,
+		started:  h.isStarted(), serving: h.serves != nil,
 	}
 }
 

@@ -101,7 +101,10 @@ func TestADataFolderOutlivesTheCard(t *testing.T) {
 	s := start(t, 1, hosts.Spec{MemoryCgroup: true, DataDisk: "/mnt/ssd"})
 	s.opts.K3s.Config = []byte("data-dir: /mnt/ssd/k3s")
 	s.firstUp()
+	cluster := s.cluster()
 	s.reflash()
-	s.up().Succeeded().Said("Start k3s on pi1").NeverSaid("new cluster")
-	s.isWhole()
+	s.up().Succeeded()
+	if s.isWhole(); s.cluster() != cluster {
+		t.Error("it is another cluster")
+	}
 }

@@ -34,7 +34,7 @@ func (f *Fleet) askHosts(ctx context.Context, known *glimpse) (*survey, error) {
 	s := &survey{}
 	err := f.events.Track("Look at the hosts", func() (string, error) {
 		err := parallel.All(sets.Map(hosts, func(h *host) func() error {
-			return func() error { return h.look(ctx, f.dialer, f.events) }
+			return func() error { return f.lookAt(ctx, h) }
 		})...)
 		s.hosts, s.lost = sets.Where(hosts, (*host).answers), sets.Where(hosts, func(h *host) bool { return !h.answers() })
 		if err == nil {
@@ -124,12 +124,13 @@ func (f *Fleet) recognise(hosts []*host) error {
 }
 
 // reach connects to the cluster that a server hands out.
-func (h *host) reach(ctx context.Context, events report.Sink) error {
-	access, err := kubeconfig.Fetch(ctx, h.conn, events)
+func (f *Fleet) reach(ctx context.Context, h *host) error {
+	access, err := kubeconfig.Fetch(ctx, h.conn, f.events)
 	if err != nil {
 		return err
 	}
-	if h.serves, err = connect(ctx, kube.Config{Content: access.Content, Events: events}); err == nil {
+	name := cmp.Or(kubeconfig.Find(f.entry), f.entry.Context, f.entry.Name)
+	if h.serves, err = connect(ctx, kube.Config{Content: access.Content, Context: name, Events: f.events}); err == nil {
 		h.access = access
 	}
 	return err
