@@ -62,10 +62,11 @@ func Execute(ctx context.Context, command Command, steps func() []Step) ([]repor
 var (
 	errOtherBranch = errors.New("git tells Flux to follow the branch")
 	errCleared     = errors.New("the rest depends on what has just been done")
+	errNodesAreUp  = errors.New("the nodes are up")
 )
 
 func callsForNewPlan(err error) bool {
-	return slices.ContainsFunc([]error{ErrStale, git.ErrMoved, errOtherBranch, errCleared}, func(reason error) bool { return errors.Is(err, reason) })
+	return slices.ContainsFunc([]error{ErrStale, git.ErrMoved, errOtherBranch, errCleared, errNodesAreUp}, func(reason error) bool { return errors.Is(err, reason) })
 }
 
 // runner is what outlasts the attempts of one command.
@@ -93,8 +94,11 @@ func (r *runner) attempt(ctx context.Context, steps []Step) error {
 	if err := r.apply(ctx, view.usedCluster(), writes, withoutRepeats(refusals)); err != nil || r.DryRun {
 		return err
 	}
-	if len(writes.UpTo(plan.Clearing))+len(writes.UpTo(plan.Hosts)) > 0 {
+	if len(writes.UpTo(plan.Clearing)) > 0 {
 		return errCleared
+	}
+	if len(writes.UpTo(plan.Hosts)) > 0 {
+		return errNodesAreUp
 	}
 	r.releaseLease()
 	_, err = waits.Run(plan.AllowWrites(ctx), r.Sink)
