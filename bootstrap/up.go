@@ -111,6 +111,8 @@ type Recovery struct {
 	OnNode bool `json:"onNode"`
 	// Nodes says that git lists the machines, so that Up installs k3s too.
 	Nodes bool `json:"nodes"`
+	// Backup says that git names a backup, so that Up restores the volumes too.
+	Backup bool `json:"backup"`
 }
 
 // Up brings a cluster to the state that git describes, after adding to git

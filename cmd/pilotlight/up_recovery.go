@@ -74,7 +74,10 @@ func recoveryAdvice(flags *pflag.FlagSet, opts bootstrap.UpOptions, recovery boo
 	if len(up.files) > 0 {
 		keep = append(keep, strings.Join(up.files, ", "))
 	}
-	keep = append(keep, "Your login at the git host. A new token or SSH key will do.", "The data in your volumes. `pilotlight add backup` saves it every night.")
+	keep = append(keep, "Your login at the git host. A new token or SSH key will do.")
+	if !recovery.Backup {
+		keep = append(keep, "The data in your volumes. `pilotlight add backup` saves it every night.")
+	}
 	up.repeat(flags, clusterFlagNames) // A new k3s has a new kubeconfig, so that is not kept.
 
 	return "\nTo rebuild this cluster, " + before + " and run:\n\n" + up.String() +

@@ -53,3 +53,15 @@ func TestASecretThatTheBackupSavesIsNoFault(t *testing.T) {
 		}
 	}
 }
+
+func TestTheClaimsOfARenderedChartComeBack(t *testing.T) {
+	release := objectOf("helm.toolkit.fluxcd.io/v2 HelmRelease default/wiki",
+		"spec: {chart: {spec: {chart: ./charts/wiki, sourceRef: {kind: GitRepository, name: flux-system, namespace: flux-system}}}}")
+	needs := examine(files{
+		top: withBackup + release, "charts/wiki/Chart.yaml": "{apiVersion: v2, name: wiki, version: 1.0.0}",
+		"charts/wiki/templates/claim.yaml": "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: pages}}",
+	}).Outside
+	if last := needs[len(needs)-1]; !strings.Contains(last.Name, "default/pages") || last.Detail != "comes back from the backup" {
+		t.Errorf("got %+v", needs)
+	}
+}

@@ -82,7 +82,7 @@ func TestBackupsDayToDay(t *testing.T) {
 	w.step("a store that has vanished is not started anew", func(w world) {
 		dir := filepath.Join(w.Store.Dir, "home")
 		w.succeeds(os.Rename(dir, dir+".away"))
-		w.ends(w.backupCommand("now"), 1, "holds no restic repository")
+		w.ends(w.backupCommand("now"), 1, "holds no restic repository", "last saved on")
 		w.ends(w.Command("pilotlight", "status"), 4, "holds no restic repository", "last saved on")
 		w.succeeds(os.Rename(dir+".away", dir))
 
@@ -104,8 +104,9 @@ func TestBackupsDayToDay(t *testing.T) {
 		w.ends(w.Command("pilotlight", "secrets", "rotate", "--new-age-key-file", newKey, "--move-backup-to", "nfs://nas/backup"), 0, "the old store stays restorable")
 		w.ends(w.Command("pilotlight", "status"), 0, "to nfs://nas/backup")
 
+		w.ends(w.backupCommand("list apps/notes"), 0, "in the retired store "+bucket)
 		ids := w.snapshotsOfNotes()
-		w.equal("the snapshots in both stores", len(ids), 3)
+		w.equal("the snapshots in both stores", len(ids), 4)
 		w.ends(w.backupCommand("restore apps/notes --yes --at "+ids[0]), 0)
 		w.equal("the note from the old store", w.read(note), "first")
 	})

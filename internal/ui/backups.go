@@ -55,10 +55,8 @@ func (l layout) claimLines(claims []report.ClaimBackup) (lines []string) {
 			text = "not backed up: " + text
 		case !claim.Last.IsZero():
 			text += "; last saved on " + report.Stamp(claim.Last)
-		case claim.State != report.BackupWaiting:
-			text += "; never saved"
 		}
-		lines = append(lines, "  "+l.out.mark(backupHealth[claim.State])+" "+l.filter.line(fmt.Sprintf("%-*s  %s", width, claim, text)))
+		lines = append(lines, "  "+l.out.mark(backupHealth[claim.State])+" "+fmt.Sprintf("%-*s  %s", width, l.filter.line(claim.String()), l.filter.line(text)))
 	}
 	return lines
 }

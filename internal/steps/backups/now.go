@@ -76,7 +76,14 @@ func (r Runner) Take(ctx plan.WriteContext, title string, options backup.NowOpti
 			return "", err
 		}
 		taken.Repository, taken.Secrets = run.Repository, run.Secrets
-		taken.Claims = append(taken.Claims, sets.Map(run.Claims, stateOf)...)
+		earlier := present.Backups().Claims
+		for _, claim := range sets.Map(run.Claims, stateOf) {
+			// A run that cannot read the store does not know what it holds.
+			if before, _ := sets.Find(earlier, func(c report.ClaimBackup) bool { return c.String() == claim.String() }); claim.Last.IsZero() {
+				claim.Last, claim.Bytes = before.Last, before.Bytes
+			}
+			taken.Claims = append(taken.Claims, claim)
+		}
 		return taken.String(), run.Err()
 	})
 	if err == nil {

@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/pilotlight-sh/pilotlight/internal/backup/store"
 	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
@@ -27,6 +28,7 @@ type Needs struct {
 	AgeKeyFile    string
 	OnNode        bool
 	Nodes         bool
+	Backup        bool
 }
 
 // Step calls note once everything is written, so it holds even if the wait fails.
@@ -37,7 +39,7 @@ func Step(key *agekey.Key, listsNodes func() bool, note func(Needs)) pipeline.St
 			note(Needs{
 				URL: s.URL.String(), Branch: s.Git.Branch(), Path: s.Path,
 				AgeRecipients: append([]string{}, keys.Recipients()...), AgeKeyFile: key.File(s, keys), OnNode: runsOnNode(ctx, s.Cluster),
-				Nodes: listsNodes(),
+				Nodes: listsNodes(), Backup: store.IsNamed(s.Tree()),
 			})
 			return nil
 		}}}.In(plan.Summary), nil

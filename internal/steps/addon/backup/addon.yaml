@@ -9,12 +9,18 @@ help: |-
 
   The store is one of these, and the env file has its login as KEY=value lines:
 
-    s3:https://HOST/BUCKET   AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY
-    b2:BUCKET:FOLDER         B2_ACCOUNT_ID, B2_ACCOUNT_KEY
-    rest:https://HOST/       RESTIC_REST_USERNAME, RESTIC_REST_PASSWORD
-    sftp:USER@HOST:/FOLDER   none; give --repository-ssh-key-file
-    nfs://HOST/FOLDER        none
-    /FOLDER                  none; every node has to have the NAS mounted there
+    s3:https://HOST/BUCKET
+        AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY
+    b2:BUCKET:FOLDER
+        B2_ACCOUNT_ID, B2_ACCOUNT_KEY
+    rest:https://HOST/
+        RESTIC_REST_USERNAME, RESTIC_REST_PASSWORD
+    sftp:USER@HOST:/FOLDER
+        no file, but --repository-ssh-key-file
+    nfs://HOST/FOLDER
+        no login
+    /FOLDER
+        no login; each node mounts the NAS there
 
   With --update it changes the login or the schedule, or moves to another store. The
   old store stays restorable.

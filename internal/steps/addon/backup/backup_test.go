@@ -80,7 +80,7 @@ func TestThePasswordIsInGitBeforeARepositoryNeedsIt(t *testing.T) {
 	s.add(usual).Succeeded().Said("no first backup is taken")
 	password := s.password()
 	s.Wait, s.failures["backup"] = pipeline.WaitTree, backup.Interrupted
-	s.add(usual).Failed(report.Failed, "was stopped")
+	s.add(usual).Failed(report.Failed, "was stopped").Said("again to finish the first backup")
 	clear(s.failures)
 	s.add(nil).Succeeded().Said("Take the first backup")
 	s.add(usual).WroteNothing()

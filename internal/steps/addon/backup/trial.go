@@ -3,7 +3,6 @@ package backup
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -131,10 +130,13 @@ func (t *trial) explain(err error) error {
 	case cause == backup.WrongPassword && slices.Contains(t.changed, backup.PasswordKey):
 		return report.Errorf(report.Refused, "the password does not open the restic repository in %s", t).
 			WithHint("check %s in the file of --repository-env-file; put a value that has a space or a # in single quotes", backup.PasswordKey)
-	case cause == backup.WrongPassword, cause == backup.SameDisk, cause == backup.Denied:
-		if problem, found := errors.AsType[*report.Error](err); found {
-			problem.Code = report.Refused
-		}
+	case cause == backup.Denied:
+		return report.Errorf(report.Refused, "%s refuses the login, or is not trusted", t).WithDetails(report.Split(err)[0].Details...).
+			WithHint("check the login, that the bucket or folder exists and may be written to, and the server's certificate or host key")
+	case cause == backup.WrongPassword, cause == backup.SameDisk:
+		problem := report.Split(err)[0]
+		problem.Code = report.Refused
+		return problem
 	}
 	return err
 }
@@ -186,7 +188,9 @@ func (t *trial) planBackup() plan.Plan {
 				t.Say(report.Info, "the claim %s is not backed up: %s", claim, claim.Reason)
 			}
 		}
-		if err == nil && t.generated {
+		if err != nil && !t.exists {
+			t.Say(report.Info, "git has the store and its password; run `pilotlight add backup` again to finish the first backup")
+		} else if err == nil && t.generated {
 			t.Say(report.Info, "the store's password is in git, encrypted, so the age key is still all that you have to keep safe")
 		}
 		return err
