@@ -43,14 +43,18 @@ var (
 	netBirdQuestion = question{flag: "netbird-api-key-file", text: "NetBird API key (hidden):", hidden: true, take: (*guide).takeNetBirdKey}
 )
 
-// questionFor gives the first question, if answers could solve all of err. A
-// missing cluster counts only when all else is solved, since git may list its nodes.
-func (g *guide) questionFor(err error) (first question, found bool) {
-	problems := report.Split(err)
-	if others := sets.Where(problems, func(p *report.Error) bool { return !errors.Is(p, kube.ErrNoCluster) }); len(others) > 0 && !g.opts.Rehearsal.Enabled {
-		problems = others
+// pressing leaves out a missing cluster until all else is solved, since git may list its nodes.
+func (g *guide) pressing(err error) error {
+	others := sets.Where(report.Split(err), func(p *report.Error) bool { return !errors.Is(p, kube.ErrNoCluster) })
+	if len(others) == 0 || g.opts.Rehearsal.Enabled {
+		return err
 	}
-	for _, problem := range slices.Backward(problems) {
+	return errors.Join(sets.Map(others, func(p *report.Error) error { return p })...)
+}
+
+// questionFor gives the first question, if answers could solve all of err.
+func (g *guide) questionFor(err error) (first question, found bool) {
+	for _, problem := range slices.Backward(report.Split(g.pressing(err))) {
 		if first, found = g.questionAbout(problem); !found {
 			break
 		}
@@ -91,7 +95,7 @@ func (g *guide) questionAbout(problem *report.Error) (question, bool) {
 // problem that raised it stands.
 func (g *guide) ask(q question, problem error) error {
 	if q.text != urlQuestion.text {
-		g.ui.Reason(problem)
+		g.ui.Reason(g.pressing(problem))
 	} else if g.opts.Rehearsal.Enabled {
 		q.text = "The rehearsal reads the repository of your real cluster, and changes nothing in it.\nRepository:"
 	} else if err := g.offerFollowed(&q); err != nil {
