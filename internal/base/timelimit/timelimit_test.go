@@ -46,3 +46,18 @@ func TestAnInterruptEndsIt(t *testing.T) {
 		t.Errorf("it ended with %v", ctx.Err())
 	}
 }
+
+func TestTheClockStopsAtAQuestion(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := With(t.Context(), time.Minute)
+		defer cancel()
+		release := Hold(ctx)
+		time.Sleep(time.Hour)
+		release()
+		answered := time.Now()
+		<-ctx.Done()
+		if left := time.Since(answered); left < time.Minute || left > time.Minute+grace {
+			t.Errorf("%s were left after the answer", left)
+		}
+	})
+}
