@@ -71,6 +71,18 @@ func testNeverPaused(t *testing.T, s *site) {
 	s.restore(s.latest("longhorn-system", "b"))
 }
 
+func testNoRoomForTheCopy(t *testing.T, s *site) {
+	s.install("spare_bytes() {", "spare_bytes() { echo 0; return;")
+	defer s.install()
+	s.app("cramped", busybox, ledger, "a", "b", "idle")
+	defer s.retire("cramped")
+
+	r := s.reportOf(s.startBackup(NowOptions{}))
+	if busy := r.of("cramped", "a"); Cause(busy.Reason) != NoRoom || busy.PausedSeconds > 0 || r.of("cramped", "idle").State != Saved {
+		t.Errorf("got %+v", r)
+	}
+}
+
 func (s *site) awaitFile(path string) {
 	s.t.Helper()
 	s.Eventually(path, func() error { _, err := os.Stat(path); return err })

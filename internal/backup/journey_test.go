@@ -34,6 +34,7 @@ func TestBackUpAndRestore(t *testing.T) {
 	s.run(t, "changes in a large volume", func(t *testing.T, s *site) { testChanges(t, s, "large") })
 	s.run(t, "too many files to list in a pause", testManyFiles)
 	s.run(t, "a pod that is never paused", testNeverPaused)
+	s.run(t, "no room for the copy", testNoRoomForTheCopy)
 	s.run(t, "Secrets", testSecrets)
 	s.run(t, "claims that fail", testFailingClaims)
 	s.run(t, "faults of the store", testStoreFaults)

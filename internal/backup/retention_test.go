@@ -63,7 +63,7 @@ func TestRetention(t *testing.T) {
 		"a kind of a later release":          {others: []resticSnapshot{taken("a", 1, "kind=etcd"), taken("b", 2, "kind=etcd")}},
 	} {
 		got := jq[[]string](t, []any{slices.Concat(days, c.others)},
-			fmt.Sprintf(`include "retention"; forgettable("this"; "now"; %d)`, newYear.AddDate(0, 0, 12).Unix()))
+			fmt.Sprintf(`include "snapshot"; include "retention"; snapshots | forgettable("this"; "now"; %d)`, newYear.AddDate(0, 0, 12).Unix()))
 		if want := strings.Fields("day-5 day-6 " + c.forget); !sets.Equal(got, want) {
 			t.Errorf("%s: forgets %v, want %v", name, got, want)
 		}
@@ -77,7 +77,8 @@ func TestAYearOfBackupsOfAnEmptyVolume(t *testing.T) {
 		year = append(year, taken(newYear.AddDate(0, 0, day).Format("01-02"), float64(day), "good"))
 	}
 	got := jq[[]string](t, []any{before, year}, "--slurp", `include "retention"; include "snapshot";
-		reduce .[1][] as $new (.[0]; . + [$new] | forgettable("this"; $new.id; $new | snapshot.seconds) as $old | map(select(.id | IN($old[]) | not)))
+		reduce .[1][] as $new (.[0]; . + [$new] | (snapshots | forgettable("this"; $new.id; $new | snapshot.seconds)) as $old
+			| map(select(.id | IN($old[]) | not)))
 		| map(.id)`)
 	// restic's own --keep-daily 7 --keep-weekly 4 --keep-monthly 6 counts in the same way.
 	want := "old-cluster old-claim 07-31 08-31 09-30 10-31 11-30 12-12 12-19 12-25 12-26 12-27 12-28 12-29 12-30 12-31"

@@ -1,4 +1,4 @@
-include "snapshot";
+# Which snapshots to forget. The caller includes snapshot.jq: jq 1.8.2 crashes on a module that includes another.
 
 def days: . * 86400;
 
@@ -19,10 +19,10 @@ def kept($run; $now):
 	# A claim that got no good snapshot keeps its latest live one, which is better than nothing.
 	(map(select(.["before-restore"] | not))[:1][] | select(.good | not));
 
-# The IDs to forget among restic's snapshots. Each claim and volume is counted by
+# The IDs to forget among all the snapshots. Each claim and volume is counted by
 # itself, so that a new, empty one never ages out the data of the one before it.
 def forgettable($cluster; $run; $now):
-	snapshots | map(select(.cluster == $cluster and (.kind | IN("volume", "secrets"))))
+	map(select(.cluster == $cluster and (.kind | IN("volume", "secrets"))))
 	| [group_by([.kind, .["claim-uid"], .["volume-uid"]])[] | kept($run; $now)] as $kept
 	| [$kept[] | select(.good) | .run] as $runs
 	| map(select(.kind != "secrets" or (.run | IN($runs[]) | not)) | .id) - [$kept[] | .id, .base];

@@ -90,7 +90,7 @@ mark_good() {
 forget_old() {
 	local snapshots
 	snapshots=$(jq -r -L "$scripts" --arg cluster "$cluster" --arg run "$POD_NAME" \
-		'include "retention"; forgettable($cluster; $run; now)[]' /tmp/snapshots.json)
+		'include "snapshot"; include "retention"; snapshots | forgettable($cluster; $run; now)[]' /tmp/snapshots.json)
 	[ -n "$snapshots" ] || return 0
 	progress pruning
 	# shellcheck disable=SC2086
