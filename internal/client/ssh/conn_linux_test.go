@@ -85,9 +85,9 @@ func TestLostHost(t *testing.T) {
 	h := &testHost{}
 	conn := connected(t, h)
 	conn.hangUp()
-	conn.dialer.silence = time.Second
+	conn.dialer.silence = 4 * time.Second
 	// It connects again, and a command may be quiet for longer than the host.
-	must(conn.Read(t.Context(), "sleep 1.2"))
+	must(conn.Read(t.Context(), "sleep 4.2"))
 
 	h.frozen.Store(true)
 	for _, words := range []string{"it has stopped answering", "it does not answer"} {

@@ -10,13 +10,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"os/exec"
 	"strings"
 
 	"github.com/gliderlabs/ssh"
 	gossh "golang.org/x/crypto/ssh"
 	"golang.org/x/crypto/ssh/knownhosts"
+
+	"github.com/pilotlight-sh/pilotlight/internal/lab/loopback"
 )
 
 // NewKey makes an Ed25519 client key, authorizes it and returns it in OpenSSH's format.
@@ -85,7 +86,7 @@ func (s *Server) ReplaceHostKeys() error {
 func (s *Server) startSSH() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	listener, err := net.Listen("tcp", s.SSHAddr)
+	listener, err := loopback.Listen(s.SSHAddr)
 	if err != nil {
 		return err
 	}

@@ -182,7 +182,7 @@ func (h *Host) openDoor() (err error) {
 	if h.door != nil {
 		return nil
 	}
-	if h.door, err = net.Listen("tcp", h.Addr); err != nil {
+	if h.door, err = loopback.Listen(h.Addr); err != nil {
 		return err
 	}
 	go forward(h.door, func() (net.Conn, error) {

@@ -4,10 +4,13 @@
 package loopback
 
 import (
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net"
 	"sync"
+	"syscall"
+	"time"
 )
 
 // Host is a loopback address that one lab has to itself, so that a port which
@@ -41,6 +44,16 @@ func (h *Host) Reserve() (string, error) {
 		if !h.taken[addr] {
 			h.taken[addr] = true
 			return addr, nil
+		}
+	}
+}
+
+// Listen takes an address that this process may have just let go of. A child that
+// is being started holds a copy of every socket for a moment.
+func Listen(addr string) (net.Listener, error) {
+	for deadline := time.Now().Add(5 * time.Second); ; time.Sleep(10 * time.Millisecond) {
+		if listener, err := net.Listen("tcp", addr); !errors.Is(err, syscall.EADDRINUSE) || time.Now().After(deadline) {
+			return listener, err
 		}
 	}
 }

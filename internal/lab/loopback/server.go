@@ -50,7 +50,7 @@ func (s *Server) URL() string { return "https://" + s.Addr }
 func (s *Server) Start() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	listener, err := net.Listen("tcp", s.Addr)
+	listener, err := Listen(s.Addr)
 	if err != nil {
 		return err
 	}

@@ -22,6 +22,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/pilotlight-sh/pilotlight/internal/lab/kubeapi"
+	"github.com/pilotlight-sh/pilotlight/internal/lab/loopback"
 )
 
 const adminKubeconfig = `apiVersion: v1
@@ -70,7 +71,7 @@ func (r *run) serveAPI() error {
 	for _, listen := range []func() (net.Listener, error){
 		func() (net.Listener, error) { return r.Listen("127.0.0.1:" + port) },
 		func() (net.Listener, error) { return r.Listen(r.IP + ":" + port) },
-		func() (net.Listener, error) { return net.Listen("tcp", r.IP+":"+port) },
+		func() (net.Listener, error) { return loopback.Listen(r.IP + ":" + port) },
 	} {
 		listener, err := listen()
 		if err != nil {

@@ -187,7 +187,7 @@ func (m *Manager) supervise(ctx context.Context, u *unit, j *job, service Servic
 				u.status = 203
 				m.log(u, "systemd", err.Error())
 			}
-			m.note(u, fmt.Sprint("%s: Main process exited, code=exited, status=", u.status, "/FAILURE"))
+			m.note(u, fmt.Sprintf("%s: Main process exited, code=exited, status=%d/FAILURE", u.name, u.status))
 			m.note(u, "%s: Failed with result 'exit-code'.")
 		})
 		j.settle(false)
