@@ -13,7 +13,11 @@ import (
 	"github.com/pilotlight-sh/pilotlight/secrets"
 )
 
-const top = home + "/top.yaml"
+const (
+	top      = home + "/top.yaml"
+	nodesDir = home + "/pilotlight-nodes/"
+	oneNode  = "version: v1.36.3+k3s1\nnodes: [{name: one, address: pi@one.local, role: server}]"
+)
 
 var (
 	certManager = releaseOf("cert-manager", "values: {crds: {enabled: true}}")
@@ -49,6 +53,14 @@ func TestRules(t *testing.T) {
 		opts  check.Options
 		want  []string
 	}{
+		"a slip in the file of nodes": {
+			files: files{nodesDir + "kustomization.yaml": "resources: []", nodesDir + "nodes.yaml": strings.Replace(oneNode, "role:", "roll:", 1)},
+			want:  []string{`error nodes-file: unknown key "roll"`},
+		},
+		"a raised version of k3s, and secret settings in the clear": {
+			files: files{nodesDir + "kustomization.yaml": "resources: []", nodesDir + "nodes.yaml": oneNode, nodesDir + "secrets.sops.yaml": "stringData: {token: a}"},
+			want:  []string{"error plaintext-secret: the secret settings of the nodes", "note nodes-file: no checksums of k3s v1.36.3+k3s1"},
+		},
 		"a custom object beside its chart": {
 			files: files{top: certManager + issuer + releaseOf("wiki")},
 			want:  []string{"error crd-order: move HelmRelease default/cert-manager into a Kustomization with wait: true"},

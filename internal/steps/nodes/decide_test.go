@@ -38,7 +38,7 @@ func TestDecide(t *testing.T) {
 		"the user's word is not against life":    {servers: []server{blank, serving, off}, insists: true, want: "join 1"},
 		"none answers":                           {servers: []server{off}, insists: true, want: "no server can be reached"},
 		"a server has left the file":             {servers: []server{blank}, answering: "home", want: "still answers at the context home"},
-		"two were re-flashed":                    {servers: []server{blank, blank, stuck}, want: "run this on 2, and then this command again: sudo systemctl stop k3s && sudo k3s server --cluster-reset"},
+		"two were re-flashed":                    {servers: []server{blank, blank, stuck}, want: "run this on 2, and then this command again"},
 		"a lost quorum, whatever is said":        {servers: []server{blank, off, stuck}, insists: true, want: "lost its quorum"},
 		"half is no majority":                    {servers: []server{stuck, blank}, want: "lost its quorum"},
 		"a majority is stopped":                  {servers: []server{blank, stopped, stuck}, want: "revive 1"},

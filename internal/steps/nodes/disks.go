@@ -38,11 +38,18 @@ func (f *Fleet) refuseMissingDisks(t *task) error {
 // findFolders notes where the cluster has volumes on a host that has lost its
 // disk. They also tell of a data disk that git has not heard of.
 func (f *Fleet) findFolders(ctx context.Context, t *task) (err error) {
-	if f.survey.living == nil || !t.hasLostItsDisk() {
+	if f.survey.living == nil || !t.hasLostItsDisk() && !t.unfinished {
 		return nil
 	}
 	if t.folders, err = f.opts.Volumes.Folders(ctx, f.survey.living.Client, t.Name); err != nil {
 		return err
+	}
+	if !t.hasLostItsDisk() && len(t.folders) > 0 { // A server may have had to start before the cluster could be asked.
+		missing, err := t.conn.Read(ctx, "for folder in "+ssh.Quote(t.folders...)+`; do [ -e "$folder" ] || echo missing; done`)
+		if err != nil || len(missing) == 0 {
+			t.folders = nil
+			return err
+		}
 	}
 	for _, folder := range t.folders {
 		if !nodefile.IsPlaceForDisks(folder) || slices.ContainsFunc(t.facts.Mounts, func(mount string) bool { return tree.Within(mount, folder) }) {

@@ -71,7 +71,7 @@ func (j *job) planStart(t *task) plan.Plan {
 	}
 	// A start that waits would hang for ever on a k3s that cannot join.
 	writes = append(writes, t.command("start k3s", "systemctl stop "+t.unit(), "systemctl enable "+t.unit(), "systemctl start --no-block "+t.unit()))
-	if j.survey.action == revive {
+	if j.survey.startsServersFirst() {
 		return inTurn("Start k3s on "+t.Name, append(writes, write{do: func(ctx plan.WriteContext) error { return j.awaitAPI(ctx, t) }}))
 	}
 	if j.survey.action == found && t.host == j.survey.chosen {

@@ -45,8 +45,8 @@ func (f *Fleet) plan(ctx context.Context, e pipeline.Editor, key *agekey.Key) (p
 	}
 	j.living = f.survey.living
 	f.warnOfNodes(j.living)
-	if f.survey.action == revive {
-		return j.planRevival(work)
+	if f.survey.startsServersFirst() {
+		return j.planRevival(sets.Where(work, func(t *task) bool { return t.isMember && t.isServer() || t.host == f.survey.chosen }))
 	}
 	if e.DryRun && len(work) > 0 {
 		e.Say(report.Info, "the rest of the plan, such as the operator's release and the add-ons, is made once the nodes are up")
@@ -160,7 +160,7 @@ func (j *job) planRevival(work []*task) (plan.Plan, error) {
 	}
 	var starts plan.Plan
 	for _, t := range work {
-		starts = append(starts, j.planStart(t)...)
+		starts = append(starts, plan.Sequence(j.planPreparation(t), j.planStart(t))...)
 	}
 	lookAgain := plan.Plan{{Apply: func(plan.WriteContext) error {
 		j.survey, j.cluster = nil, j.opts.Cluster

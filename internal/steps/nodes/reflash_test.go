@@ -108,3 +108,15 @@ func TestADataFolderOutlivesTheCard(t *testing.T) {
 		t.Error("it is another cluster")
 	}
 }
+
+func TestADatabaseOutlivesAllHosts(t *testing.T) {
+	s := start(t, 1, quick, quick)
+	s.opts.K3s.Config = []byte("datastore-endpoint: postgres://k3s:hunter2@db/k3s\ntoken: open-sesame")
+	s.firstUp()
+	cluster := s.cluster()
+	s.reflash()
+	s.up().Succeeded().Said("Forget the old pi2").NeverSaid("hunter2", "open-sesame")
+	if s.isWhole(); s.cluster() != cluster {
+		t.Error("it is another cluster")
+	}
+}

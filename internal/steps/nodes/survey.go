@@ -28,6 +28,12 @@ type survey struct {
 	access *kubeconfig.Access
 }
 
+// startsServersFirst says that there may be a cluster which cannot be read yet. A
+// database of its own keeps one, with all its Nodes, when every host is re-flashed.
+func (s *survey) startsServersFirst() bool {
+	return s.action == revive || s.action == found && s.chosen.settings.Config["datastore-endpoint"] != nil
+}
+
 // askHosts looks at all of them side by side. known is the kubeconfig's cluster, or nil.
 func (f *Fleet) askHosts(ctx context.Context, known *glimpse) (*survey, error) {
 	hosts := sets.Map(f.wanted.Nodes, func(node nodefile.Node) *host { return &host{Node: node, settings: f.wanted.SettingsOf(node)} })
