@@ -42,7 +42,6 @@ func (w world) snapshotsOfNotes() (ids []string) {
 // TestBackupsDayToDay sets backups up, sees them fail and recover, and moves them.
 func TestBackupsDayToDay(t *testing.T) {
 	w := start(t)
-	w.succeeds(os.MkdirAll(filepath.Dir(w.startsFile()), 0o755))
 	w.Repo.Commit(t, "Add an app", files{"clusters/home/notes.yaml": namespaceYAML("apps") + witnessApp("notes", "local-path", "1Gi") +
 		strings.Replace(witnessApp("cache", "local-path", "1Gi"), "namespace: apps}", "namespace: apps, annotations: {pilotlight.sh/backup: 'false'}}", 1)})
 	w.ends(w.up(), 0, "would lose the data of 1 claim", "pilotlight add backup --repository URL")
@@ -54,7 +53,7 @@ func TestBackupsDayToDay(t *testing.T) {
 		text := "\ufeff# The bucket\r\nexport " + strings.Join(env, "\r\nexport ") + "\r\n"
 		return w.Command("pilotlight", "add", "backup", "--schedule", "0 0 29 2 *", "--repository", repository, "--repository-env-file", w.file("login.env", text))
 	}
-	bucket, login := w.Store.Repository+"/home", w.Store.Login()
+	bucket, login, nas := w.Store.Repository+"/home", w.Store.Login(), filepath.Join(w.Getenv("LAB_NAS_DIR"), "backup")
 
 	w.step("a store that will not do is not committed", func(w world) {
 		head := w.Repo.Head(w.t)
@@ -99,10 +98,9 @@ func TestBackupsDayToDay(t *testing.T) {
 
 	w.step("a rotation moves to a NAS, and the old store stays restorable", func(w world) {
 		w.succeeds(os.WriteFile(note, []byte("second"), 0o644))
-		w.succeeds(os.MkdirAll(filepath.Join(w.Getenv("LAB_DIR"), "nfs/nas/backup"), 0o755))
 		newKey := filepath.Join(w.t.TempDir(), "new.txt")
-		w.ends(w.Command("pilotlight", "secrets", "rotate", "--new-age-key-file", newKey, "--move-backup-to", "nfs://nas/backup"), 0, "the old store stays restorable")
-		w.ends(w.Command("pilotlight", "status"), 0, "to nfs://nas/backup")
+		w.ends(w.Command("pilotlight", "secrets", "rotate", "--new-age-key-file", newKey, "--move-backup-to", nas), 0, "the old store stays restorable")
+		w.ends(w.Command("pilotlight", "status"), 0, "to "+nas)
 
 		w.ends(w.backupCommand("list apps/notes"), 0, "in the retired store "+bucket)
 		ids := w.snapshotsOfNotes()
@@ -112,10 +110,12 @@ func TestBackupsDayToDay(t *testing.T) {
 	})
 
 	w.step("verify finds damage", func(w world) {
-		packs, err := filepath.Glob(filepath.Join(w.Getenv("LAB_DIR"), "nfs/nas/backup/data/*/*"))
-		w.succeeds(err)
+		packs, err := filepath.Glob(filepath.Join(nas, "data/*/*"))
+		if len(packs) == 0 {
+			w.t.Fatalf("the store has no data to damage: %v", err)
+		}
 		for _, pack := range packs {
-			w.succeeds(os.WriteFile(pack, []byte("?"+w.read(pack)[1:]), 0o600))
+			w.succeeds(os.WriteFile(pack, []byte("rotten"+w.read(pack)[6:]), 0o600))
 		}
 		w.ends(w.backupCommand("verify"), 1, "is damaged")
 	})
