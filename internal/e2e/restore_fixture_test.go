@@ -108,7 +108,7 @@ func addBackupOfVolumes(l *lab.Lab) {
 }
 
 func (w world) startsFile() string {
-	return filepath.Join(w.Getenv("LAB_DIR"), "nfs/nas/witness/starts")
+	return filepath.Join(w.NAS, "nas/witness/starts")
 }
 
 // takeStarts waits for a number of starts, and gives all that there have been since the last call, sorted.
