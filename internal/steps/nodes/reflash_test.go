@@ -8,7 +8,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/pilotlight-sh/pilotlight/bootstrap"
 	"github.com/pilotlight-sh/pilotlight/internal/lab/hosts"
+	"github.com/pilotlight-sh/pilotlight/internal/pipeline/pipelinetest"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -115,6 +117,9 @@ func TestADatabaseOutlivesAllHosts(t *testing.T) {
 	s.firstUp()
 	cluster := s.cluster()
 	s.reflash()
+	s.opts.Keys.Key = pipelinetest.NewKey(t)
+	s.refused(report.Refused, "the age key does not open clusters/home/pilotlight-nodes/secrets.sops.yaml")
+	s.opts.Keys = bootstrap.KeyOptions{}
 	s.up().Succeeded().Said("Forget the old pi2").NeverSaid("hunter2", "open-sesame")
 	if s.isWhole(); s.cluster() != cluster {
 		t.Error("it is another cluster")

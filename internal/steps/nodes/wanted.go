@@ -10,6 +10,7 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/client/k3s"
 	"github.com/pilotlight-sh/pilotlight/internal/client/machine"
+	"github.com/pilotlight-sh/pilotlight/internal/live"
 	"github.com/pilotlight-sh/pilotlight/internal/pipeline"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/conflict"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/nodefile"
@@ -58,7 +59,7 @@ func readWanted(repository *pipeline.Repository, g given, update bool) (*wanted,
 	inGit, err := nodefile.Open(files, w.path, repository.Keys)
 	switch {
 	case errors.Is(err, secrets.ErrNoKey):
-		return nil, agekey.Missing(&pipeline.Snapshot{Repository: repository}, nodefile.SecretsPath(w.path))
+		return nil, agekey.Missing(&pipeline.Snapshot{Repository: repository, Live: &live.Flux{}}, nodefile.SecretsPath(w.path))
 	case err != nil:
 		return nil, err
 	case inGit != nil:
