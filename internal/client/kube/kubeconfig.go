@@ -104,7 +104,7 @@ func findKubeconfig(cfg Config, k3sFile string) ([]string, error) {
 	if len(files) == 0 {
 		return nil, report.Errorf(report.Usage, "%w", ErrNoKubeconfig).
 			WithDetails("looked at: --kubeconfig, KUBECONFIG, ~/.kube/config, "+k3sFile).
-			WithHint("run pilotlight on the k3s server, or pass a copy of its %s with --kubeconfig", K3sKubeconfig)
+			WithHint("fetch it with `pilotlight kubeconfig --server USER@HOST`, or pass a copy of the k3s server's %s with --kubeconfig", K3sKubeconfig)
 	}
 	cfg.Events.Send(report.Message{Level: report.Info, Text: "using k3s's kubeconfig " + k3sFile})
 	return files, nil
