@@ -72,7 +72,8 @@ func (a Addon) Assemble(name string, parts ...Part) ([]File, error) {
 	var files []File
 	var syncs [][]byte
 	for i, part := range parts {
-		if i > 0 {
+		// A watch would turn unready at each commit, while it waited for the others.
+		if i > 0 && part.Watch == nil {
 			part.DependsOn = append([]string{parts[i-1].Name}, part.DependsOn...)
 		}
 		sync, err := a.sync(name, part)

@@ -63,7 +63,7 @@ func (a *app) findWithOrWithoutCluster(ctx context.Context, opts *bootstrap.Amen
 	return nil
 }
 
-// findForReading follows a look at a folder that held nothing. Outside any git
+// findForReading is for a folder that holds no cluster's files. Outside any git
 // repository, the cluster's is read in its place. The URL stays empty if there is none.
 func (a *app) findForReading(ctx context.Context, flags repositoryFlags, cluster bootstrap.ClusterOptions) (none bootstrap.RepositoryOptions, _ error) {
 	if _, _, inRepository := workcopy.Root("."); inRepository {

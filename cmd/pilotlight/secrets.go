@@ -51,11 +51,17 @@ It needs no key, and shows no value.`,
 			if opts.Keys, err = keys.read(cmd.Context(), a); err != nil {
 				return err
 			}
-			if files, err = bootstrap.ListSecrets(cmd.Context(), opts); err == nil && len(files) == 0 && opts.Repository.URL == "" {
-				if opts.Repository, err = a.findForReading(cmd.Context(), repository, cluster); err == nil && opts.Repository.URL != "" {
-					files, err = bootstrap.ListSecrets(cmd.Context(), opts)
+			// A folder that merely holds clones, such as a home folder, is not a repository's root.
+			if opts.Repository.URL == "" && !isRegularFile(".sops.yaml") {
+				found, err := a.findForReading(cmd.Context(), repository, cluster)
+				if err != nil {
+					return err
+				}
+				if found.URL != "" {
+					opts.Repository = found
 				}
 			}
+			files, err = bootstrap.ListSecrets(cmd.Context(), opts)
 			if err == nil && a.output == outputText {
 				a.ui.Close()
 				printSecretFiles(a.ui, files, opts.Repository.URL)

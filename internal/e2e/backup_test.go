@@ -90,6 +90,7 @@ func TestBackupsDayToDay(t *testing.T) {
 		w.Kubectl("patch", "-n", backup.Namespace, "cronjob/backup", "--subresource=status", "--type=merge", "-p", `{"status":{"lastScheduleTime":"`+lastNight+`"}}`)
 		w.Kubectl("annotate", "--overwrite", "-n", "flux-system", "kustomization/backup-watch", "reconcile.fluxcd.io/requestedAt="+lastNight)
 		w.await("flux-system", "kustomization/backup-watch", readyStatus, "False")
+		w.up().Expect(0)
 		w.ends(add(bucket, login...), 0, "Take a backup")
 		w.ends(w.Command("pilotlight", "status"), 0)
 		w.ends(w.backupCommand("now"), 0, "Saved 1 volume")

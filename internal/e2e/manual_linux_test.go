@@ -9,7 +9,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/lab"
@@ -39,7 +38,7 @@ func TestAYearWithTheManual(t *testing.T) {
 		r.save(w, "mail.env", "HOST=mail.example.com\n")
 		r.save(w, "signature.txt", "Regards\n")
 		r.save(w, "partner.txt", pipelinetest.NewKey(w.t).Recipients()[0])
-		w.contains(r.follows(w, "secrets.md"), "\nada")
+		w.contains(r.follows(w, "secrets.md"), "ada", "addons/backup/app/store.sops.yaml  yes")
 		w.equal("the Secrets that are left", []any{w.secret("notes", "login"), w.get("notes", "secret/mail", ".kind")}, []any{files{"password": typedValue}, ""})
 		w.lacks(w.Repo.Read(w.t, ".sops.yaml"), w.read(filepath.Join(r.home, "partner.txt")))
 		r.save(w, "keys.txt", w.read(filepath.Join(r.home, "new-key.txt")))
@@ -73,16 +72,6 @@ func TestAYearWithTheManual(t *testing.T) {
 		w.equal("the account", w.NetBird.Inventory(), account)
 		w.equal("the releases", w.Kubectl("get", "helmreleases,alerts,deployments", "-A", "-l", "kustomize.toolkit.fluxcd.io/name,kustomize.toolkit.fluxcd.io/name!=flux-system", "-o", "name"), "")
 		w.equal("the add-ons", w.Kubectl("get", "kustomizations", "-A", "-l", "pilotlight.sh/addon,pilotlight.sh/addon!=backup", "-o", "name"), "")
-	})
-
-	w.step("a failed backup fails its Kustomization, which is what Flux alerts on", func(w world) {
-		failed := `{"status":{"lastScheduleTime":"` + time.Now().UTC().Format(time.RFC3339) + `"}}`
-		for _, state := range []struct{ patch, ready string }{{failed, "False"}, {`{"status":{"lastScheduleTime":null}}`, "True"}} {
-			w.Kubectl("patch", "-n", "pilotlight-backup", "cronjob/backup", "--subresource=status", "--type=merge", "-p", state.patch)
-			w.Kubectl("annotate", "--overwrite", "-n", "flux-system", "kustomization/backup-watch", "reconcile.fluxcd.io/requestedAt="+state.ready)
-			w.await("flux-system", "kustomization/backup-watch", readyStatus, state.ready)
-			r.types(w, "pilotlight up", 0)
-		}
 	})
 
 	w.step("backups, nodes and checks", func(w world) {

@@ -110,7 +110,7 @@ func (r *reader) types(w world, commands string, status int) string {
 	commands = strings.NewReplacer("https://github.com/OWNER/fleet", w.Repo.URL, "s3:https://s3.example.com/home", w.Store.Repository).Replace(commands)
 	s := w.onTerminal(fmt.Sprintf("cd '%s'; export HOME=$PWD PATH=$PWD/bin:$PATH EDITOR=editor PARTNER=$(cat partner.txt 2>/dev/null); (set -e\n%s\n)", r.home, commands),
 		"KUBECONFIG", "XDG_CONFIG_HOME", "SOPS_AGE_KEY_FILE", "VISUAL", "GIT_CONFIG_GLOBAL", "PILOTLIGHT_URL", "PILOTLIGHT_GIT_TOKEN", "PILOTLIGHT_SSH_KEY_FILE", "PILOTLIGHT_SSH_KNOWN_HOSTS_FILE")
-	answers := map[string]string{"[y/N] ": "y", "[y/n] ": "y", "Value of password: ": typedValue}
+	answers := map[string]string{"[y/N] ": "y", "[y/n] ": "y", "Value of password: ": typedValue, "(hidden): ": ""}
 	for {
 		seen := s.Await(append(sets.Keys(answers), sessionEnd)...)
 		if seen == sessionEnd {

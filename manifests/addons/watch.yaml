@@ -7,12 +7,10 @@ metadata:
   labels:
     pilotlight.sh/addon: {{ yaml .Label }}
 spec:
-  dependsOn:
-{{ nested 4 .DependsOn }}
   interval: 10m
   # Each retry repeats the alert.
   retryInterval: 6h
-  timeout: 1m
+  timeout: 30m
   sourceRef:
     kind: {{ yaml .SourceKind }}
     name: {{ yaml .Source }}
