@@ -92,6 +92,39 @@ func TestDataComesBack(t *testing.T) {
 	})
 }
 
+// TestStaticVolumesComeBack has git name the volumes: one on a disk that survives,
+// and one that moves to a CSI driver with the rebuild.
+func TestStaticVolumesComeBack(t *testing.T) {
+	soakOnly(t, "it takes a lab of its own")
+	w := start(t)
+	app := func(name, source string) files {
+		return files{"clusters/home/" + name + ".yaml": witnessApp(name, name, "1Gi") + fmt.Sprintf(`---
+{apiVersion: v1, kind: PersistentVolume, metadata: {name: %[1]s}, spec: {storageClassName: %[1]s, capacity: {storage: 1Gi}, accessModes: [ReadWriteOnce], %[2]s}}
+`, name, source)}
+	}
+	w.succeeds(os.MkdirAll(filepath.Dir(w.startsFile()), 0o755))
+	w.Repo.Commit(t, "Add a namespace", files{"clusters/home/apps.yaml": namespaceYAML("apps")})
+	folders := map[string]string{"csi": filepath.Join(w.NAS, "csi"), "usb": filepath.Join(w.NAS, "usb")}
+	for name, folder := range folders {
+		w.succeeds(os.Mkdir(folder, 0o755))
+		w.Repo.Commit(t, "Add an app", app(name, "hostPath: {path: "+folder+"}"))
+	}
+	w.up().Expect(0)
+	w.takeStarts(2)
+	for _, folder := range folders {
+		w.succeeds(os.WriteFile(filepath.Join(folder, "note"), []byte("saved"), 0o644))
+	}
+	addBackupOfVolumes(w.Lab)
+	w.succeeds(os.WriteFile(filepath.Join(folders["usb"], "note"), []byte("newer"), 0o644))
+
+	w.Wipe()
+	w.Repo.Commit(t, "Change the storage", app("csi", "csi: {driver: csi.example.com, volumeHandle: disk}"))
+	w.contains(w.up().Expect(0).Stderr, "apps/usb: its volume has files already")
+	w.equal("the starts", w.takeStarts(2), []string{"csi note saved", "usb note newer"})
+	w.equal("the volumes", strings.Fields(w.Kubectl("get", "pv", "-o", "name")), []string{"persistentvolume/csi", "persistentvolume/usb"})
+	w.untouched(w.up(), 0)
+}
+
 // TestRehearsalProvesTheBackup also releases the add-on, as a careless user might.
 func TestRehearsalProvesTheBackup(t *testing.T) {
 	soakOnly(t, "it takes a lab of its own")
