@@ -267,6 +267,7 @@ func TestTheBackupBringsTheKeyOfSealedSecrets(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := startIn(t, pipelinetest.World{Flux: pipelinetest.FluxInGit, Files: map[string]string{
 				"clusters/home/backup.yaml": addonYAML, "clusters/home/sealed.yaml": pair.SealedSecret(t, "default", "a"),
+				"clusters/home/crd.yaml": pipelinetest.CRD("bitnami.com/v1alpha1", "SealedSecret"),
 			}}, taken{name: "s5", day: 5, secrets: secrets})
 			s.Run(seed.SealingKeys(false), Lift{}).Refused(report.Refused, "the key that opens them is neither")
 			if outcome := s.Run(seed.SealingKeys(true), Step(Options{})); secrets == nil {
