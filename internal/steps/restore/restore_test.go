@@ -80,7 +80,7 @@ func TestRebuild(t *testing.T) {
 		return func() { s.provision("apps/data", "a"); s.provision("apps/photos", "b") }
 	}
 	for name, story := range map[string]func(*testing.T, *scene){
-		"each claim is held until its volume is whole, and a re-run does nothing": func(t *testing.T, s *scene) {
+		"each claim is held until its volume is whole, and a re-run does nothing": func(_ *testing.T, s *scene) {
 			s.during = func(claim string, job *batchv1.Job) {
 				volume := map[string]string{"apps/data": "a", "apps/photos": "b"}[claim]
 				s.equal("the claim's phase", nested.Text(s.claim(claim), "status", "phase"), "")
@@ -230,12 +230,12 @@ func TestAPasswordThatHelmMakesAnewIsPutBack(t *testing.T) {
 	s := start(t, pipelinetest.FluxInGit, taken{name: "s5", day: 5, secrets: []corev1.Secret{password}}, tuesday)
 	s.during = func(string, *batchv1.Job) {
 		s.Cluster.Delete("Secret", "apps", "db")
-		s.Cluster.Put(`{apiVersion: v1, kind: Secret, metadata: {namespace: apps, name: db}, stringData: {password: made-up}}
----
-apiVersion: v1
+		s.Cluster.Put(`apiVersion: v1
 kind: Pod
 metadata: {namespace: apps, name: web, ownerReferences: [{apiVersion: apps/v1, kind: ReplicaSet, name: web, uid: a, controller: true}]}
-spec: {nodeName: pi, containers: [{name: web, envFrom: [{secretRef: {name: db}}]}]}`)
+spec: {nodeName: pi, containers: [{name: web, envFrom: [{secretRef: {name: db}}]}]}
+---
+{apiVersion: v1, kind: Secret, metadata: {namespace: apps, name: db}, stringData: {password: made-up}}`)
 	}
 	makes := sync.OnceFunc(func() { s.provision("apps/data", "a") })
 	s.Run(Step(Options{AwaitTree: func(ctx plan.WriteContext, _ *pipeline.Snapshot) error {

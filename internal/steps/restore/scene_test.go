@@ -114,9 +114,8 @@ type scene struct {
 	mu sync.Mutex
 	// files has the name of the snapshot that a volume holds, by its folder or twin.
 	files map[string]string
-	// claims are those that have been made, and jobs counts the Jobs.
+	// claims are those that have been made.
 	claims []string
-	jobs   int
 }
 
 const (
@@ -189,7 +188,6 @@ func (s *scene) playScript(job *batchv1.Job) pipelinetest.Pod {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.jobs++
 
 	var place string
 	if volume, found := sets.Find(pod.Volumes, func(v corev1.Volume) bool { return v.Name == "volume" }); found && volume.HostPath != nil {
