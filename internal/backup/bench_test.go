@@ -65,47 +65,56 @@ func BenchmarkBusyDatabase(b *testing.B) {
 	}
 }
 
-var highWaterMark = regexp.MustCompile(`VmHWM:\s+(\d+)`)
+var nameAndPeak = regexp.MustCompile(`(?s)Name:\s+(\S+).*VmHWM:\s+(\d+)`)
 
-// peakMemory gives, in MiB, the most that any of the add-on's pods held while work ran:
-// the peak of each of its processes, and the files in its /tmp, which is memory too.
-func (s *site) peakMemory(work func()) (peak float64) {
+// peakMemory gives, in MiB, the most that any of the add-on's pods held while work ran.
+func (s *site) peakMemory(work func()) float64 {
 	ctx, stop := context.WithCancel(s.t.Context())
+	defer stop()
+	var peak int64
+	var parts []string
 	var sampler sync.WaitGroup
 	sampler.Go(func() {
-		for ; ctx.Err() == nil; time.Sleep(100 * time.Millisecond) {
+		for ; ctx.Err() == nil; time.Sleep(500 * time.Millisecond) {
 			pods, err := s.kube.CoreV1().Pods(Namespace).List(ctx, metav1.ListOptions{FieldSelector: "status.phase=Running"})
 			if err != nil {
 				continue
 			}
 			for _, pod := range pods.Items {
-				peak = max(peak, float64(memoryOf(processesOf(pod)))/(1<<20))
+				if kibibytes, each := memoryOf(processesOf(pod)); kibibytes > peak {
+					peak, parts = kibibytes, append(each, "in "+pod.Name)
+				}
 			}
 		}
 	})
-	defer stop()
 	work()
 	stop()
 	sampler.Wait()
-	return peak
+	s.t.Log("the peak, in KiB:", parts)
+	return float64(peak) / 1024
 }
 
-func memoryOf(pids []int) (bytes int64) {
-	for i, pid := range pids {
-		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
-		if match := highWaterMark.FindSubmatch(status); match != nil {
-			kibibytes, _ := strconv.ParseInt(string(match[1]), 10, 64)
-			bytes += kibibytes << 10
-		}
-		if i > 0 {
+// memoryOf adds the peak so far of each of a pod's processes, and the files in its /tmp, which is memory too.
+func memoryOf(pids []int) (kibibytes int64, parts []string) {
+	var files []string
+	for _, pid := range pids {
+		// The lab's own process is in the pod's cgroup too, until it has entered the container.
+		if _, err := os.Stat(fmt.Sprintf("/proc/%d/root/scripts/run.sh", pid)); err != nil {
 			continue
 		}
-		files, _ := filepath.Glob(fmt.Sprintf("/proc/%d/root/tmp/*", pid))
-		for _, file := range files {
-			if info, err := os.Stat(file); err == nil {
-				bytes += info.Size()
-			}
+		status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+		if match := nameAndPeak.FindStringSubmatch(string(status)); match != nil {
+			size, _ := strconv.ParseInt(match[2], 10, 64)
+			kibibytes, parts = kibibytes+size, append(parts, match[1]+"="+match[2])
+		}
+		if files == nil {
+			files, _ = filepath.Glob(fmt.Sprintf("/proc/%d/root/tmp/*", pid))
 		}
 	}
-	return bytes
+	for _, file := range files {
+		if info, err := os.Stat(file); err == nil {
+			kibibytes += info.Size() >> 10
+		}
+	}
+	return kibibytes, parts
 }

@@ -108,6 +108,7 @@ tags=pilotlight,cluster=$cluster,born=$(jq -r .metadata.creationTimestamp /tmp/i
 
 publish "$POD_NAME-started" ''
 wait_for_turn
+upload_frugally
 make_plan
 save_secrets
 groups=0

@@ -21,6 +21,13 @@ store_denies='access denied|permission denied|forbidden|unauthorized|\(40[13]\)|
 # The claim that the progress is about.
 claim=''
 restic_pid=''
+connections=5
+
+# Each upload to a bucket holds a whole pack in memory.
+upload_frugally() {
+	connections=2
+	export RESTIC_PACK_SIZE="${RESTIC_PACK_SIZE:-8}"
+}
 
 # Stopped in good time, restic takes its lock with it.
 stop() {
@@ -49,7 +56,8 @@ run_restic() {
 	local stage=$1 watcher
 	shift
 	: >/tmp/errors
-	restic --json --option "sftp.args=$ssh_options" "$@" >/tmp/out 2>/tmp/errors &
+	restic --json --option "sftp.args=$ssh_options" --option "s3.connections=$connections" --option "b2.connections=$connections" \
+		"$@" >/tmp/out 2>/tmp/errors &
 	restic_pid=$!
 	watch_restic "$stage" 2>/dev/null &
 	watcher=$!

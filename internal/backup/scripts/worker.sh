@@ -104,6 +104,7 @@ snapshot_instant() {
 
 trap 'end_pause "$record" || true; rm -rf "/scratch/$POD_NAME"' EXIT
 resume_abandoned
+upload_frugally
 chmod 700 /scratch /cache
 rm -rf /scratch/backup-*
 mkdir -p "$copies"
