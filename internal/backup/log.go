@@ -78,7 +78,7 @@ var causes = map[Cause]struct{ fault, hint string }{
 	Locked:      {"another program holds a lock on the repository", "try again when it has finished; the lock of one that has died ends after 30 minutes"},
 	SameDisk:    {"the store is on the same disk as the data that it is to outlive", "mount the NAS on every node, or choose a store on another machine"},
 	NoRoom:      {"the node's disk has too little room", "free some space on it, or use a larger one"},
-	Damaged:     {"the repository is damaged", "see `restic check` and `restic repair`, or restore an earlier snapshot"},
+	Damaged:     {"the repository is damaged", "restore an earlier snapshot, or copy the store aside before you try `restic repair`, which deletes what is damaged"},
 	Interrupted: {"the backup's pod was stopped before it had finished", "run it again"},
 	API:         {"the backup's pod cannot use the Kubernetes API", "check the add-on's RBAC, and any policy that covers the namespace " + Namespace},
 	Other:       {"the backup's pod failed", "see its log, in the namespace " + Namespace},

@@ -38,9 +38,9 @@ func TestWhichClaimsComeBack(t *testing.T) {
 	}
 }
 
-func TestASecretThatTheBackupSavesIsNoFault(t *testing.T) {
+func TestASecretThatTheBackupSavesIsOnlyAWarning(t *testing.T) {
 	expect(t, findingsOf(files{top: reader("{name: web}")}), "error missing-secret: default/web")
-	expect(t, findingsOf(files{top: withBackup + reader("{name: web}")}), "note missing-secret: the backup brings it back")
+	expect(t, findingsOf(files{top: withBackup + reader("{name: web}")}), "warning missing-secret: the backup brings it back")
 
 	source := objectOf("source.toolkit.fluxcd.io/v1 GitRepository default/apps", "spec: {url: 'https://example.com/apps', secretRef: {name: token}}")
 	for objects, want := range map[string]string{source: "`pilotlight adopt` saves it", objectOf("bitnami.com/v1alpha1 SealedSecret default/login"): "the backup brings it back"} {

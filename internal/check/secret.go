@@ -77,7 +77,7 @@ func checkSecrets(c *cluster) {
 		if target.kind != secret && target.kind != configMap {
 			n.rule = RuleMissingObject
 		} else if len(from) == 0 && c.backupSaves(target) {
-			n.doubt, n.mild = backupRestores, note
+			n.doubt = backupRestores // It stays a warning, since a mistyped name looks the same.
 		} else if len(from) == 0 && c.nameless {
 			n.doubt, n.mild = "it may be among the objects whose names are encrypted", note
 		}

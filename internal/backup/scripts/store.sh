@@ -106,7 +106,7 @@ restic_said() { grep -Eiq "$1" /tmp/errors; }
 restic_words() {
 	tail -n 20 /tmp/errors | jq -Rrs '
 		[splits("\n") | ((fromjson? | objects | .message // .error.message) // .)
-			| sub(" returned error, retrying after [^ ]*:"; ":") | select(test("\\S") and (test("signal terminated|context canceled") | not))]
+			| sub(" returned error, retrying after [^ ]*:"; ":") | select(test("\\S") and (test("signal terminated|context canceled|^ *restic repair ") | not))]
 		| reduce .[] as $line ([]; . - [$line] + [$line]) | .[-3:] | join("\n") | .[:800]'
 }
 
