@@ -39,3 +39,9 @@ func (r *Removal) Object(kind, name string) *unstructured.Unstructured {
 	})
 	return object
 }
+
+// MentionOf matches an object of an API group, and an annotation of that group, also among a chart's values.
+func MentionOf(group string) *regexp.Regexp {
+	prefix := regexp.QuoteMeta(group + "/")
+	return regexp.MustCompile(`(?m)^[ -]*(apiVersion: ` + prefix + `|` + prefix + `[\w.-]+: )`)
+}

@@ -64,7 +64,13 @@ func TestRemoveLeavesWhatIsUsed(t *testing.T) {
 
 	removed := s.removeOnce(remove.Options{Name: "private-ingress"}).Said("Namespace private-ingress", "the add-on cert-manager stays")
 	s.inOrder(removed, "create Commit main", "delete Certificate private-ingress/private-wildcard", "delete HelmRelease private-ingress/private-ingress", "delete Kustomization flux-system/private-ingress")
+
+	const note = "clusters/home/note.yaml"
+	s.Repo.Commit(t, "Ask for a certificate", files{note: "{apiVersion: v1, kind: ConfigMap, metadata: {name: note, namespace: default, annotations: {cert-manager.io/issuer: own}}}\n"})
+	s.remove(remove.Options{Name: "cert-manager"}).Refused(report.Refused, "ConfigMap default/note")
+	s.Repo.Commit(t, "Only speak of it", files{note: "{apiVersion: v1, kind: ConfigMap, metadata: {name: note, namespace: default}, data: {text: see cert-manager.io/docs}}\n"})
 	s.removeOnce(remove.Options{Name: "cert-manager"})
+	s.Repo.Remove(t, "Drop the note", note)
 	s.equal("the files", withoutRules(s.Repo.Files(t)), withoutRules(before))
 	s.equal("the namespace stays", s.Cluster.Get("Namespace", "", "cert-manager") != nil, true)
 }

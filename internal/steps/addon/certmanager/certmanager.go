@@ -53,7 +53,7 @@ func (certManager) Define(ctx context.Context, e *addon.Edit) error {
 func (certManager) Remove(_ context.Context, r *addon.Removal) error {
 	r.Mention = regexp.MustCompile(`(?i)issuer(Ref|Name)?:(.*\n){0,3}.*\b(acme|self-signed-ca)\n`)
 	if r.Object(flux.HelmRelease, name) != nil {
-		r.Mention = regexp.MustCompile(`cert-manager\.io/`)
+		r.Mention = addon.MentionOf(Group)
 	}
 	r.Remarks = append(r.Remarks, "adding cert-manager again makes a new CA, which your devices will not trust yet")
 	return nil

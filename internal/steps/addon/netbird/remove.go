@@ -17,7 +17,7 @@ import (
 func (netBird) Remove(ctx context.Context, r *addon.Removal) error {
 	release, router := r.Object(flux.HelmRelease, ""), r.Object(kindRouter, "")
 	if r.Settled = group; release != nil {
-		r.Mention = regexp.MustCompile(regexp.QuoteMeta(group + "/"))
+		r.Mention = addon.MentionOf(group)
 	}
 	if router == nil {
 		return nil
