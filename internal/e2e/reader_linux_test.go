@@ -97,9 +97,12 @@ func (r *reader) follows(w world, page string, headings ...string) (screen strin
 	for _, each := range due {
 		if name, content, _ := strings.Cut(each.text, "\n"); each.language == "yaml" {
 			r.save(w, strings.TrimPrefix(name, "# "), content)
-		} else {
-			screen += r.types(w, each.text, 0)
+			continue
 		}
+		if strings.HasPrefix(each.text, "pilotlight status") { // A person is slower than Flux, and this test is not.
+			r.types(w, "until pilotlight status >/dev/null 2>&1; do sleep 1; done", 0)
+		}
+		screen += r.types(w, each.text, 0)
 	}
 	return screen
 }
