@@ -4,9 +4,9 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 LDFLAGS = -s -w -X main.version=$(VERSION)
 # The flags of .goreleaser.yaml: see docs/releasing.md#size.
 RELEASE_FLAGS = -trimpath -tags=disable_grpc_modules,grpcnotrace '-gcflags=all=-l -dwarf=false' '-ldflags=-funcalign=4 $(LDFLAGS)'
-# Labs at once in each package. One takes about a core while it starts.
+# Labs at once. One takes about a core while it starts.
 PARALLEL ?= 3
-TEST = go test -tags lab -vet=off -count 1 -parallel $(PARALLEL)
+TEST = go test -tags lab -vet=off -count 1 -p 1 -parallel $(PARALLEL)
 LAB_PACKAGES = $$(grep -rl --include '*_test.go' '^//go:build lab' . | xargs dirname | sort -u)
 
 .PHONY: build install dist lab bin/lab bin/sandbox demo test quick soak bench lint vulncheck snapshot
@@ -39,7 +39,7 @@ demo:
 	scripts/lab.sh exec -- scripts/demo.sh
 
 test: quick lab
-	$(TEST) -timeout 45m $(LAB_PACKAGES)
+	$(TEST) -timeout 60m $(LAB_PACKAGES)
 
 # The race detector needs a build of its own, which these flags keep short. Go's
 # plugin package would bring in the system's linker, and all unused code.

@@ -126,8 +126,8 @@ func Up(ctx context.Context, opts UpOptions) (Result, error) {
 	r, flux := newUp(opts)
 	netBird, err := netbird.Parse(netbird.Options(opts.NetBird), opts.ClusterName, opts.Events)
 	fleet, fleetErr := newFleet(opts)
-	defer fleet.Close()
 	r.note(err, fleetErr)
+	defer fleet.Close()
 	r.Site = fleet
 	addons := builtin.All(netBird)
 	r.FetchesSources, r.FollowsPin = true, !opts.Update && !opts.Migrate

@@ -237,7 +237,7 @@ func testStoreFaults(t *testing.T, s *site) {
 	s.Store.Stop()
 	_, err := ReadCatalog(s.do(Store{Values: s.store.Values, Patience: time.Second}.List()))
 	wantCause(t, err, Unreachable)
-	s.Store.Start()
+	must(s.t, s.Store.Start())
 
 	s.Store.SetFull(true)
 	wantCause(t, s.reportOf(s.startBackup(NowOptions{})).Err(), StoreFull)

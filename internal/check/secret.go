@@ -37,7 +37,7 @@ func allUses(c *cluster) (uses []use) {
 		case workload:
 			uses = append(uses, podUses(c, o)...)
 		case isFlux(o.id.Group):
-			uses = append(uses, fluxUses(c, o)...)
+			uses = append(uses, fluxUses(o)...)
 		case makesObjects(o), slices.Contains([]string{"Issuer", "ClusterIssuer", "SecretStore", "ClusterSecretStore"}, o.id.Kind):
 			uses = append(uses, credentialUses(c, o)...)
 		}
@@ -112,7 +112,7 @@ func builtInData(target id) bool {
 }
 
 // fluxUses are what a controller reads before it does anything for o.
-func fluxUses(c *cluster, o *object) []use {
+func fluxUses(o *object) []use {
 	var uses []use
 	add := func(kindName string, ref nested.Fields, verb string) {
 		if ref.Get("optional") != true {

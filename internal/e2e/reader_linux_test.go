@@ -121,7 +121,5 @@ func (r *reader) types(w world, commands string, status int) string {
 		}
 		s.Type(answers[seen] + "\r")
 	}
-	screen := s.ended(status)
-	w.t.Logf("$ %s\n%s", commands, screen)
-	return screen
+	return s.ended(status)
 }

@@ -50,7 +50,7 @@ func Execute(ctx context.Context, command Command, steps func() []Step) ([]repor
 	defer r.releaseLease()
 	err := r.attempt(ctx, steps())
 	for attempts := 1; attempts < maxAttempts && callsForNewPlan(err); attempts++ {
-		if !errors.Is(err, errCleared) { // That one is the usual course of a run.
+		if !errors.Is(err, errCleared) && !errors.Is(err, errNodesAreUp) { // Those are the usual course of a run.
 			r.Say(report.Info, "planning again: %v", err)
 		}
 		err = r.attempt(ctx, steps())
@@ -164,9 +164,6 @@ func (r *runner) apply(ctx context.Context, cluster *kube.Client, changes plan.P
 		if err := live.RefuseRehearsal(ctx, cluster); err != nil {
 			return err
 		}
-	}
-	if cluster != nil && cluster.IsBlank() && refusals == nil {
-		r.Say(report.Info, "installing Flux and restoring any backup come after this plan, once the nodes run")
 	}
 	if r.DryRun {
 		r.writes = append(r.writes, changes.Writes()...)

@@ -208,7 +208,7 @@ func TestARunGivesUpWhileOthersKeepPushing(t *testing.T) {
 
 func TestAChangeThatClearsTheWayRunsAlone(t *testing.T) {
 	s := fluxIsUp.Start(t)
-	s.Run(addNamespace("shop", plan.KeyFile), addNamespace("first", plan.Clearing)).Wrote("create Namespace first", "create Namespace shop").Said("planning again")
+	s.Run(addNamespace("shop", plan.KeyFile), addNamespace("first", plan.Clearing)).Wrote("create Namespace first", "create Namespace shop")
 }
 
 func TestGitNamesTheBranch(t *testing.T) {

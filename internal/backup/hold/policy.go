@@ -26,7 +26,7 @@ const (
 	name = "pilotlight-restore"
 
 	recordAnnotation = "pilotlight.sh/held-claims"
-	// ReleaseAnnotation, with a claim's own UID, lets that claim be bound. One that
+	// ReleaseAnnotation lets a claim be bound if it holds that claim's own UID. One that
 	// Helm makes in its place has another UID, and is held again.
 	ReleaseAnnotation = "pilotlight.sh/released"
 	// boundAnnotation is Kubernetes' last write of a binding. Without it the

@@ -56,7 +56,7 @@ func TestConfig(t *testing.T) {
 			r, err := must(readConfig()).route(must(ParseAddress(typed)))
 			var hops []string
 			for hop := &r; hop != nil && err == nil; hop = hop.jump {
-				hops = append(hops, hop.Address.String())
+				hops = append(hops, hop.String())
 			}
 			if got := strings.Join(hops, " "); got != want {
 				t.Errorf("%s: got %q, %v; want %q", typed, got, err, want)

@@ -94,7 +94,7 @@ func (f *File) Servers() []Node {
 // SettingsOf gives a node's own settings on top of the shared ones. Of the
 // shared config, an agent gets only the keys that an agent has.
 func (f *File) SettingsOf(node Node) Settings {
-	all := f.Settings.clone()
+	all := f.clone()
 	maps.DeleteFunc(all.Config, func(key string, _ any) bool { return !node.Role.takes(key) })
 	maps.Copy(all.Config, node.Config)
 	maps.Copy(all.Env, node.Env)

@@ -33,9 +33,10 @@ func (f *Fleet) refuseUnfit(work []*task) error {
 	for _, finding := range doctor.CheckNodes(sets.Map(work, func(t *task) doctor.Node {
 		return doctor.Node{Facts: t.facts, Role: k3s.Role(t.Role), Name: t.Name}
 	})) {
-		if finding.Severity == report.SeverityError {
+		switch finding.Severity {
+		case report.SeverityError:
 			errs = append(errs, finding.AsError(report.Refused))
-		} else if finding.Severity == report.SeverityWarning {
+		case report.SeverityWarning:
 			f.warn(finding.Message+" ("+finding.Rule+")", finding.Fix)
 		}
 	}

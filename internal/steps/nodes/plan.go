@@ -48,8 +48,8 @@ func (f *Fleet) plan(ctx context.Context, e pipeline.Editor, key *agekey.Key) (p
 	if f.survey.startsServersFirst() {
 		return j.planRevival(sets.Where(work, func(t *task) bool { return t.isMember && t.isServer() || t.host == f.survey.chosen }))
 	}
-	if e.DryRun && len(work) > 0 {
-		e.Say(report.Info, "the rest of the plan, such as the operator's release and the add-ons, is made once the nodes are up")
+	if len(work) > 0 {
+		e.Say(report.Info, "the nodes come first; whatever Flux, the add-ons and the data need is planned once they are up")
 	}
 	return j.planWork(work)
 }
@@ -216,7 +216,7 @@ func (f *Fleet) reportLostHosts() plan.Plan {
 	if f.survey == nil {
 		return nil
 	}
-	return plan.Plan{{Apply: func(ctx plan.WriteContext) error {
+	return plan.Plan{{Apply: func(plan.WriteContext) error {
 		left := f.survey.lost
 		if f.survey.chosen == nil {
 			left = slices.Concat(left, f.survey.hosts)

@@ -55,7 +55,7 @@ func start(t testing.TB, servers int, specs ...hosts.Spec) *scene {
 		Wait:       bootstrap.WaitNone,
 	}
 	s.opts.Hosts.SSH = bootstrap.SSHOptions{Key: s.read(s.Fleet.KeyFile), KnownHostsFile: s.KnownHostsFile}
-	s.must(os.WriteFile(s.opts.Cluster.Kubeconfig, s.read(s.Scene.Kubeconfig), 0o600))
+	s.must(os.WriteFile(s.opts.Cluster.Kubeconfig, s.read(s.Kubeconfig), 0o600))
 	return s
 }
 
