@@ -23,6 +23,15 @@ func (w *wanted) noteDisks(h *host) {
 	if all := sets.Union(node.Disks, w.DataDisks(h.Node, h.facts.Mounts)); len(all) > len(node.Disks) {
 		node.Disks, w.reasons = all, append(w.reasons, "Note the data disks of "+h.Name)
 	}
+	h.Disks = node.Disks
+}
+
+// remount gives lines of script that mount the disks which are missing, or fail.
+func remount(disks []string) []string {
+	return sets.Map(disks, func(disk string) string {
+		return fmt.Sprintf("mountpoint -q %[1]s || { mkdir -p %[1]s && mount %[1]s; } || { echo %[2]s >&2; exit 1; }",
+			ssh.Quote(disk), ssh.Quote("its data disk is no longer mounted: list it in /etc/fstab, and mount it"))
+	})
 }
 
 // refuseMissingDisks keeps apps from starting on empty folders of the SD card.

@@ -34,6 +34,9 @@ func (j *job) prepare(t *task) (writes []write) {
 			writes = append(writes, t.upload(fix.File, 0o755, string(fix.Old), string(fix.New), known(fix.New)))
 		}
 		writes = append(writes, write{t.shownCommand("reboot, to switch the memory cgroup on", []string{"systemctl reboot"}), t.conn.Reboot})
+		if len(t.Disks) > 0 { // One that was mounted only by hand is gone now.
+			writes = append(writes, t.command("see that its data disks are back", remount(t.Disks)...))
+		}
 	}
 	if t.changesBinary() {
 		before, after := "", fmt.Sprintf("k3s %s for %s, SHA-256 %s", t.version, t.facts.Arch, j.wanted.Checksums[t.version][t.facts.Arch])
@@ -144,9 +147,7 @@ func (j *job) install(t *task) write {
 func (t *task) leaveOldCluster() write {
 	// The script's status is only that of its last command, which tidies iptables.
 	lines := []string{"test -x /usr/local/bin/k3s-killall.sh", "/usr/local/bin/k3s-killall.sh >/dev/null 2>&1 || true"}
-	for _, disk := range t.Disks { // Some versions of that script unmount what is below the data folder.
-		lines = append(lines, fmt.Sprintf("mountpoint -q %[1]s || mount %[1]s", ssh.Quote(disk)))
-	}
+	lines = append(lines, remount(t.Disks)...) // Some versions of that script unmount what is below the data folder, and remove the mount point.
 	return t.command("stop the pods of the old cluster", append(lines,
 		"cd "+ssh.Quote(t.dataDir()+"/agent"),
 		"rm -f client-*.crt client-*.key serving-*.crt serving-*.key ./*.kubeconfig etc/*load-balancer.json",
