@@ -67,7 +67,7 @@ func (f *Fleet) findWork(ctx context.Context) (work []*task, err error) {
 			return nil, err
 		}
 		f.wanted.noteDisks(h)
-		if t.hasWork() && (s.action != revive || t.isServer() && t.isMember) {
+		if t.isDue(s.action) {
 			work, errs = append(work, t), append(errs, f.findFolders(ctx, t))
 		}
 	}

@@ -134,5 +134,14 @@ func (t *task) hasWork() bool {
 	return !t.isMember || t.isDown || t.unfinished || t.changesBinary() || t.changesConfig() || t.changesVariables()
 }
 
+// isDue leaves a server that runs alone in a revival, which restarts its servers
+// all at once. It may be only this machine that cannot reach the API.
+func (t *task) isDue(what action) bool {
+	if what == revive {
+		return t.isServer() && t.isMember && (t.isDown || t.unfinished)
+	}
+	return t.hasWork()
+}
+
 // hasLostItsDisk says that a host is to join a cluster which may remember it.
 func (t *task) hasLostItsDisk() bool { return t.facts.K3s.ServerCA == "" }
