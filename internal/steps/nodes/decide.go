@@ -78,7 +78,7 @@ func decide(s situation) (what action, chosen int, err error) {
 			"switch it on; or, if it is gone for good, add --new-cluster")
 	case s.answering != "" && !s.insists:
 		return 0, 0, s.refuse("no listed server has a cluster, but one of this repository still answers at the context "+s.answering,
-			"list its server again, so that the others join it; or switch it off; or start a second one with --new-cluster")
+			"list its server, so that the others join it (`pilotlight adopt --server USER@HOST` does that for one that you installed); or switch it off; or start a second one with --new-cluster")
 	case len(beingBorn) > 0:
 		return found, slices.Index(s.servers, beingBorn[0]), nil
 	case first(func(each server) bool { return each.founding }) >= 0:

@@ -70,7 +70,9 @@ func (j *job) planStart(t *task) plan.Plan {
 		writes = append(writes, t.leaveOldCluster())
 	}
 	if len(t.folders) > 0 {
-		writes = append(writes, t.command("make the folders of its volumes", "mkdir -p -m 0777 -- "+ssh.Quote(t.folders...)))
+		// Any user may write to a volume, so only root may enter the folder above it.
+		writes = append(writes, t.command("make the folders of its volumes",
+			"mkdir -p -m 0700 -- "+ssh.Quote(sets.Union(sets.Map(t.folders, path.Dir))...), "mkdir -p -m 0777 -- "+ssh.Quote(t.folders...)))
 	}
 	// A start that waits would hang for ever on a k3s that cannot join.
 	writes = append(writes, t.command("start k3s", "systemctl stop "+t.unit(), "systemctl enable "+t.unit(), "systemctl start --no-block "+t.unit()))

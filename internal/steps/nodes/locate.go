@@ -41,7 +41,7 @@ func (f *Fleet) Locate(ctx context.Context, view pipeline.View) (right bool, err
 	f.entry = kubeconfig.For(repository.URL, repository.Path, f.opts.Cluster.Kubeconfig, f.opts.Cluster.Context)
 	f.marks = marksIn(repository.Git.FS(), repository.Path, f.entry.Owner)
 
-	opened := f.glimpseAtOpened(ctx, view)
+	opened := f.glimpseAtOpened(ctx, view, repository)
 	if f.isSettled(opened) {
 		return true, nil
 	}
@@ -80,6 +80,8 @@ type glimpse struct {
 	// id is the UID of kube-system.
 	id    string
 	nodes map[string]*corev1.Node
+	// followsGit says that its Flux applies this very folder of this repository.
+	followsGit bool
 }
 
 var errNoCluster = errors.New("no cluster answers")
@@ -115,12 +117,16 @@ func connect(ctx context.Context, config kube.Config) (*glimpse, error) {
 }
 
 // glimpseAtOpened gives nil for a cluster that does not answer, which the hosts are then asked about.
-func (f *Fleet) glimpseAtOpened(ctx context.Context, view pipeline.View) *glimpse {
-	if _, err := view.OpenFlux(); err != nil {
+func (f *Fleet) glimpseAtOpened(ctx context.Context, view pipeline.View, repository *pipeline.Repository) *glimpse {
+	present, err := view.OpenFlux()
+	if err != nil {
 		return nil
 	}
 	client, _ := view.OpenCluster() // Flux has been read through it.
 	g, _ := glimpseAt(ctx, client, f.cluster)
+	if follows, found := present.Follows(); found && g != nil {
+		g.followsGit = repository.URL.Is(follows.URL) && follows.Path == repository.Path
+	}
 	return g
 }
 

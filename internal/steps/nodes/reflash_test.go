@@ -100,7 +100,7 @@ func TestAnAgentWithADataDiskIsReflashed(t *testing.T) {
 }
 
 func TestADataFolderOutlivesTheCard(t *testing.T) {
-	s := start(t, 1, hosts.Spec{MemoryCgroup: true, DataDisk: "/mnt/ssd"})
+	s := start(t, 1, hosts.Spec{DataDisk: "/mnt/ssd"})
 	s.opts.K3s.Config = []byte("data-dir: /mnt/ssd/k3s")
 	s.firstUp()
 	cluster := s.cluster()
@@ -109,6 +109,14 @@ func TestADataFolderOutlivesTheCard(t *testing.T) {
 	if s.isWhole(); s.cluster() != cluster {
 		t.Error("it is another cluster")
 	}
+}
+
+func TestNoSecondClusterBesideOneThatWasMadeByHand(t *testing.T) {
+	s := start(t, 1, quick)
+	s.Cluster.Put(s.Expand(pipelinetest.CRD("fluxcd.controlplane.io/v1", "FluxInstance")))
+	s.Cluster.Put(s.Expand("{apiVersion: fluxcd.controlplane.io/v1, kind: FluxInstance, metadata: {name: flux, namespace: flux-system}, " +
+		"spec: {sync: {kind: GitRepository, url: '$URL', ref: refs/heads/main, path: clusters/home}}}"))
+	s.refused(report.Refused, "still answers", "pilotlight adopt --server")
 }
 
 func TestADatabaseOutlivesAllHosts(t *testing.T) {

@@ -68,7 +68,7 @@ func (f *Fleet) askHosts(ctx context.Context, known *glimpse) (*survey, error) {
 		}
 	}
 	now := situation{servers: sets.Map(servers, (*host).asServer), needsMajority: f.wanted.usesEtcd(), insists: f.opts.NewCluster}
-	if known.isOf(f.entry.Owner) {
+	if known.isOf(f.entry.Owner) || known != nil && known.followsGit {
 		now.answering = known.Context()
 	}
 	var chosen int
