@@ -200,20 +200,24 @@ func TestRebuild(t *testing.T) {
 
 func TestSavedSecrets(t *testing.T) {
 	chart := map[string]string{releaseName: "db", releaseNamespace: "apps"}
+	filled := saved("apps/shell", "filled", nil)
+	filled.Labels = map[string]string{"kustomize.toolkit.fluxcd.io/name": "apps"}
 	s := startIn(t, pipelinetest.World{
 		Flux: pipelinetest.FluxInGit, Objects: "{apiVersion: v1, kind: Secret, metadata: {namespace: default, name: present}, stringData: {password: living}}",
 		Files: map[string]string{"clusters/home/backup.yaml": addonYAML, "clusters/home/apps.yaml": appsYAML + `---
 {apiVersion: v1, kind: Secret, metadata: {namespace: apps, name: in-git}}
+---
+{apiVersion: v1, kind: Secret, metadata: {namespace: apps, name: shell, annotations: {kustomize.toolkit.fluxcd.io/ssa: IfNotPresent}}}
 ---
 {apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, metadata: {namespace: apps, name: db}, spec: {interval: 1h, chartRef: {kind: OCIRepository, name: db}}}
 `}},
 		taken{name: "s4", day: 4, secrets: []corev1.Secret{saved("apps/db", "of-the-volume", chart), saved("apps/tls", "expired", nil)}}, monday,
 		taken{name: "s5", day: 5, secrets: []corev1.Secret{
 			saved("apps/db", "too-new", chart), saved("apps/tls", "renewed", nil), saved("apps/in-git", "stale", nil),
-			saved("default/present", "stale", nil), saved("removed/token", "stale", nil),
+			saved("default/present", "stale", nil), saved("removed/token", "stale", nil), filled,
 		}})
 	s.up(Options{}, func() {
-		for name, want := range map[string]string{"apps/db": "of-the-volume", "apps/tls": "renewed", "apps/in-git": "", "default/present": "living", "removed/token": ""} {
+		for name, want := range map[string]string{"apps/db": "of-the-volume", "apps/tls": "renewed", "apps/in-git": "", "apps/shell": "filled", "default/present": "living", "removed/token": ""} {
 			namespace, name, _ := strings.Cut(name, "/")
 			s.equal("when Flux starts, the Secret "+name, s.Cluster.Secret(namespace, name)["password"], want)
 		}

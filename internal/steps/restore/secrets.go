@@ -68,7 +68,9 @@ func savedSecrets(ctx plan.WriteContext, cluster *kube.Client, from stores, c ca
 		}
 	}
 	return sets.Where(secrets, func(s corev1.Secret) bool {
-		return t.Find("", flux.Secret, s.Namespace, s.Name) == nil && (isOfChart(s, releases) || mayUse(t, releases, s.Namespace))
+		// Of those that Flux has applied, a backup saves only the shells that something else has filled.
+		isShell := flux.AppliedBy(s.Labels).Kind == flux.Kustomization
+		return (isShell || t.Find("", flux.Secret, s.Namespace, s.Name) == nil) && (isOfChart(s, releases) || mayUse(t, releases, s.Namespace))
 	}), err
 }
 
