@@ -136,6 +136,12 @@ func TestRebuild(t *testing.T) {
 			s.equal("the reclaim policy", s.volume("a", "spec", "persistentVolumeReclaimPolicy"), "Delete")
 			s.Run(Lift{}).WroteNothing()
 		},
+		"after down has given a restore up, up says that the claim lacks its data": func(_ *testing.T, s *scene) {
+			s.fails["apps/data"] = failsMidway
+			s.up(Options{}, both(s)).Failed(report.Failed)
+			s.Run(Lift{}).Succeeded()
+			s.up(Options{}, nil).Succeeded().Said("backup restore apps/data").NeverSaid("backup restore apps/photos")
+		},
 		"a claim that Helm deletes and makes again gets the same volume": func(_ *testing.T, s *scene) {
 			s.during = func(claim string, _ *batchv1.Job) {
 				if claim == "apps/data" {

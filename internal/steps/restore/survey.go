@@ -75,9 +75,10 @@ func (c catalog) assign(held hold.Claim, snapshot backup.Snapshot) hold.Claim {
 	return held
 }
 
-// knows reports whether a claim has been backed up, or restored.
+// knows reports whether a claim has been backed up, or restored. Its release says
+// neither, since a restore that is given up releases it too.
 func (c catalog) knows(claim *corev1.PersistentVolumeClaim) bool {
-	return isReleased(claim) || claim.Annotations[backup.RestoredFromAnnotation] != "" ||
+	return claim.Annotations[backup.RestoredFromAnnotation] != "" ||
 		slices.ContainsFunc(c.Catalog, func(s backup.Snapshot) bool { return s.ClaimUID == string(claim.UID) })
 }
 
