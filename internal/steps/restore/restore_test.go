@@ -176,6 +176,11 @@ func TestRebuild(t *testing.T) {
 			s.up(Options{}, func() { s.provision("apps/photos", "b") }).Succeeded()
 			s.has(volumes{"/a": "tuesday", "/b": "photos"})
 		},
+		"a last run that saved only the Secrets lets no claim go": func(_ *testing.T, s *scene) {
+			s.store = append(s.store, taken{name: "killed", day: 6})
+			s.up(Options{}, func() { s.provision("apps/data", "a") }).Succeeded().Said("3.0 MiB in 2 volumes", "nothing has made the claim apps/photos")
+			s.has(volumes{"/a": "tuesday"}, "apps/photos")
+		},
 		"a claim that was removed long ago is let go": func(_ *testing.T, s *scene) {
 			s.store = append(s.store, taken{name: "gone", claim: "blog/data", day: 1})
 			s.up(Options{}, both(s)).Succeeded().Said("the store keeps the data of the claim blog/data")

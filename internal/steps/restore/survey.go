@@ -44,7 +44,8 @@ func (r *rebuild) readBackups(ctx plan.WriteContext) (claims []hold.Claim, from 
 
 // newClaims are those that have a snapshot or a folder, and no volume in use.
 func (r *rebuild) newClaims(c catalog) []hold.Claim {
-	last, _ := c.Latest()
+	// A run that was killed, or that found all claims held, has saved only the Secrets.
+	last, _ := backup.Catalog(sets.Where(c.Catalog, func(s backup.Snapshot) bool { return s.Kind == backup.Volume })).Latest()
 	claims := hold.Record{Claims: slices.Clone(r.survivors)}
 	for _, name := range c.Claims() {
 		snapshot, found := c.Of(name.Namespace, name.Name).Latest()
