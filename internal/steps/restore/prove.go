@@ -32,6 +32,7 @@ type Proof struct {
 // writes nothing to a store. One volume at a time needs no more disk than the largest.
 func (p Proof) Run(ctx plan.WriteContext) (proven, broken []report.Rehearsed, _ error) {
 	from := stores{Config: p.Stores, namespace: p.Namespace}
+	from.Conceal(p.Events)
 	all, err := from.read(ctx, p.Cluster, p.Events)
 	if err != nil {
 		return nil, nil, err

@@ -70,6 +70,7 @@ func (r Replacement) Plan(ctx context.Context, view pipeline.View) (plan.Plan, e
 	if config == nil {
 		return nil, store.NotSetUp()
 	}
+	config.Conceal(view.Run().Sink)
 	work := replacing{Replacement: r, cluster: cluster, events: view.Run().Sink, stores: stores{Config: config}}
 	if work.record, err = hold.Read(ctx, cluster); err != nil {
 		return nil, err

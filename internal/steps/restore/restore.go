@@ -73,7 +73,9 @@ func (r *rebuild) plan(ctx context.Context) (_ plan.Plan, err error) {
 	if r.stores.Config, err = store.InGit(r.Tree()); err != nil {
 		return nil, err
 	}
-	if r.stores.Config == nil && r.Survivors == nil && len(r.record.Claims) == 0 {
+	if r.stores.Config != nil {
+		r.stores.Conceal(r.Sink)
+	} else if r.Survivors == nil && len(r.record.Claims) == 0 {
 		return nil, nil
 	}
 	if r.present, err = readStorage(ctx, r.Cluster); err != nil {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	batchv1 "k8s.io/api/batch/v1"
@@ -104,6 +105,17 @@ func TestRebuild(t *testing.T) {
 				return plan.Plan{{Apply: func(plan.WriteContext) error { t.Error("Flux was started"); return nil }}}.In(plan.Flux), nil
 			}}
 			s.Run(Step(Options{}), flux).Failed(report.Failed, "s3.example.com/home", "cannot be reached", "connection refused", "only --no-restore")
+		},
+		"the store's password is concealed, in case restic quotes it": func(_ *testing.T, s *scene) {
+			var concealed atomic.Bool
+			s.Sink = func(event report.Event) {
+				if secret, ok := event.(report.Secret); ok && secret.Value == "open-sesame" {
+					concealed.Store(true)
+				}
+			}
+			s.fails["list"] = failsUntouched
+			s.up(Options{}, nil).Failed(report.Failed)
+			s.equal("it is concealed", concealed.Load(), true)
 		},
 		"a volume with files is not overwritten": func(_ *testing.T, s *scene) {
 			s.files["/a"] = "newer"
