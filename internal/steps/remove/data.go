@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
 	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
 	"github.com/pilotlight-sh/pilotlight/internal/flux"
@@ -78,6 +79,12 @@ func (r *running) goesWith(ctx context.Context, o *unstructured.Unstructured, de
 	release := r.going(report.Ref{Kind: flux.HelmRelease, Namespace: labels[flux.HelmGroup+"/namespace"], Name: labels[flux.HelmGroup+"/name"]})
 	if release != nil && o.GetAnnotations()["meta.helm.sh/release-name"] != "" && o.GetAnnotations()["helm.sh/resource-policy"] != "keep" {
 		return release, nil
+	}
+	// A part is suspended before it is deleted, but any other Kustomization prunes what it has applied.
+	applier := flux.ApplierOf(o)
+	isPart := slices.ContainsFunc(r.parts, func(p *part) bool { return kube.RefOf(p.Unstructured) == applier })
+	if inner := r.going(applier); inner != nil && !isPart && nested.Bool(inner, "spec", "prune") {
+		return inner, nil
 	}
 	if depth == 0 {
 		return nil, nil

@@ -108,6 +108,16 @@ func TestRemoveKeepsData(t *testing.T) {
 	s.equal("the objects", []bool{s.Cluster.Get("Database", "default", "main") != nil, s.Cluster.Get("Database", "default", "by-hand") != nil}, []bool{false, true})
 }
 
+func TestRemoveSeesWhatAnInnerKustomizationWouldPrune(t *testing.T) {
+	s := start(t, files{
+		"clusters/home/db/sync.yaml": ownAddon,
+		"db/inner.yaml": "{apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization, metadata: {name: inner, namespace: flux-system}, " +
+			"spec: {path: ./inner, prune: true, sourceRef: {kind: GitRepository, name: flux-system}}}\n",
+		"inner/claim.yaml": "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: own, namespace: default}}\n",
+	}, "")
+	s.remove(remove.Options{Name: "db"}).Refused(report.Refused, "would delete volumes", "default/own belongs to Kustomization flux-system/inner")
+}
+
 func TestRemoveClearsNetBird(t *testing.T) {
 	for _, interrupted := range []bool{false, true} {
 		s := startNetBird(t)
