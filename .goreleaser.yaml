@@ -47,7 +47,7 @@ nfpms:
     homepage: https://github.com/pilotlight-sh/pilotlight
     license: Apache-2.0
     description: |-
-      Take an empty k3s cluster to one that runs itself from git
+      Take blank Pis to a cluster that runs itself from git
       The same command brings the cluster back after a disaster, from the
       repository and one age key.
     mtime: "{{ .CommitDate }}"

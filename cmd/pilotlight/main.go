@@ -1,4 +1,4 @@
-// Command pilotlight takes an empty k3s cluster to one that runs itself from git.
+// Command pilotlight takes blank Pis to a cluster that runs itself from git.
 package main
 
 import (
@@ -100,8 +100,8 @@ func interruption(cmd *cobra.Command) error {
 func rootCommand(a *app) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "pilotlight",
-		Short: "Take an empty k3s cluster to one that runs itself from git",
-		Long: `pilotlight takes an empty k3s cluster to one that runs itself from git, and
+		Short: "Take blank Pis to a cluster that runs itself from git",
+		Long: `pilotlight takes blank Pis to a cluster that runs itself from git, and
 brings it back after a disaster. The repository and one age key rebuild the cluster.
 
 Every flag is also a variable and a key of the --config file: --ca-file is
