@@ -27,6 +27,9 @@ const (
 	RestoringAnnotation = "pilotlight.sh/restoring"
 	// RestoredFromAnnotation has the ID of the snapshot that a claim was filled from.
 	RestoredFromAnnotation = "pilotlight.sh/restored-from"
+	// EmptiedAnnotation has the Unix time at which a claim went on without the data
+	// that its re-flashed node had lost. Retention counts its snapshots anew from then.
+	EmptiedAnnotation = "pilotlight.sh/emptied"
 	// Marker is a file in a volume's root, from a restore's first write until it is verified.
 	Marker = ".pilotlight-restore"
 )

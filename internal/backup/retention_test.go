@@ -38,6 +38,7 @@ func TestRetention(t *testing.T) {
 		"another cluster's":             {others: []resticSnapshot{taken("a", 4, "cluster=other"), taken("b", 4.1, "cluster=other good")}},
 		"an earlier claim's":            {others: []resticSnapshot{taken("a", 4, "claim-uid=old good")}},
 		"an earlier volume's":           {others: []resticSnapshot{taken("a", 4, "volume-uid=old good")}},
+		"those of an emptied volume":    {others: []resticSnapshot{taken("a", 9.9, "emptied=1 good")}},
 		"a live one that is superseded": {others: []resticSnapshot{taken("a", 11.99, "")}, forget: "a"},
 		"live ones are no good ones": {
 			others: []resticSnapshot{taken("a", -900, "claim-uid=busy good"), taken("b", 11, "claim-uid=busy"), taken("c", 12, "claim-uid=busy")},

@@ -150,13 +150,13 @@ func TestGuidedRun(t *testing.T) {
 		w.Apply(fmt.Sprintf("apiVersion: v1\nkind: Node\nmetadata: {name: %q}\nspec: {unschedulable: true}\n", strings.ToLower(host)))
 		w.Kubectl("delete", "-n", "flux-system", "secret", "sops-age")
 		w.onTerminal(recovery+" --yes --wait=none").ends(0, "create Secret flux-system/sops-age", "must leave this SD card")
-		w.onTerminal("pilotlight up --yes", unknown...).ends(2, "--url")
 	})
 
 	w.step("the deploy key is the first offer, and keeps a found token out of the cluster", func(w world) {
 		fleet := &hostapi.Repository{Repo: w.Repo}
 		hostapi.GitHub(w.Git).Repositories["home/fleet"] = fleet
 		w.Wipe()
+		w.onTerminal("pilotlight up --yes", unknown...).ends(2, "--url") // An empty cluster names no repository.
 		s := w.onTerminal("GITHUB_TOKEN="+w.Git.Token+" "+recovery+` --git-provider github --known-hosts-file "$LAB_GIT_KNOWN_HOSTS_FILE" --wait=none`, unknown...)
 		s.Await("1. a new deploy key")
 		s.answer("Flux's credential [1]:", "\r")

@@ -98,6 +98,7 @@ map(.items) as [$namespaces, $nodes, $claims, $volumes, $pods, $sources]
 			writers: [$users[] | select(($live | not) and writes($name)) | {key: key, uid: .metadata.uid, node: .spec.nodeName, vital: is_storage_or_network}],
 			tags: (["claim=\(key)", "kind=volume", "claim-uid=\($uid)", "volume-uid=\($volume.metadata.uid)",
 				(.metadata.annotations["pilotlight.sh/restored-from"] | values | select(test("\\A[0-9a-f]+\\z")) | "restored-from=\(.)"),
+				(.metadata.annotations["pilotlight.sh/emptied"] | values | select(test("\\A[0-9]+\\z")) | "emptied=\(.)"),
 				(select($live) | "live")] | join(","))
 		} end
 	end)

@@ -23,6 +23,6 @@ def kept($run; $now):
 # itself, so that a new, empty one never ages out the data of the one before it.
 def forgettable($cluster; $run; $now):
 	map(select(.cluster == $cluster and (.kind | IN("volume", "secrets"))))
-	| [group_by([.kind, .["claim-uid"], .["volume-uid"]])[] | kept($run; $now)] as $kept
+	| [group_by([.kind, .["claim-uid"], .["volume-uid"], .emptied])[] | kept($run; $now)] as $kept
 	| [$kept[] | select(.good) | .run] as $runs
 	| map(select(.kind != "secrets" or (.run | IN($runs[]) | not)) | .id) - [$kept[] | .id, .base];

@@ -85,7 +85,9 @@ func (r *Runner) configureLocalPath(ctx context.Context) error {
 	if err != nil || string(config) == r.configured {
 		return err
 	}
-	object := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: localPathConfig}, Data: map[string]string{
+	// k3s marks all that it deploys with this label.
+	labels := map[string]string{"objectset.rio.cattle.io/hash": "local-storage"}
+	object := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: localPathConfig, Labels: labels}, Data: map[string]string{
 		"config.json":    string(config),
 		"setup":          `mkdir -p -m 777 "$VOL_DIR" && chmod 700 "$(dirname "$VOL_DIR")"`,
 		"teardown":       `rm -rf "$VOL_DIR"`,

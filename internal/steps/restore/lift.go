@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -45,6 +46,8 @@ func (Lift) Plan(ctx context.Context, view pipeline.View) (plan.Plan, error) {
 	if len(claims) == 0 {
 		return nil, err
 	}
+	view.Run().Warn("the apps of these claims will start without their data: "+strings.Join(sets.Map(claims, hold.Claim.String), ", "),
+		"the snapshots stay in the store, and `pilotlight backup restore NAMESPACE/CLAIM` brings one back")
 	write := report.Change{Verb: report.Delete, Ref: hold.Policy}
 	if len(halfReplaced) > 0 {
 		write.Verb = report.Update

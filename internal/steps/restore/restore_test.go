@@ -376,6 +376,8 @@ func TestReflashedNode(t *testing.T) {
 	s.has(volumes{"/a": "monday", "/b": ""})
 	s.equal("the claim", s.claim("apps/data").GetUID(), uid)
 	s.equal("its mark", s.claim("apps/data").GetAnnotations()[backup.RestoringAnnotation], "")
+	emptied := func(claim string) bool { return s.claim(claim).GetAnnotations()[backup.EmptiedAnnotation] != "" }
+	s.equal("those whose snapshots are counted anew", []bool{emptied("apps/data"), emptied("apps/cache")}, []bool{false, true})
 	if s.Cluster.Get("ReplicaSet", "apps", "a").GetAnnotations()[wakeAnnotation] == "" {
 		t.Error("its controller is left to its back-off")
 	}

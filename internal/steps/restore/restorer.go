@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
@@ -241,6 +242,8 @@ func (r *restorer) tidy(ctx plan.WriteContext, held hold.Claim, present storage)
 		marks := fields{backup.RestoringAnnotation: nil}
 		if done := r.fills[held.String()]; done != nil && done.restored {
 			marks[backup.RestoredFromAnnotation] = held.Snapshot.ID
+		} else if held.Reason == hold.Reflash {
+			marks[backup.EmptiedAnnotation] = strconv.FormatInt(time.Now().Unix(), 10)
 		}
 		r.wrote(report.Update, held.Ref())
 		err = patch(ctx, r.cluster, held.Ref(), annotations(marks))
