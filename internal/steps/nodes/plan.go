@@ -49,7 +49,7 @@ func (f *Fleet) plan(ctx context.Context, e pipeline.Editor, key *agekey.Key) (p
 		return j.planRevival(sets.Where(work, func(t *task) bool { return t.isMember && t.isServer() || t.host == f.survey.chosen }))
 	}
 	if len(work) > 0 {
-		e.Say(report.Info, "the nodes come first; whatever Flux, the add-ons and the data need is planned once they are up")
+		e.Say(report.Info, "this plan covers only the nodes; Flux, the add-ons and any backed-up data follow once they are up")
 	}
 	return j.planWork(work)
 }
