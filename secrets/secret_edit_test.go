@@ -16,7 +16,7 @@ func TestEditSecretHidesAllThatWasHidden(t *testing.T) {
 	layouts := []string{
 		"stringData:\n  # private above\n  password: private-old # private beside\n  # private below\n",
 		"stringData:\n  # private above\n  password: private-old\n  # private between\n  user: private-user\ntype: Opaque\n",
-		"data:\n  # private above\n  password: b2xk\n",
+		"data:\n  # private above\n  password: cHJpdmF0ZS1vbGQ=\n",
 		"stringData:\n  password: private-old\n---\napiVersion: v1\nkind: Secret\nmetadata:\n  name: second\nstringData:\n  # private second\n  user: private-user\n",
 	}
 	rules := []secrets.Rule{
@@ -53,7 +53,7 @@ func TestEditSecretHidesAllThatWasHidden(t *testing.T) {
 						t.Errorf("%+v: setting %s shows %q:\n%s", rule, key, text, after)
 					}
 				}
-				if slices.ContainsFunc([]string{value, encoded, "private-old", "private-user", "b2xk"}, func(text string) bool { return strings.Contains(string(after), text) }) {
+				if slices.ContainsFunc([]string{value, encoded, "private-old", "private-user", "cHJpdmF0ZS1vbGQ="}, func(text string) bool { return strings.Contains(string(after), text) }) {
 					t.Errorf("%+v: setting %s leaves a value readable:\n%s", rule, key, after)
 				}
 			}
