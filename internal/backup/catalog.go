@@ -44,6 +44,9 @@ type Snapshot struct {
 	Bytes, Room int64
 	// Base is set if this holds only what changed while that snapshot was taken.
 	Base string
+	// Has and LeftAlone are on a run's Secrets. They name the claims that the cluster
+	// had, as NAMESPACE/NAME: those that were owed a snapshot, and those that wanted none.
+	Has, LeftAlone []string `json:"-"`
 }
 
 type resticSnapshot struct {
@@ -55,15 +58,16 @@ type resticSnapshot struct {
 
 // parse reads a tag that is missing or malformed as its zero value.
 func (r resticSnapshot) parse() Snapshot {
-	tags := map[string]string{}
+	tags, repeated := map[string]string{}, map[string][]string{}
 	for _, tag := range r.Tags {
 		name, value, _ := strings.Cut(tag, "=")
-		tags[name] = value
+		tags[name], repeated[name] = value, append(repeated[name], value)
 	}
 	s := Snapshot{
 		ID: r.ID, Time: r.Time, Kind: Kind(tags["kind"]), ClusterName: r.Hostname, Cluster: tags["cluster"], Run: tags["run"],
 		Good: slices.Contains(r.Tags, "good"), Live: slices.Contains(r.Tags, "live"), BeforeRestore: slices.Contains(r.Tags, "before-restore"),
 		ClaimUID: tags["claim-uid"], VolumeUID: tags["volume-uid"], RestoredFrom: tags["restored-from"], Base: tags["base"],
+		Has: repeated["has"], LeftAlone: repeated["left-alone"],
 	}
 	s.Namespace, s.Claim, _ = strings.Cut(tags["claim"], "/")
 	s.ClusterBorn, _ = time.Parse(time.RFC3339, tags["born"])

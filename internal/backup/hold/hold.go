@@ -52,7 +52,7 @@ type Claim struct {
 	Node   string `json:"node,omitempty"`
 	Folder string `json:"folder,omitempty"`
 
-	// Obsolete says that the last backup did not have the claim.
+	// Obsolete says that the cluster no longer had the claim at its last backup.
 	Obsolete bool `json:"obsolete,omitempty"`
 	// Late says that the cluster has turned ready without making the claim.
 	Late bool `json:"late,omitempty"`

@@ -60,14 +60,16 @@ next_group() {
 }
 
 save_secrets() {
-	local count
+	local count census
 	get '/api/v1/secrets?fieldSelector=type!%3Dhelm.sh/release.v1' all-secrets
 	get_optional /apis/source.toolkit.fluxcd.io/v1/gitrepositories sources
 	get_optional /apis/kustomize.toolkit.fluxcd.io/v1/kustomizations kustomizations
 	cd /tmp || return
 	(umask 077 && rule secrets --slurp --arg own "$POD_NAMESPACE" all-secrets.json sources.json kustomizations.json >secrets.json)
 	count=$(jq '.items | length' secrets.json)
-	set -- ask_store backup --host "$CLUSTER_NAME" --tag "$tags,kind=secrets,good,files=$count,bytes=$(wc -c <secrets.json)" secrets.json
+	# A rebuild has to tell a claim that got no snapshot from one that was gone, or wanted none.
+	census=$(jq -j '.claims[] | if .reason | IN("opted-out", "volsync", "cloudnative-pg") then ",left-alone=" else ",has=" end + .key' plan.json)
+	set -- ask_store backup --host "$CLUSTER_NAME" --tag "$tags,kind=secrets,good,files=$count,bytes=$(wc -c <secrets.json)$census" secrets.json
 	progress secrets
 	if ! with_lock "$@"; then
 		# Any other failure may hide a repository, and a store that has vanished must not start anew unnoticed.

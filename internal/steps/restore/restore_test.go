@@ -193,6 +193,16 @@ func TestRebuild(t *testing.T) {
 			s.up(Options{}, func() { s.provision("apps/data", "a") }).Succeeded().Said("3.0 MiB in 2 volumes", "nothing has made the claim apps/photos")
 			s.has(volumes{"/a": "tuesday"}, "apps/photos")
 		},
+		"a claim whose last backups have failed stays held": func(_ *testing.T, s *scene) {
+			s.store = append(s.store, taken{name: "failing", claim: "blog/data", day: 1}, taken{name: "s5", day: 5, tags: []string{"has=apps/data", "has=blog/data"}})
+			s.up(Options{}, both(s)).Succeeded().Said("nothing has made the claim blog/data")
+			s.has(volumes{"/a": "tuesday", "/b": "photos"}, "blog/data")
+		},
+		"a claim that has opted out gets no old snapshot": func(_ *testing.T, s *scene) {
+			s.store = append(s.store, taken{name: "s6", day: 6, tags: []string{"has=apps/data", "left-alone=apps/photos"}})
+			s.up(Options{}, both(s)).Succeeded().Said("1.5 MiB in 1 volume", "apps/photos is not restored", "backup restore apps/photos")
+			s.has(volumes{"/a": "tuesday"})
+		},
 		"a claim that was removed long ago is let go": func(_ *testing.T, s *scene) {
 			s.store = append(s.store, taken{name: "gone", claim: "blog/data", day: 1})
 			s.up(Options{}, both(s)).Succeeded().Said("the store keeps the data of the claim blog/data")

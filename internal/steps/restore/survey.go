@@ -31,7 +31,7 @@ func (r *rebuild) readBackups(ctx plan.WriteContext) (claims []hold.Claim, from 
 	}
 	for _, held := range sets.Where(r.record.Claims, lacksSnapshot) {
 		claim, _ := r.present.find(held)
-		if snapshot, found := all.lastOf(claim, c); found {
+		if snapshot, found := all.lastOf(claim, c); found && !r.passesOver(c, held, snapshot) {
 			claims = append(claims, all.assign(held, snapshot))
 		}
 	}
@@ -46,6 +46,7 @@ func (r *rebuild) readBackups(ctx plan.WriteContext) (claims []hold.Claim, from 
 func (r *rebuild) newClaims(c catalog) []hold.Claim {
 	// A run that was killed, or that found all claims held, has saved only the Secrets.
 	last, _ := backup.Catalog(sets.Where(c.Catalog, func(s backup.Snapshot) bool { return s.Kind == backup.Volume })).Latest()
+	census, _ := c.LatestSecrets()
 	claims := hold.Record{Claims: slices.Clone(r.survivors)}
 	for _, name := range c.Claims() {
 		snapshot, found := c.Of(name.Namespace, name.Name).Latest()
@@ -59,8 +60,9 @@ func (r *rebuild) newClaims(c catalog) []hold.Claim {
 			if !c.knows(claim) {
 				r.Send(boundTooEarly(held))
 			}
+		case held.Folder == "" && r.passesOver(c, held, snapshot):
 		default:
-			held.Obsolete = held.Folder == "" && snapshot.Run != last.Run
+			held.Obsolete = held.Folder == "" && snapshot.Run != last.Run && !slices.Contains(census.Has, held.String())
 			claims.Put(c.assign(held, snapshot))
 			if passed, found := c.Passed(snapshot); found && held.Folder == "" {
 				r.Warn(fmt.Sprintf("the claim %s gets %s, but it once started over, and the store still has what it held before: %s", held, describe(snapshot), describe(passed)),
@@ -69,6 +71,18 @@ func (r *rebuild) newClaims(c catalog) []hold.Claim {
 		}
 	}
 	return claims.Claims
+}
+
+// passesOver reports whether a claim has left the backup since its snapshot, and says
+// so. The data may be months old, and would be in the way of the claim's own backup.
+func (r *rebuild) passesOver(c catalog, held hold.Claim, snapshot backup.Snapshot) bool {
+	census, _ := c.LatestSecrets()
+	left := slices.Contains(census.LeftAlone, held.String()) && census.Time.After(snapshot.Time)
+	if left {
+		r.Warn(fmt.Sprintf("the claim %s is not restored, since it had opted out or had a backup of its own", held),
+			fmt.Sprintf("`pilotlight backup restore %s` gives it %s", held, describe(snapshot)))
+	}
+	return left
 }
 
 func (c catalog) assign(held hold.Claim, snapshot backup.Snapshot) hold.Claim {
