@@ -43,7 +43,7 @@ linters:
             - *ui
             - *bootstrap
         layer-readers:
-          files: ["${base-path}/internal/doctor/**", "${base-path}/internal/inspect/**", "${base-path}/internal/live/**", "!$test"]
+          files: ["${base-path}/internal/doctor/**", "${base-path}/internal/inspect/**", "${base-path}/internal/live/**", "${base-path}/internal/locate/**", "!$test"]
           deny:
             - &pipeline {pkg: github.com/pilotlight-sh/pilotlight/internal/pipeline, desc: imports point down}
             - *ui
@@ -55,6 +55,7 @@ linters:
             - &doctor {pkg: github.com/pilotlight-sh/pilotlight/internal/doctor, desc: imports point down}
             - &inspect {pkg: github.com/pilotlight-sh/pilotlight/internal/inspect, desc: imports point down}
             - &live {pkg: github.com/pilotlight-sh/pilotlight/internal/live, desc: imports point down}
+            - &locate {pkg: github.com/pilotlight-sh/pilotlight/internal/locate, desc: imports point down}
             - *ui
             - *bootstrap
             - *steps
@@ -72,6 +73,7 @@ linters:
             - *doctor
             - *inspect
             - *live
+            - *locate
         layer-clients:
           files: ["${base-path}/internal/client/**", "!$test"]
           deny:
@@ -83,6 +85,7 @@ linters:
             - *doctor
             - *inspect
             - *live
+            - *locate
             - *check
             - *commitguard
             - *ready
@@ -97,6 +100,7 @@ linters:
             - *doctor
             - *inspect
             - *live
+            - *locate
             - *check
             - *commitguard
             - *ready
@@ -117,6 +121,7 @@ linters:
             - *doctor
             - *inspect
             - *live
+            - *locate
             - *check
             - *commitguard
             - *ready

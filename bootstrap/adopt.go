@@ -5,9 +5,9 @@ import (
 	"context"
 	"errors"
 
-	"github.com/pilotlight-sh/pilotlight/internal/base/timelimit"
 	"github.com/pilotlight-sh/pilotlight/internal/client/machine"
 	"github.com/pilotlight-sh/pilotlight/internal/client/ssh"
+	"github.com/pilotlight-sh/pilotlight/internal/locate"
 	"github.com/pilotlight-sh/pilotlight/internal/pipeline"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/adopt"
@@ -52,13 +52,11 @@ func Adopt(ctx context.Context, opts AdoptOptions) (AdoptResult, error) {
 	if len(members) > 0 && err == nil && opts.Timeout >= 0 {
 		dialer := ssh.NewDialer(opts.Hosts.SSH, opts.Events)
 		defer dialer.Close()
-		visiting, cancel := timelimit.With(ctx, cmp.Or(opts.Timeout, DefaultTimeout))
-		defer cancel()
-		if cluster, err = adoption.Visit(visiting, dialer, members, cluster); err != nil {
+		if cluster, err = adoption.Visit(ctx, dialer, members, cluster, cmp.Or(opts.Timeout, DefaultTimeout)); err != nil {
 			return AdoptResult{Gaps: adoption.Gaps, Changes: []Change{}}, err
 		}
 		if opts.Repository.URL == "" {
-			_, followed, _ := glance(ctx, cluster) // With none, the run says that it lacks a repository.
+			followed, _ := locate.Glance(ctx, cluster) // With none, the run says that it lacks a repository.
 			opts.Repository.URL = followed.URL
 		}
 	}

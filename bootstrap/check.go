@@ -60,16 +60,10 @@ func Check(ctx context.Context, opts CheckOptions) (CheckResult, error) {
 			Online: inspect.Online{Enabled: opts.Online, CacheDir: opts.CacheDir, Architectures: opts.Architectures},
 		})
 
-	result := CheckResult{Findings: []Finding{}, Clusters: append([]CheckedCluster{}, clusters...)}
-	seen := map[Finding]bool{}
+	result := CheckResult{Findings: report.FindingsOf(clusters), Clusters: append([]CheckedCluster{}, clusters...)}
 	for _, cluster := range clusters {
 		result.Kustomizations += cluster.Kustomizations
 		result.HelmReleases += cluster.HelmReleases
-		for _, finding := range cluster.Findings {
-			if !seen[finding] {
-				seen[finding], result.Findings = true, append(result.Findings, finding)
-			}
-		}
 	}
 	return result, err
 }

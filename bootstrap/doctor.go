@@ -6,6 +6,8 @@ import (
 
 	"github.com/pilotlight-sh/pilotlight/internal/client/machine"
 	"github.com/pilotlight-sh/pilotlight/internal/doctor"
+	"github.com/pilotlight-sh/pilotlight/internal/locate"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/remote"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
@@ -43,12 +45,9 @@ func Doctor(ctx context.Context, opts DoctorOptions) (Diagnosis, error) {
 	if err != nil {
 		return report.NewDiagnosis(), err
 	}
-	inGit := func(ctx context.Context) []machine.Member {
-		_, members, err := hostsInGit(ctx, opts.Repository, opts.Cluster, report.Sink(opts.Events).SecretsOnly())
-		if err != nil {
-			report.Sink(opts.Events).Say(report.Info, "any nodes that git lists are not examined: %v", report.Split(err)[0])
-		}
-		return members
+	inGit := func(ctx context.Context) ([]machine.Member, error) {
+		_, members, err := locate.Hosts(ctx, remote.Options(opts.Repository), opts.Cluster.config(nil), report.Sink(opts.Events).SecretsOnly())
+		return members, err
 	}
 	return doctor.Examine(ctx, doctor.Options{
 		Hosts: hosts, HostsInGit: inGit, SSH: opts.Hosts.SSH,

@@ -2,7 +2,6 @@ package bootstrap
 
 import (
 	"context"
-	"errors"
 
 	"github.com/pilotlight-sh/pilotlight/internal/pipeline"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
@@ -40,15 +39,7 @@ func Expose(ctx context.Context, opts ExposeOptions) (Result, error) {
 
 // Exposures lists what git publishes on the private network. It writes nothing.
 func Exposures(ctx context.Context, opts AmendOptions) ([]Exposure, error) {
-	r := newRunOnGit(opts)
-	if err := errors.Join(r.faults...); err != nil {
-		return nil, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, r.Timeout)
-	defer cancel()
-	snapshot, err := pipeline.Open(pipeline.Look(ctx, r.Command))
-	if err != nil {
-		return nil, err
-	}
-	return expose.List(snapshot.Tree()), nil
+	return look(ctx, opts, func(_ context.Context, _ pipeline.View, s *pipeline.Snapshot) ([]Exposure, error) {
+		return expose.List(s.Tree()), nil
+	})
 }

@@ -2,12 +2,9 @@ package bootstrap
 
 import (
 	"context"
-	"time"
 
-	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
-	"github.com/pilotlight-sh/pilotlight/internal/live"
+	"github.com/pilotlight-sh/pilotlight/internal/locate"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/remote"
-	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
 // FindOptions are the options of FindRepository.
@@ -43,31 +40,26 @@ func (f Found) ForReading() RepositoryOptions {
 // FindRepository completes options that have no URL from what the cluster
 // follows, or else from the clone around Dir. It refuses if the two disagree.
 func FindRepository(ctx context.Context, opts FindOptions) (Found, error) {
+	var cluster locate.Cluster
 	found := Found{Repository: opts.Repository}
-	var clues remote.Clues
 	if !opts.NoCluster {
-		clues.Context, found.reader, found.ClusterFault = glance(ctx, opts.Cluster.config(nil))
-		clues.Followed, found.NoFlux = found.reader.Following, found.ClusterFault == nil && found.reader.URL == ""
+		cluster, found.ClusterFault = locate.Glance(ctx, opts.Cluster.config(nil))
+		found.reader, found.NoFlux = cluster.Reader, found.ClusterFault == nil && cluster.URL == ""
 	}
-	if ctx.Err() != nil || opts.Repository.URL != "" {
+	if ctx.Err() != nil {
 		return found, ctx.Err()
 	}
-	clues.Clone = remote.Around(opts.Dir)
-	repository, err := clues.Find(remote.Options(opts.Repository), opts.Events)
+	repository, err := cluster.Repository(remote.Options(opts.Repository), opts.Dir, opts.Events)
 	found.Repository = RepositoryOptions(repository)
 	return found, err
 }
 
-// glance reads what a cluster follows, and does not wait long for one that is dead.
-func glance(ctx context.Context, config kube.Config) (string, remote.Reader, error) {
-	const patience = 15 * time.Second
-	ctx, cancel := context.WithTimeoutCause(ctx, patience, report.Errorf(report.Failed, "it did not answer within %s", patience).
-		WithHint("check that the server is on, and that the kubeconfig has its address"))
-	defer cancel()
-	cluster, err := kube.Connect(ctx, config)
+// FollowedURL gives the address of the repository that a cluster follows,
+// without any credential, or "" if it follows none.
+func FollowedURL(ctx context.Context, opts ClusterOptions, events func(Event)) (string, error) {
+	cluster, err := locate.Glance(ctx, opts.config(events))
 	if err != nil {
-		return "", remote.Reader{}, err
+		return "", err
 	}
-	present, err := live.Read(ctx, cluster)
-	return cluster.Context(), present.Reader(), err
+	return cluster.Address(), nil
 }

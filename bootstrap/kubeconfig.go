@@ -2,13 +2,11 @@ package bootstrap
 
 import (
 	"context"
-	"path"
 
 	"github.com/pilotlight-sh/pilotlight/internal/client/machine"
 	"github.com/pilotlight-sh/pilotlight/internal/client/ssh"
 	"github.com/pilotlight-sh/pilotlight/internal/pipeline"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/remote"
-	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/kubeconfig"
 )
 
@@ -45,20 +43,7 @@ func Kubeconfig(ctx context.Context, opts KubeconfigOptions) (KubeconfigResult, 
 	dialer := ssh.NewDialer(opts.Hosts.SSH, opts.Events)
 	defer dialer.Close()
 
-	file, name := opts.Cluster.Kubeconfig, opts.Cluster.Context
-	step := &kubeconfig.Step{Dialer: dialer, Locate: func(ctx context.Context) (kubeconfig.Target, []machine.Member, error) {
-		if len(given) > 0 {
-			return kubeconfig.Target{File: file, Context: name, Name: path.Base(remote.DefaultPath)}, given, nil
-		}
-		clone, listed, err := hostsInGit(ctx, opts.Repository, opts.Cluster, opts.Events)
-		if clone == nil && err == nil {
-			err = report.BadUsage("neither a server nor a repository is given", "name a k3s server with --server, or the repository that lists the nodes with --url")
-		}
-		if err != nil {
-			return kubeconfig.Target{}, nil, err
-		}
-		return kubeconfig.For(clone.URL, clone.Path, file, name), listed, nil
-	}}
+	step := &kubeconfig.Step{Dialer: dialer, Servers: given, Repository: remote.Options(opts.Repository), Cluster: opts.Cluster.config(nil)}
 	result, err := r.execute(ctx, func() []pipeline.Step { return []pipeline.Step{step} })
 	return KubeconfigResult{Changes: result.Changes, File: step.Merge.File, Context: step.Merge.Context, Server: step.Server, Current: step.Merge.Current}, err
 }

@@ -1,12 +1,24 @@
 package bootstrap
 
 import (
-	"context"
-
-	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
+	"github.com/pilotlight-sh/pilotlight/internal/client/ssh"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/nodes"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/restore"
 )
+
+// HostOptions name the machines of a cluster, and say how to log in to them.
+type HostOptions struct {
+	// Servers and Agents are addresses of the form [USER@]HOST[:PORT].
+	Servers, Agents []string
+	SSH             SSHOptions
+}
+
+// SSHOptions say how to log in to the nodes. With none, ssh-agent, ~/.ssh/config
+// and ~/.ssh/known_hosts are used, and no question is asked.
+type SSHOptions = ssh.Options
+
+// Prompter asks the user for passwords, and to confirm host keys.
+type Prompter = ssh.Prompter
 
 // K3sOptions describe the k3s that Up installs on the hosts. An empty field is
 // not a choice: git's value counts, or else the default.
@@ -27,11 +39,4 @@ func newFleet(opts UpOptions) (*nodes.Fleet, error) {
 		Version: opts.K3s.Version, Config: opts.K3s.Config, Mirror: opts.K3s.Mirror, NewCluster: opts.K3s.NewCluster,
 		Volumes: nodes.Volumes{Folders: restore.FoldersOn, Hold: restore.HoldNode},
 	}, opts.Events)
-}
-
-func survivorsOf(fleet *nodes.Fleet) func(context.Context) ([]restore.Folder, error) {
-	return func(ctx context.Context) ([]restore.Folder, error) {
-		folders, err := fleet.Folders(ctx)
-		return sets.Map(folders, func(folder nodes.Folder) restore.Folder { return restore.Folder(folder) }), err
-	}
 }

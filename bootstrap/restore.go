@@ -2,11 +2,9 @@ package bootstrap
 
 import (
 	"context"
-	"time"
 
-	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
+	"github.com/pilotlight-sh/pilotlight/internal/client/machine"
 	"github.com/pilotlight-sh/pilotlight/internal/pipeline"
-	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/restore"
 )
 
@@ -27,7 +25,7 @@ type RestoreOptions struct {
 	Choose Chooser
 }
 
-func (r *run) restoreStep(opts RestoreOptions, survivors func(context.Context) ([]restore.Folder, error)) pipeline.Step {
+func (r *run) restoreStep(opts RestoreOptions, survivors func(context.Context) ([]machine.Folder, error)) pipeline.Step {
 	if opts.Skip {
 		return restore.Lift{}
 	}
@@ -60,19 +58,4 @@ func RestoreBackup(ctx context.Context, opts RestoreBackupOptions) (Result, erro
 	result, err := r.execute(ctx, func() []pipeline.Step { return []pipeline.Step{step} })
 	result.Ready = err == nil && !opts.DryRun
 	return result, err
-}
-
-// addHolds also works after a watch has ended, and where there is no Flux to give the status of.
-func addHolds(ctx context.Context, cluster *kube.Client, status *ClusterStatus, events report.Sink) {
-	const patience = 10 * time.Second
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
-	defer cancel()
-	if err := restore.AddHolds(ctx, cluster, status); err != nil {
-		events.Say(report.Debug, "cannot tell which claims are held: %v", err)
-	}
-	if len(status.Objects) == 0 {
-		for _, held := range status.Holds {
-			events.Send(held.AsWarning())
-		}
-	}
 }

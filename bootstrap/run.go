@@ -91,6 +91,22 @@ func (r *run) execute(ctx context.Context, steps func() []pipeline.Step) (Result
 	}, err
 }
 
+// look opens git, the keys and the cluster for a command that only reads, and hands them to read.
+func look[T any](ctx context.Context, opts AmendOptions, read func(context.Context, pipeline.View, *pipeline.Snapshot) (T, error)) (none T, _ error) {
+	r := newRunOnGit(opts)
+	if err := errors.Join(r.faults...); err != nil {
+		return none, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, r.Timeout)
+	defer cancel()
+	view := pipeline.Look(ctx, r.Command)
+	snapshot, err := pipeline.Open(view)
+	if err != nil {
+		return none, err
+	}
+	return read(ctx, view, snapshot)
+}
+
 // failed is the result of a command whose options are wrong.
 func failed(err error) (Result, error) { return Result{Changes: []Change{}}, err }
 

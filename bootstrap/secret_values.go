@@ -2,7 +2,6 @@ package bootstrap
 
 import (
 	"context"
-	"errors"
 
 	"github.com/pilotlight-sh/pilotlight/internal/flux"
 	"github.com/pilotlight-sh/pilotlight/internal/pipeline"
@@ -27,21 +26,12 @@ func GetSecret(ctx context.Context, opts SecretOptions) (StoredSecret, error) {
 	if err != nil {
 		return StoredSecret{}, err
 	}
-	r := newRunOnGit(opts.AmendOptions)
-	if err := errors.Join(r.faults...); err != nil {
-		return StoredSecret{}, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, r.Timeout)
-	defer cancel()
-	view := pipeline.Look(ctx, r.Command)
-	snapshot, err := pipeline.Open(view)
-	if err == nil {
-		err = preflight.SameTarget().Edit(ctx, view, nil)
-	}
-	if err != nil {
-		return StoredSecret{}, err
-	}
-	return setsecret.Read(snapshot, ref)
+	return look(ctx, opts.AmendOptions, func(ctx context.Context, view pipeline.View, s *pipeline.Snapshot) (StoredSecret, error) {
+		if err := preflight.SameTarget().Edit(ctx, view, nil); err != nil {
+			return StoredSecret{}, err
+		}
+		return setsecret.Read(s, ref)
+	})
 }
 
 // EditSecret commits the differences between two sets of a Secret's values. It

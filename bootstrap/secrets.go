@@ -5,16 +5,14 @@ import (
 	"context"
 
 	"github.com/pilotlight-sh/pilotlight/internal/backup/store"
-	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
 	"github.com/pilotlight-sh/pilotlight/internal/flux/keyring"
 	"github.com/pilotlight-sh/pilotlight/internal/inspect"
-	"github.com/pilotlight-sh/pilotlight/internal/live"
 	"github.com/pilotlight-sh/pilotlight/internal/pipeline"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/rekey"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/remote"
-	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/addon"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/addon/backup"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/agekey"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/preflight"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/rotate"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/seed"
@@ -154,19 +152,5 @@ type ExportKeyOptions struct {
 // file that only its owner can read, and returns their public keys. It needs no
 // repository.
 func ExportKey(ctx context.Context, opts ExportKeyOptions) ([]string, error) {
-	if opts.File == "" || opts.File == "-" {
-		return nil, report.BadUsage("the key is saved only to a file, never printed", "give the name of a new file, such as keys.txt")
-	}
-	cluster, err := kube.Connect(ctx, opts.Cluster.config(opts.Events))
-	if err != nil {
-		return nil, err
-	}
-	keys, err := live.AllKeys(ctx, cluster)
-	if err != nil {
-		return nil, err
-	}
-	if err := keys.Save(opts.File); err != nil {
-		return nil, err
-	}
-	return keys.Recipients(), nil
+	return agekey.Export(ctx, opts.Cluster.config(opts.Events), opts.File)
 }

@@ -2,17 +2,12 @@ package bootstrap
 
 import (
 	"context"
-	"errors"
 	"time"
 
-	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
-	"github.com/pilotlight-sh/pilotlight/internal/live"
-	"github.com/pilotlight-sh/pilotlight/internal/ready"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/addon/builtin"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/addon/netbird"
-	"github.com/pilotlight-sh/pilotlight/internal/steps/backups"
-	"github.com/pilotlight-sh/pilotlight/internal/steps/outlook"
+	"github.com/pilotlight-sh/pilotlight/internal/steps/status"
 )
 
 // ClusterStatus is the tree of Flux's objects, and why it is not ready.
@@ -38,24 +33,5 @@ func Status(ctx context.Context, opts StatusOptions) (ClusterStatus, error) {
 		ctx, cancel = context.WithTimeout(ctx, opts.Timeout)
 		defer cancel()
 	}
-	cluster, err := kube.Connect(ctx, opts.Cluster.config(opts.Events))
-	if err != nil {
-		return ClusterStatus{}, err
-	}
-	look := ready.Observe
-	if opts.Watch {
-		look = ready.Follow
-	}
-	head := func(ctx context.Context) (string, error) { return live.BranchHead(ctx, cluster) }
-	status, err := look(ctx, cluster.RESTConfig(), ready.Options{Events: opts.Events, Head: head})
-	var backupErr error
-	if err == nil && !opts.Watch {
-		backupErr = backups.AddToStatus(ctx, cluster, &status, opts.Events)
-		outlook.Add(ctx, cluster, &status, builtin.All(netbird.Wanted{}), opts.Events)
-	}
-	addHolds(ctx, cluster, &status, opts.Events)
-	if err == nil && !status.Ready {
-		err = report.Errorf(report.NotReady, "the cluster is not ready, because of %s", status.Causes[0].Ref)
-	}
-	return status, errors.Join(err, backupErr)
+	return status.Read(ctx, opts.Cluster.config(opts.Events), opts.Watch, builtin.All(netbird.Wanted{}))
 }

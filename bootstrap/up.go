@@ -3,9 +3,6 @@ package bootstrap
 import (
 	"context"
 
-	"github.com/pilotlight-sh/pilotlight/internal/client/git"
-	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
-	"github.com/pilotlight-sh/pilotlight/internal/live"
 	"github.com/pilotlight-sh/pilotlight/internal/pipeline"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/remote"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
@@ -162,7 +159,7 @@ func Up(ctx context.Context, opts UpOptions) (Result, error) {
 			fleet.Afterwards(prelude.Step()),
 			fleet.Afterwards(flux.StartOperator(prelude.Kinds)),
 			fleet.Afterwards(flux.StartFlux()),
-			fleet.Afterwards(r.restoreStep(opts.Restore, survivorsOf(fleet))),
+			fleet.Afterwards(r.restoreStep(opts.Restore, fleet.Folders)),
 			recovery.Step(key, fleet.Listed, func(found recovery.Needs) { needs = new(Recovery(found)) }),
 			r.outcome.ForTree(),
 		)
@@ -198,18 +195,4 @@ func newUp(opts UpOptions) (*run, install.Wanted) {
 		r.note(report.BadUsage("--restore-from and --restore-folder choose data, and --no-restore starts without any", "leave one of them out"))
 	}
 	return r, flux
-}
-
-// FollowedURL gives the address of the repository that a cluster follows,
-// without any credential, or "" if it follows none.
-func FollowedURL(ctx context.Context, opts ClusterOptions, events func(Event)) (string, error) {
-	cluster, err := kube.Connect(ctx, opts.config(events))
-	if err != nil {
-		return "", err
-	}
-	present, err := live.Read(ctx, cluster)
-	if url, notGit := git.ParseURL(present.Reader().URL); err == nil && notGit == nil {
-		return url.String(), nil
-	}
-	return "", err
 }

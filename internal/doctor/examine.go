@@ -34,7 +34,7 @@ type Options struct {
 	// Hosts are examined over SSH, in place of this machine.
 	Hosts []machine.Member
 	// HostsInGit, if set, is asked if there are no Hosts, unless this machine is a node.
-	HostsInGit func(context.Context) []machine.Member
+	HostsInGit func(context.Context) ([]machine.Member, error)
 	SSH        ssh.Options
 	// Timeout is a minute if it is zero.
 	Timeout time.Duration

@@ -39,7 +39,10 @@ func Visit(ctx context.Context, dialer *ssh.Dialer, members []machine.Member) (n
 func (e *examination) examineNodes(ctx context.Context, card *Host) error {
 	members, fromGit := e.opts.Hosts, false
 	if len(members) == 0 && e.opts.HostsInGit != nil && card == nil && !thisMachine().HasK3s() {
-		members, fromGit = e.opts.HostsInGit(ctx), true
+		listed, err := e.opts.HostsInGit(ctx)
+		if members, fromGit = listed, true; err != nil {
+			e.Say(report.Info, "any nodes that git lists are not examined: %v", report.Split(err)[0])
+		}
 	}
 	dialer := ssh.NewDialer(e.opts.SSH, e.Sink)
 	defer dialer.Close()

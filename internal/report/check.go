@@ -35,6 +35,19 @@ type Checked struct {
 	Graph string `json:"graph,omitempty"`
 }
 
+// FindingsOf lists one that several clusters share only once. It is never nil.
+func FindingsOf(clusters []Checked) []Finding {
+	all, seen := []Finding{}, map[Finding]bool{}
+	for _, cluster := range clusters {
+		for _, finding := range cluster.Findings {
+			if !seen[finding] {
+				seen[finding], all = true, append(all, finding)
+			}
+		}
+	}
+	return all
+}
+
 // MostlyUnread reports whether at least half of the Kustomizations were not read in full.
 func (c Checked) MostlyUnread() bool { return 2*c.Read.Kustomizations <= c.Kustomizations }
 

@@ -93,7 +93,7 @@ func schedule(raw string) (string, error) {
 }
 
 func secret(raw string) (string, error) {
-	return provided(withOAuthSettings(raw), raw != "" && !strings.ContainsFunc(raw, unicode.IsSpace), "it holds more than one word")
+	return provided(raw, raw != "" && !strings.ContainsFunc(raw, unicode.IsSpace), "it holds more than one word")
 }
 
 // Label gives one label of a DNS name, in lower case.
@@ -203,4 +203,20 @@ func version(option manifests.Option, raw string) (string, error) {
 
 func choice(option manifests.Option, raw string) (string, error) {
 	return provided(raw, slices.Contains(option.Choices, raw), "it is not one of the choices")
+}
+
+var tagForm = regexp.MustCompile(`^tag:[a-zA-Z][a-zA-Z0-9-]*$`)
+
+// tags sorts them, so that their order is no disagreement with git.
+func tags(raw string) (string, error) {
+	var all []string
+	for item := range strings.SplitSeq(raw, ",") {
+		tag := "tag:" + strings.TrimPrefix(strings.TrimSpace(item), "tag:")
+		if !tagForm.MatchString(tag) {
+			return "", fmt.Errorf("%q is not a letter followed by letters, digits and hyphens", item)
+		}
+		all = append(all, tag)
+	}
+	slices.Sort(all)
+	return strings.Join(slices.Compact(all), ","), nil
 }

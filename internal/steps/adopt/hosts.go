@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
+	"github.com/pilotlight-sh/pilotlight/internal/base/timelimit"
 	"github.com/pilotlight-sh/pilotlight/internal/client/k3s"
 	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
 	"github.com/pilotlight-sh/pilotlight/internal/client/machine"
@@ -17,7 +19,9 @@ import (
 
 // Visit reads how k3s is installed on the members, for Step to commit. It gives
 // the cluster that they belong to, whichever the user's kubeconfig names.
-func (a *Adoption) Visit(ctx context.Context, dialer *ssh.Dialer, members []machine.Member, cluster kube.Config) (kube.Config, error) {
+func (a *Adoption) Visit(ctx context.Context, dialer *ssh.Dialer, members []machine.Member, cluster kube.Config, limit time.Duration) (kube.Config, error) {
+	ctx, cancel := timelimit.With(ctx, limit)
+	defer cancel()
 	a.dialer = dialer
 	err := cluster.Events.Track("Look at the hosts", func() (string, error) {
 		var failures []error

@@ -3,23 +3,30 @@ package kubeconfig
 import (
 	"context"
 	"errors"
+	"path"
 	"slices"
 
 	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/client/k3s"
+	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
 	"github.com/pilotlight-sh/pilotlight/internal/client/machine"
 	"github.com/pilotlight-sh/pilotlight/internal/client/ssh"
+	"github.com/pilotlight-sh/pilotlight/internal/locate"
 	"github.com/pilotlight-sh/pilotlight/internal/pipeline"
 	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/draft"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/remote"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
 // Step is all of `pilotlight kubeconfig`.
 type Step struct {
 	Dialer *ssh.Dialer
-	// Locate names the cluster's machines, and its place in the user's kubeconfig.
-	Locate func(context.Context) (Target, []machine.Member, error)
+	// Servers are those that the user has named. With none, the Repository lists them.
+	Servers    []machine.Member
+	Repository remote.Options
+	// Cluster names the file to write to, and the context to make in it.
+	Cluster kube.Config
 
 	// Merge and Server are set once it has planned.
 	Merge  Merge
@@ -31,7 +38,7 @@ func (*Step) Edit(context.Context, pipeline.View, *draft.Draft) error { return n
 
 // Plan fetches the kubeconfig.
 func (s *Step) Plan(ctx context.Context, view pipeline.View) (plan.Plan, error) {
-	target, members, err := s.Locate(ctx)
+	target, members, err := s.find(ctx, view.Run().Sink)
 	if err == nil {
 		err = target.Check()
 	}
@@ -50,6 +57,21 @@ func (s *Step) Plan(ctx context.Context, view pipeline.View) (plan.Plan, error) 
 		view.Run().Warn("the context "+target.Context+" is not pilotlight's, so it stays as it is", "")
 	}
 	return slices.Concat(s.Dialer.PlanHostKeys(), s.Merge.Plan), err
+}
+
+// find names the cluster's machines, and its place in the user's kubeconfig.
+func (s *Step) find(ctx context.Context, events report.Sink) (Target, []machine.Member, error) {
+	if len(s.Servers) > 0 {
+		return Target{File: s.Cluster.Kubeconfig, Context: s.Cluster.Context, Name: path.Base(remote.DefaultPath)}, s.Servers, nil
+	}
+	clone, listed, err := locate.Hosts(ctx, s.Repository, s.Cluster, events)
+	if clone == nil && err == nil {
+		err = report.BadUsage("neither a server nor a repository is given", "name a k3s server with --server, or the repository that lists the nodes with --url")
+	}
+	if err != nil {
+		return Target{}, nil, err
+	}
+	return For(clone.URL, clone.Path, s.Cluster.Kubeconfig, s.Cluster.Context), listed, nil
 }
 
 // FetchFromAny asks the servers among the members in turn, so that the user logs in to no more than is needed.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/pilotlight-sh/pilotlight/internal/base/parallel"
 	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
+	"github.com/pilotlight-sh/pilotlight/internal/client/machine"
 	"github.com/pilotlight-sh/pilotlight/internal/client/ssh"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/nodefile"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
@@ -76,18 +77,12 @@ func (f *Fleet) findFolders(ctx context.Context, t *task) (err error) {
 	return nil
 }
 
-// Folder is one that a volume of local-path has, or had.
-type Folder struct {
-	Node, Path string
-	Modified   time.Time
-}
-
 // Folders lists those on all the hosts, which may have outlived their cluster.
-func (f *Fleet) Folders(ctx context.Context) ([]Folder, error) {
+func (f *Fleet) Folders(ctx context.Context) ([]machine.Folder, error) {
 	if f.wanted == nil {
 		return nil, nil
 	}
-	found := make([][]Folder, len(f.wanted.Nodes))
+	found := make([][]machine.Folder, len(f.wanted.Nodes))
 	var jobs []func() error
 	for i, node := range f.wanted.Nodes {
 		jobs = append(jobs, func() (err error) {
@@ -102,7 +97,7 @@ func (f *Fleet) Folders(ctx context.Context) ([]Folder, error) {
 	return slices.Concat(found...), err
 }
 
-func (f *Fleet) foldersOn(ctx context.Context, node nodefile.Node) (folders []Folder, err error) {
+func (f *Fleet) foldersOn(ctx context.Context, node nodefile.Node) (folders []machine.Folder, err error) {
 	conn, err := dial(ctx, f.dialer, node)
 	if err != nil {
 		return nil, err
@@ -111,7 +106,7 @@ func (f *Fleet) foldersOn(ctx context.Context, node nodefile.Node) (folders []Fo
 	for entry := range strings.SplitSeq(string(listing), "\x00") {
 		if stamp, name, found := strings.Cut(entry, " "); found {
 			seconds, _ := strconv.ParseInt(stamp, 10, 64) // find writes digits.
-			folders = append(folders, Folder{Node: node.Name, Path: name, Modified: time.Unix(seconds, 0)})
+			folders = append(folders, machine.Folder{Node: node.Name, Path: name, Modified: time.Unix(seconds, 0)})
 		}
 	}
 	return folders, err

@@ -18,6 +18,7 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/backup/hold"
 	"github.com/pilotlight-sh/pilotlight/internal/backup/store"
 	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
+	"github.com/pilotlight-sh/pilotlight/internal/client/machine"
 	"github.com/pilotlight-sh/pilotlight/internal/pipeline"
 	"github.com/pilotlight-sh/pilotlight/internal/pipeline/change"
 	"github.com/pilotlight-sh/pilotlight/internal/plan"
@@ -33,7 +34,7 @@ type Options struct {
 	// Choose, if set, is asked what From and Folders leave open.
 	Choose Chooser
 	// Survivors, if set, lists the nodes' folders of local volumes.
-	Survivors func(context.Context) ([]Folder, error)
+	Survivors func(context.Context) ([]machine.Folder, error)
 	// AwaitTree returns when Flux has made all that it is going to make.
 	AwaitTree func(plan.WriteContext, *pipeline.Snapshot) error
 }
@@ -210,7 +211,7 @@ func holdWrite(before hold.Record, claims []hold.Claim) report.Change {
 func awaited(held hold.Claim) string {
 	switch {
 	case held.Folder != "":
-		return "the folder " + Folder{Node: held.Node, Path: held.Folder}.String()
+		return "the folder " + machine.Folder{Node: held.Node, Path: held.Folder}.String()
 	case held.Snapshot != nil:
 		return describe(*held.Snapshot)
 	}

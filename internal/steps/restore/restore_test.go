@@ -14,6 +14,7 @@ import (
 
 	"github.com/pilotlight-sh/pilotlight/internal/backup"
 	"github.com/pilotlight-sh/pilotlight/internal/base/nested"
+	"github.com/pilotlight-sh/pilotlight/internal/client/machine"
 	"github.com/pilotlight-sh/pilotlight/internal/lab/testkeys"
 	"github.com/pilotlight-sh/pilotlight/internal/pipeline"
 	"github.com/pilotlight-sh/pilotlight/internal/pipeline/pipelinetest"
@@ -133,7 +134,7 @@ func TestRebuild(t *testing.T) {
 			s.has(volumes{"/a": half, "/b": "photos"}, "apps/data")
 			s.startFlux()
 			status := report.Snapshot{Ready: true}
-			if err := AddHolds(s.t.Context(), s.Connect(), &status); err != nil || status.Ready || len(status.Holds) != 1 || status.Causes[0].Name != "data" {
+			if err := describeHolds(s.t.Context(), s.Connect(), &status); err != nil || status.Ready || len(status.Holds) != 1 || status.Causes[0].Name != "data" {
 				s.t.Errorf("the status is %+v, %v", status, err)
 			}
 			clear(s.fails)
@@ -318,9 +319,10 @@ func TestTheBackupBringsTheKeyOfSealedSecrets(t *testing.T) {
 
 func TestSurvivingFolders(t *testing.T) {
 	const name, other = "pvc-00000000-0000-0000-0000-000000000001", "pvc-00000000-0000-0000-0000-000000000002"
-	kept, older := Folder{"two", "/storage/" + name + "_apps_data", may(6)}, Folder{"three", "/storage/" + other + "_apps_data", may(1)}
+	kept := machine.Folder{Node: "two", Path: "/storage/" + name + "_apps_data", Modified: may(6)}
+	older := machine.Folder{Node: "three", Path: "/storage/" + other + "_apps_data", Modified: may(1)}
 	for title, row := range map[string]struct {
-		folders  []Folder
+		folders  []machine.Folder
 		opts     Options
 		noBackup bool
 		files    string
@@ -329,13 +331,13 @@ func TestSurvivingFolders(t *testing.T) {
 		code report.Code
 		says string
 	}{
-		"it wins over a snapshot":       {folders: []Folder{kept, {Node: "two", Path: "/storage/.pilotlight-backup"}}, files: "newer", gets: "newer", says: "survived on two"},
-		"with no backup":                {folders: []Folder{kept}, noBackup: true, files: "newer", gets: "newer", says: "survived on two"},
-		"half a restore is done again":  {folders: []Folder{kept}, files: half, gets: "tuesday"},
-		"several, and nobody to ask":    {folders: []Folder{older, kept}, code: report.Refused, says: "--restore-folder " + kept.String()},
-		"several, and the flag":         {folders: []Folder{older, kept}, opts: Options{Folders: []string{kept.String()}}, files: "newer", gets: "newer"},
-		"a flag that names no folder":   {folders: []Folder{kept}, opts: Options{Folders: []string{"two:/etc"}}, code: report.Usage, says: "not a volume's folder"},
-		"several, the newest one first": {folders: []Folder{older, kept}, opts: Options{Choose: func(context.Context, string, []string) (int, error) { return 0, nil }}, files: "newer", gets: "newer"},
+		"it wins over a snapshot":       {folders: []machine.Folder{kept, {Node: "two", Path: "/storage/.pilotlight-backup"}}, files: "newer", gets: "newer", says: "survived on two"},
+		"with no backup":                {folders: []machine.Folder{kept}, noBackup: true, files: "newer", gets: "newer", says: "survived on two"},
+		"half a restore is done again":  {folders: []machine.Folder{kept}, files: half, gets: "tuesday"},
+		"several, and nobody to ask":    {folders: []machine.Folder{older, kept}, code: report.Refused, says: "--restore-folder " + kept.String()},
+		"several, and the flag":         {folders: []machine.Folder{older, kept}, opts: Options{Folders: []string{kept.String()}}, files: "newer", gets: "newer"},
+		"a flag that names no folder":   {folders: []machine.Folder{kept}, opts: Options{Folders: []string{"two:/etc"}}, code: report.Usage, says: "not a volume's folder"},
+		"several, the newest one first": {folders: []machine.Folder{older, kept}, opts: Options{Choose: func(context.Context, string, []string) (int, error) { return 0, nil }}, files: "newer", gets: "newer"},
 	} {
 		t.Run(title, func(t *testing.T) {
 			world := pipelinetest.World{Flux: pipelinetest.FluxInGit}
@@ -344,7 +346,7 @@ func TestSurvivingFolders(t *testing.T) {
 			}
 			s := startIn(t, world, tuesday)
 			s.files[kept.Path] = row.files
-			row.opts.Survivors = func(context.Context) ([]Folder, error) { return row.folders, nil }
+			row.opts.Survivors = func(context.Context) ([]machine.Folder, error) { return row.folders, nil }
 			outcome := s.up(row.opts, func() { s.provision("apps/data", "empty") }).Said(row.says)
 			if row.gets == "" {
 				outcome.Refused(row.code)

@@ -4,15 +4,29 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/pilotlight-sh/pilotlight/internal/backup/hold"
 	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
 
-// AddHolds names each held claim in a status. One that keeps an app from
-// starting is also its first cause.
-func AddHolds(ctx context.Context, cluster *kube.Client, status *report.Snapshot) error {
+// AddHolds names each held claim in a status. One that keeps an app from starting is also
+// its first cause. It also works after a watch has ended, and where there is no Flux.
+func AddHolds(ctx context.Context, cluster *kube.Client, status *report.Snapshot, events report.Sink) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
+	defer cancel()
+	if err := describeHolds(ctx, cluster, status); err != nil {
+		events.Say(report.Debug, "cannot tell which claims are held: %v", err)
+	}
+	if len(status.Objects) == 0 {
+		for _, held := range status.Holds {
+			events.Send(held.AsWarning())
+		}
+	}
+}
+
+func describeHolds(ctx context.Context, cluster *kube.Client, status *report.Snapshot) error {
 	record, err := hold.Read(ctx, cluster)
 	if len(record.Claims) == 0 {
 		return err

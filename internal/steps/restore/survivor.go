@@ -7,7 +7,6 @@ import (
 	"path"
 	"regexp"
 	"slices"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,25 +14,17 @@ import (
 	"github.com/pilotlight-sh/pilotlight/internal/backup/hold"
 	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/client/kube"
+	"github.com/pilotlight-sh/pilotlight/internal/client/machine"
 	"github.com/pilotlight-sh/pilotlight/internal/plan"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
 )
-
-// Folder is one in a node's folder of local volumes.
-type Folder struct {
-	Node, Path string
-	Modified   time.Time
-}
-
-// String is the Folder as --restore-folder takes it.
-func (f Folder) String() string { return f.Node + ":" + f.Path }
 
 // folderName is how k3s names a volume's folder: by the volume, the namespace and the claim.
 var folderName = regexp.MustCompile(`^(pvc-[0-9a-f-]{36})_([a-z0-9-]+)_([a-z0-9.-]+)$`)
 
 // survivors gives a hold for each claim whose folder an earlier cluster has left on a node.
 func (o Options) survivors(ctx context.Context, record hold.Record, present storage) ([]hold.Claim, error) {
-	var folders []Folder
+	var folders []machine.Folder
 	if o.Survivors != nil {
 		var err error
 		if folders, err = o.Survivors(ctx); err != nil {
@@ -41,7 +32,7 @@ func (o Options) survivors(ctx context.Context, record hold.Record, present stor
 		}
 	}
 	var claims []hold.Claim
-	matches := map[hold.Claim][]Folder{}
+	matches := map[hold.Claim][]machine.Folder{}
 	for _, folder := range folders {
 		name := folderName.FindStringSubmatch(path.Base(folder.Path))
 		if name == nil || present.hasFolder(folder.Path) {
@@ -53,13 +44,13 @@ func (o Options) survivors(ctx context.Context, record hold.Record, present stor
 		}
 	}
 	var errs []error
-	for _, unknown := range sets.Without(o.Folders, sets.Map(folders, Folder.String)) {
+	for _, unknown := range sets.Without(o.Folders, sets.Map(folders, machine.Folder.String)) {
 		errs = append(errs, report.Errorf(report.Usage, "--restore-folder %q is not a volume's folder on any node", unknown).
 			WithHint("leave it out: `up` then lists the folders that it cannot choose between"))
 	}
 	for i, held := range claims {
 		earlier, _ := record.Find(held.Namespace, held.Name)
-		folder, err := o.chooseFolder(ctx, held, matches[held], Folder{Node: earlier.Node, Path: earlier.Folder})
+		folder, err := o.chooseFolder(ctx, held, matches[held], machine.Folder{Node: earlier.Node, Path: earlier.Folder})
 		if errors.Is(err, context.Canceled) {
 			return nil, err
 		}
@@ -69,15 +60,15 @@ func (o Options) survivors(ctx context.Context, record hold.Record, present stor
 }
 
 // chooseFolder does not ask again what an earlier run was told.
-func (o Options) chooseFolder(ctx context.Context, held hold.Claim, folders []Folder, earlier Folder) (Folder, error) {
+func (o Options) chooseFolder(ctx context.Context, held hold.Claim, folders []machine.Folder, earlier machine.Folder) (machine.Folder, error) {
 	for _, wanted := range append(slices.Clone(o.Folders), earlier.String()) {
-		if folder, found := sets.Find(folders, func(f Folder) bool { return f.String() == wanted || len(folders) == 1 }); found {
+		if folder, found := sets.Find(folders, func(f machine.Folder) bool { return f.String() == wanted || len(folders) == 1 }); found {
 			return folder, nil
 		}
 	}
-	slices.SortStableFunc(folders, func(a, b Folder) int { return b.Modified.Compare(a.Modified) })
+	slices.SortStableFunc(folders, func(a, b machine.Folder) int { return b.Modified.Compare(a.Modified) })
 	i, err := o.Choose.among(ctx, fmt.Sprintf("%d folders on the nodes were volumes of the claim %s", len(folders), held),
-		sets.Map(folders, func(f Folder) string { return f.String() + ", changed " + report.Stamp(f.Modified) }),
+		sets.Map(folders, func(f machine.Folder) string { return f.String() + ", changed " + report.Stamp(f.Modified) }),
 		"name the one with its data, as in --restore-folder "+folders[0].String())
 	return folders[i], err
 }

@@ -42,7 +42,12 @@ type router struct {
 // New gives the add-on, for one command.
 func New() addon.Addon { return &router{Templates: addon.Load(name, files)} }
 
-func (r *router) Define(ctx context.Context, e *addon.Edit) error { return e.FromTemplates(ctx, r.fit) }
+func (r *router) Define(ctx context.Context, e *addon.Edit) error {
+	if key, given := e.Given["auth-key"]; given {
+		e.Given["auth-key"] = withOAuthSettings(key)
+	}
+	return e.FromTemplates(ctx, r.fit)
+}
 
 func (r *router) fit(ctx context.Context, e *addon.Edit) (err error) {
 	if !e.Present && e.Values["hostname"] == "" {
@@ -61,7 +66,7 @@ func (r *router) fit(ctx context.Context, e *addon.Edit) (err error) {
 	} else if e.Present && e.Differs("tags") {
 		e.Say(report.Info, "the tags count from the router's next login; a router that is logged in gets them in the admin console")
 	}
-	return addon.CheckLogin(e.Values["auth-key"], e.Values["tags"], e.Values["login-server"])
+	return checkLogin(e.Values["auth-key"], e.Values["tags"], e.Values["login-server"])
 }
 
 func (r *router) chooseKey(ctx context.Context, e *addon.Edit) error {
@@ -74,7 +79,7 @@ func (r *router) chooseKey(ctx context.Context, e *addon.Edit) error {
 		return report.BadUsage("tailscale needs a pre-auth key for this server and user, or an OAuth client secret",
 			"give one with --auth-key-file, or have Headscale create a key with --login-server, --user and --headscale-api-key-file")
 	case e.Differs("auth-key"):
-		if e.Values["expires"] = ""; !addon.IsOAuthSecret(key) {
+		if e.Values["expires"] = ""; !isOAuthSecret(key) {
 			e.Say(report.Info, "a rebuild logs in with this key again, so it has to be reusable and not expired by then; an OAuth client secret of Tailscale does not expire")
 		}
 	default:

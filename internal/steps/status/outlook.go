@@ -1,8 +1,4 @@
-// Package outlook adds to a cluster's status what its objects do not tell: the
-// commit behind each fault, credentials that end soon, a newer Flux, and what a
-// rebuild would lack. These are side remarks, so none fails the command or
-// holds it up for long.
-package outlook
+package status
 
 import (
 	"context"
@@ -26,8 +22,10 @@ import (
 
 const patience = 20 * time.Second
 
-// Add fills in as much as it can find out.
-func Add(ctx context.Context, cluster *kube.Client, status *report.Snapshot, addons []addon.Addon, events report.Sink) {
+// addOutlook adds what the objects do not tell: the commit behind each fault,
+// credentials that end soon, a newer Flux, and what a rebuild would lack. These
+// are side remarks, so none fails the command or holds it up for long.
+func addOutlook(ctx context.Context, cluster *kube.Client, status *report.Snapshot, addons []addon.Addon, events report.Sink) {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	present, err := live.Read(ctx, cluster)

@@ -1,4 +1,4 @@
-package outlook
+package status
 
 import (
 	"io"
@@ -24,7 +24,7 @@ import (
 
 func look(t *testing.T, s *pipelinetest.Scene, causes ...report.Cause) report.Snapshot {
 	status := report.Snapshot{Head: s.Repo.Head(t), Causes: causes}
-	Add(t.Context(), s.Connect(), &status, builtin.All(netbird.Wanted{}), nil)
+	addOutlook(t.Context(), s.Connect(), &status, builtin.All(netbird.Wanted{}), nil)
 	return status
 }
 
