@@ -71,37 +71,62 @@ func (r *running) going(ref report.Ref) *unstructured.Unstructured {
 }
 
 // maxOwners bounds a chain of owners, which may be a cycle.
-const maxOwners = 4
+const maxOwners = 8
 
 // goesWith finds the object of the add-on whose deletion would delete o too, or gives nil.
 func (r *running) goesWith(ctx context.Context, o *unstructured.Unstructured, depth int) (*unstructured.Unstructured, error) {
-	labels := o.GetLabels()
-	release := r.going(report.Ref{Kind: flux.HelmRelease, Namespace: labels[flux.HelmGroup+"/namespace"], Name: labels[flux.HelmGroup+"/name"]})
-	if release != nil && o.GetAnnotations()["meta.helm.sh/release-name"] != "" && o.GetAnnotations()["helm.sh/resource-policy"] != "keep" {
-		return release, nil
-	}
-	// A part is suspended before it is deleted, but any other Kustomization prunes what it has applied.
-	applier := flux.ApplierOf(o)
-	isPart := slices.ContainsFunc(r.parts, func(p *part) bool { return kube.RefOf(p.Unstructured) == applier })
-	if inner := r.going(applier); inner != nil && !isPart && nested.Bool(inner, "spec", "prune") {
-		return inner, nil
-	}
-	if depth == 0 {
-		return nil, nil
-	}
-	for _, reference := range o.GetOwnerReferences() {
-		if owner, found := sets.Find(r.objects(), func(each *unstructured.Unstructured) bool { return each.GetUID() == reference.UID }); found {
-			return owner, nil
-		}
-		between, err := r.cluster.Get(ctx, reference.APIVersion, report.Ref{Kind: reference.Kind, Namespace: o.GetNamespace(), Name: reference.Name})
+	for _, stub := range ownersOf(o) {
+		owner, err := r.cluster.Get(ctx, stub.GetAPIVersion(), kube.RefOf(stub))
 		if err != nil {
 			return nil, err
 		}
-		if between != nil {
-			if owner, err := r.goesWith(ctx, between, depth-1); owner != nil || err != nil {
-				return owner, err
+		// A part is suspended before it is deleted, and so prunes nothing.
+		if owner == nil || orphans(owner) || slices.ContainsFunc(r.parts, func(p *part) bool { return p.GetUID() == owner.GetUID() }) {
+			continue
+		}
+		if r.going(kube.RefOf(owner)) != nil {
+			return owner, nil
+		}
+		if depth > 0 {
+			if further, err := r.goesWith(ctx, owner, depth-1); further != nil || err != nil {
+				return further, err
 			}
 		}
 	}
 	return nil, nil
+}
+
+// ownersOf names whatever may delete o when it is deleted itself.
+func ownersOf(o *unstructured.Unstructured) (stubs []*unstructured.Unstructured) {
+	labels, annotations := o.GetLabels(), o.GetAnnotations()
+	labelled := func(apiVersion, kind, prefix string) {
+		if name := labels[prefix+"/name"]; name != "" {
+			stubs = append(stubs, kube.Stub(apiVersion, report.Ref{Kind: kind, Namespace: labels[prefix+"/namespace"], Name: name}))
+		}
+	}
+	if annotations["meta.helm.sh/release-name"] != "" && annotations["helm.sh/resource-policy"] != "keep" {
+		labelled(flux.HelmAPI, flux.HelmRelease, flux.HelmGroup)
+	}
+	if !strings.EqualFold(annotations[pruneAnnotation], "disabled") {
+		labelled(flux.KustomizeAPI, flux.Kustomization, flux.KustomizeGroup)
+	}
+	if annotations[flux.OperatorGroup+"/prune"] != "disabled" {
+		labelled(flux.OperatorAPI, "ResourceSet", "resourceset."+flux.OperatorGroup)
+	}
+	for _, reference := range o.GetOwnerReferences() {
+		stubs = append(stubs, kube.Stub(reference.APIVersion, report.Ref{Kind: reference.Kind, Namespace: o.GetNamespace(), Name: reference.Name}))
+	}
+	return stubs
+}
+
+// orphans reports whether owner is a Kustomization whose objects outlast it.
+func orphans(owner *unstructured.Unstructured) bool {
+	switch policy := nested.Text(owner, "spec", "deletionPolicy"); {
+	case owner.GetKind() != flux.Kustomization:
+		return false
+	case policy == "", policy == "MirrorPrune":
+		return !nested.Bool(owner, "spec", "prune")
+	default:
+		return policy == "Orphan"
+	}
 }
