@@ -29,7 +29,7 @@ func (c Clues) Find(opts Options, events report.Sink) (Options, error) {
 	if followed, err := git.ParseURL(c.Followed.URL); err == nil {
 		return c.fromCluster(followed, path, opts, events)
 	}
-	return c.fromClone(path, opts, events), nil
+	return c.fromClone(path, opts, events)
 }
 
 // fromCluster refuses a clone that stands for another cluster, since either of
@@ -61,10 +61,10 @@ func (c Clues) fromCluster(followed git.URL, path string, opts Options, events r
 
 // fromClone takes only a clone that is a cluster's repository, or is blank, so
 // that no cluster is ever started in some other project.
-func (c Clues) fromClone(path string, opts Options, events report.Sink) Options {
+func (c Clues) fromClone(path string, opts Options, events report.Sink) (Options, error) {
 	clone := c.Clone
 	if clone.Root == "" {
-		return opts
+		return opts, nil
 	}
 	cluster, chosen := clone.cluster(path)
 	if !chosen && len(clone.Clusters) > 0 {
@@ -74,14 +74,18 @@ func (c Clues) fromClone(path string, opts Options, events report.Sink) Options 
 	switch {
 	case len(clone.Clusters) == 0 && !clone.Blank:
 		events.Say(report.Info, "the clone in %s defines no cluster, so it is not taken for the repository", clone.Root)
-		return opts
+		return opts, nil
 	case len(addresses) == 0:
 		events.Say(report.Info, "the clone in %s has no remote that its Flux would read, so it is not taken for the repository", clone.Root)
-		return opts
+		return opts, nil
+	case opts.Auth.HasToken(git.URL{}) && !slices.ContainsFunc(clone.Remotes, addresses[0].Same):
+		// Whoever wrote the files would get the token.
+		return opts, report.Errorf(report.Refused, "the files in %s name the repository %s, which is not a remote of that clone", clone.Root, addresses[0]).
+			WithHint("if your token is for it, add `--url %s`", addresses[0])
 	case chosen || path == "" && len(clone.Clusters) == 1:
 		opts.Path, opts.Branch = cluster.Path, cmp.Or(opts.Branch, cluster.Branch)
 	}
-	return using(bestAddress(addresses, opts.Auth), "from the clone in "+clone.Root, opts, events)
+	return using(bestAddress(addresses, opts.Auth), "from the clone in "+clone.Root, opts, events), nil
 }
 
 // addressesFor gives none for a fork whose files still name the original.
