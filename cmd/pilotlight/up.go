@@ -103,10 +103,10 @@ func (a *app) runUp(cmd *cobra.Command, flags *upFlags) (result bootstrap.Result
 	if !planIsOnScreen {
 		a.ui.Plan(result.Changes, opts.DryRun || opts.Update)
 	}
-	printOutcome(a.ui, opts, result, err, time.Since(started))
 	if result.Recovery != nil && cmd.Context().Err() == nil && (a.ui.Interactive() || savedNewKey(result)) {
-		a.ui.Println(recoveryAdvice(cmd.Flags(), opts, *result.Recovery))
+		a.ui.Println(recoveryAdvice(cmd.Flags(), opts, *result.Recovery) + "\n")
 	}
+	printOutcome(a.ui, opts, result, err, time.Since(started))
 	return result, err
 }
 

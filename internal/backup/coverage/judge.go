@@ -91,6 +91,8 @@ func (c *Cluster) judge(facts backup.ClaimFacts, due time.Time) report.ClaimBack
 		verdict.State, verdict.Reason = report.BackupFailed, last.Why()
 	case owedSince.Before(due) && verdict.Last.Before(due):
 		verdict.State, verdict.Reason = report.BackupOverdue, "its backup is overdue"
+	case verdict.Last.IsZero() && claim.Annotations[backup.RestoredFromAnnotation] != "":
+		verdict.State, verdict.Reason = report.BackupWaiting, "its data was restored, and the next backup saves it again"
 	case verdict.Last.IsZero():
 		verdict.State, verdict.Reason = report.BackupWaiting, "it waits for the next backup"
 	default:

@@ -45,6 +45,7 @@ func TestWhereAClaimStands(t *testing.T) {
 		given   func(*Cluster)
 		state   report.BackupState
 		last    time.Time
+		reason  string
 		fault   string
 	}{
 		"saved last night":      {reports: reports{saved}, state: report.BackupSaved, last: ago(9)},
@@ -64,6 +65,12 @@ func TestWhereAClaimStands(t *testing.T) {
 		"a Job that reported":   {reports: reports{broken}, given: func(c *Cluster) { failedJob(c, 2) }, state: report.BackupFailed, fault: "its node is down"},
 		"a killed pod":          {reports: reports{saved}, given: func(c *Cluster) { failedJob(c, 3) }, state: report.BackupSaved, last: ago(9), fault: "without a report: past its deadline"},
 		"no backup at all":      {given: func(c *Cluster) { c.CronJob = nil }, state: report.BackupWaiting},
+		"just restored": {
+			state: report.BackupWaiting, reason: "its data was restored",
+			given: func(c *Cluster) {
+				c.CronJob.CreationTimestamp.Time, c.Claims[0].Claim.Annotations = ago(1), map[string]string{backup.RestoredFromAnnotation: "5be1c09a"}
+			},
+		},
 		"a new claim of the same name": {
 			reports: reports{saved}, state: report.BackupWaiting,
 			given: func(c *Cluster) { c.Claims[0].Claim.UID, c.Claims[0].Claim.CreationTimestamp.Time = "2", ago(1) },
@@ -77,7 +84,8 @@ func TestWhereAClaimStands(t *testing.T) {
 		if row.given != nil {
 			row.given(c)
 		}
-		if got := c.Backups().Claims[0]; got.State != row.state || !got.Last.Equal(row.last) || (got.Reason == "") != (got.State == report.BackupSaved) {
+		if got := c.Backups().Claims[0]; got.State != row.state || !got.Last.Equal(row.last) ||
+			!strings.Contains(got.Reason, row.reason) || (got.Reason == "") != (got.State == report.BackupSaved) {
 			t.Errorf("%s: it is %s (%s), last saved on %s", name, got.State, got.Reason, got.Last)
 		}
 		problems := report.Split(c.Err())

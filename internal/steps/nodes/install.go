@@ -97,7 +97,7 @@ func (j *job) planStart(t *task) plan.Plan {
 func (j *job) titleOf(t *task) string {
 	switch {
 	case j.survey.action == found && t.host == j.survey.chosen:
-		return "Start a new cluster on " + t.Name
+		return "Start the cluster on " + t.Name
 	case !t.isMember:
 		return fmt.Sprintf("Join the %s %s", t.Role, t.Name)
 	case t.changesBinary():

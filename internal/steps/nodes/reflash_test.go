@@ -75,7 +75,7 @@ func TestTheOnlyServerIsReflashed(t *testing.T) {
 	s.Host(2).WriteFile(photo, "cat", 0o644)
 	old := s.cluster()
 	s.reflash(1)
-	s.up().Succeeded().Said("Start a new cluster on pi1")
+	s.up().Succeeded().Said("Start the cluster on pi1")
 	if s.cluster() == old || s.Host(2).ReadFile(photo) != "cat" || !slices.ContainsFunc(s.Host(2).Commands(), func(c string) bool { return strings.Contains(c, "k3s-killall.sh") }) {
 		t.Errorf("it is the old cluster, or the agent has lost its volume or kept its pods")
 	}
