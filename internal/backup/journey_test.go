@@ -207,6 +207,10 @@ func testFailingClaims(t *testing.T, s *site) {
 	if detail := r.of("missing", "data").Detail; !strings.Contains(detail, missing) {
 		t.Errorf("the missing folder is not named: %s", detail)
 	}
+	if census, _ := s.catalog().LatestSecrets(); !slices.Contains(census.Has, "missing/data") || !slices.Contains(census.Has, "mixed/held") ||
+		!slices.Contains(census.LeftAlone, "idle/data") || slices.Contains(census.Has, "idle/data") {
+		t.Errorf("the store says that the cluster had %v, and left %v alone", census.Has, census.LeftAlone)
+	}
 	configMaps, err := s.kube.CoreV1().ConfigMaps(Namespace).List(t.Context(), metav1.ListOptions{})
 	must(t, err)
 	if last := Reports(configMaps.Items)[0]; last.Run != r.Run || last.Err() == nil {

@@ -236,7 +236,20 @@ func TestCiphertextStaysCiphertext(t *testing.T) {
 
 func TestCheckFindsNoNewError(t *testing.T) {
 	homeless := object("ConfigMap", "nowhere", "old", "")
+	chart := files{
+		"home/web.yaml": "{apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, metadata: {name: web, namespace: default}, spec: {valuesFrom: [{kind: Secret, name: web}]," +
+			" chart: {spec: {chart: ./chart, sourceRef: {kind: GitRepository, name: flux-system, namespace: flux-system}}}}}",
+		"chart/Chart.yaml":         "{apiVersion: v2, name: web, version: 1.0.0}",
+		"chart/templates/map.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: web, namespace: {{ .Values.place | default \"default\" }}}}",
+	}
+	chartValues := func(place string) string {
+		return encrypt(object("Secret", "default", "web", "stringData: {values.yaml: 'place: "+place+"'}"), values)
+	}
 	judgeAll(t, map[string]scene{
+		"a chart's first values, which show its faults": {files: chart, edit: create("home/values.yaml", chartValues("nowhere"))},
+		"a chart's new values, which break it": {
+			files: with(chart, files{"home/values.yaml": chartValues("default")}), edit: setSecret("default", "web", "values.yaml", "place: nowhere"), refusal: "missing-namespace",
+		},
 		"a key that cannot be a variable": {files: variables, edit: setSecret("flux-system", "vars", "api-key", "x"), refusal: `"api-key" cannot be a variable`},
 		"a value that breaks the YAML":    {files: variables, edit: setSecret("flux-system", "vars", "ZONE", "*private"), refusal: "build-failed"},
 		"a missing namespace":             {edit: create("home/new.yaml", homeless), refusal: "missing-namespace"},
