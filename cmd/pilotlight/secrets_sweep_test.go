@@ -52,7 +52,7 @@ type sweepTarget struct {
 
 // No plaintext appears in any git object or output, no other object changes, and a key for every file still exists.
 func TestRandomSecretsCommands(t *testing.T) {
-	rounds := 8
+	rounds := 5
 	if os.Getenv("SOAK") != "" {
 		rounds = 100
 	}

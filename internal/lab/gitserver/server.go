@@ -79,7 +79,7 @@ func New(dir string, host *loopback.Host, logger *log.Logger) (*Server, error) {
 		repos: map[string]*Repo{}, tokens: map[string]Access{}, keys: map[string]Access{},
 	}
 	s.Token = s.NewToken(ReadWrite)
-	if err := errors.Join(os.MkdirAll(dir, 0o700), os.WriteFile(s.CAFile, s.CA, 0o600), s.ReplaceHostKeys()); err != nil {
+	if err := errors.Join(os.MkdirAll(dir, 0o700), os.WriteFile(s.CAFile, s.CA, 0o600), s.setHostKeys(firstRSAKey)); err != nil {
 		return nil, err
 	}
 	if s.SSHAddr, err = host.Reserve(); err != nil {

@@ -12,6 +12,7 @@ import (
 	"io"
 	"os/exec"
 	"strings"
+	"sync"
 
 	"github.com/gliderlabs/ssh"
 	gossh "golang.org/x/crypto/ssh"
@@ -56,9 +57,16 @@ func (s *Server) KnownHosts() []byte {
 	return file
 }
 
+func newRSAKey() (*rsa.PrivateKey, error) { return rsa.GenerateKey(rand.Reader, 1024) }
+
+// All servers start with this one, since making it would be most of the time that a small test takes.
+var firstRSAKey = sync.OnceValues(newRSAKey)
+
 // ReplaceHostKeys gives the SSH server three new host keys, as a reinstalled host would have.
-func (s *Server) ReplaceHostKeys() error {
-	rsaKey, rsaErr := rsa.GenerateKey(rand.Reader, 1024) // A longer key would be most of the time that a small test takes.
+func (s *Server) ReplaceHostKeys() error { return s.setHostKeys(newRSAKey) }
+
+func (s *Server) setHostKeys(withRSAKey func() (*rsa.PrivateKey, error)) error {
+	rsaKey, rsaErr := withRSAKey()
 	ecdsaKey, ecdsaErr := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	_, edKey, edErr := ed25519.GenerateKey(rand.Reader)
 	if err := errors.Join(rsaErr, ecdsaErr, edErr); err != nil {

@@ -3,6 +3,7 @@ package builtin
 
 import (
 	"slices"
+	"sync"
 
 	"github.com/pilotlight-sh/pilotlight/internal/base/sets"
 	"github.com/pilotlight-sh/pilotlight/internal/steps/addon"
@@ -28,7 +29,10 @@ func All(netBird netbird.Wanted) []addon.Addon {
 }
 
 // Recipes describes them.
-func Recipes() []manifests.Recipe { return sets.Map(All(netbird.Wanted{}), addon.Addon.Recipe) }
+func Recipes() []manifests.Recipe { return slices.Clone(recipes()) }
+
+// Each command line asks several times, to make its flags.
+var recipes = sync.OnceValue(func() []manifests.Recipe { return sets.Map(All(netbird.Wanted{}), addon.Addon.Recipe) })
 
 // IsTaken reports whether a built-in add-on uses a name.
 func IsTaken(name string) bool {
