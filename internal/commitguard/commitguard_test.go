@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/pilotlight-sh/pilotlight/internal/commitguard"
+	"github.com/pilotlight-sh/pilotlight/internal/repo/chart"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/draft"
 	"github.com/pilotlight-sh/pilotlight/internal/repo/tree"
 	"github.com/pilotlight-sh/pilotlight/internal/report"
@@ -126,7 +127,7 @@ func judgeAll(t *testing.T, scenes map[string]scene) {
 				}
 			}
 			keys := homeKey.Merge(nextKey)
-			d := draft.New(head, tree.Options{Path: "home", Keys: keys})
+			d := draft.New(head, tree.Options{Path: "home", Keys: keys, Helm: chart.Offline})
 			if err := s.edit(d); err != nil || len(d.Commits()) == 0 {
 				t.Fatalf("the edit gives %v and %d commits", err, len(d.Commits()))
 			}
@@ -236,19 +237,19 @@ func TestCiphertextStaysCiphertext(t *testing.T) {
 
 func TestCheckFindsNoNewError(t *testing.T) {
 	homeless := object("ConfigMap", "nowhere", "old", "")
-	chart := files{
+	release := files{
 		"home/web.yaml": "{apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, metadata: {name: web, namespace: default}, spec: {valuesFrom: [{kind: Secret, name: web}]," +
 			" chart: {spec: {chart: ./chart, sourceRef: {kind: GitRepository, name: flux-system, namespace: flux-system}}}}}",
 		"chart/Chart.yaml":         "{apiVersion: v2, name: web, version: 1.0.0}",
-		"chart/templates/map.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: web, namespace: {{ .Values.place | default \"default\" }}}}",
+		"chart/templates/map.yaml": "{apiVersion: v1, kind: ConfigMap, metadata: {name: web, namespace: {{ if .Values.moved }}nowhere{{ else }}default{{ end }} }}",
 	}
-	chartValues := func(place string) string {
-		return encrypt(object("Secret", "default", "web", "stringData: {values.yaml: 'place: "+place+"'}"), values)
+	chartValues := func(moved string) string {
+		return encrypt(object("Secret", "default", "web", "stringData: {values.yaml: 'moved: "+moved+"'}"), values)
 	}
 	judgeAll(t, map[string]scene{
-		"a chart's first values, which show its faults": {files: chart, edit: create("home/values.yaml", chartValues("nowhere"))},
+		"a chart's first values, which show its faults": {files: release, edit: create("home/values.yaml", chartValues("true"))},
 		"a chart's new values, which break it": {
-			files: with(chart, files{"home/values.yaml": chartValues("default")}), edit: setSecret("default", "web", "values.yaml", "place: nowhere"), refusal: "missing-namespace",
+			files: with(release, files{"home/values.yaml": chartValues("false")}), edit: setSecret("default", "web", "values.yaml", "moved: true"), refusal: "missing-namespace",
 		},
 		"a key that cannot be a variable": {files: variables, edit: setSecret("flux-system", "vars", "api-key", "x"), refusal: `"api-key" cannot be a variable`},
 		"a value that breaks the YAML":    {files: variables, edit: setSecret("flux-system", "vars", "ZONE", "*private"), refusal: "build-failed"},

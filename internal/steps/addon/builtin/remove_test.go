@@ -111,26 +111,27 @@ func TestRemoveKeepsData(t *testing.T) {
 
 func TestRemoveSeesWhatAnInnerKustomizationWouldDelete(t *testing.T) {
 	const (
-		claim   = "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: own, namespace: default, %s}}\n"
-		release = "{apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, metadata: {name: db, namespace: default}, spec: {interval: 1h, chartRef: {kind: OCIRepository, name: db}}}\n"
-		ofChart = "labels: {helm.toolkit.fluxcd.io/name: db, helm.toolkit.fluxcd.io/namespace: default}, annotations: {meta.helm.sh/release-name: db, %s}"
+		ofInner = "labels: {kustomize.toolkit.fluxcd.io/name: inner, kustomize.toolkit.fluxcd.io/namespace: flux-system}"
+		claim   = "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: own, namespace: default, " + ofInner + "}}"
+		chart   = "{apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, metadata: {name: db, namespace: default, " + ofInner + "}}\n---\n" +
+			"{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: own, namespace: default, " +
+			"labels: {helm.toolkit.fluxcd.io/name: db, helm.toolkit.fluxcd.io/namespace: default}, annotations: {meta.helm.sh/release-name: db, %s}}}"
 	)
 	for name, row := range map[string]struct {
-		spec, inGit, living string
-		isRefused           bool
+		spec, living string
+		isRefused    bool
 	}{
-		"its claim":                     {spec: "prune: true", inGit: fmt.Sprintf(claim, ""), isRefused: true},
-		"its claim, by deletionPolicy":  {spec: "prune: false, deletionPolicy: Delete", inGit: fmt.Sprintf(claim, ""), isRefused: true},
-		"its chart's claim":             {spec: "prune: true", inGit: release, living: fmt.Sprintf(claim, fmt.Sprintf(ofChart, "")), isRefused: true},
-		"a claim that its chart keeps":  {spec: "prune: true", inGit: release, living: fmt.Sprintf(claim, fmt.Sprintf(ofChart, "helm.sh/resource-policy: keep"))},
-		"a claim that it leaves behind": {spec: "prune: true, deletionPolicy: Orphan", inGit: fmt.Sprintf(claim, "")},
+		"its claim":                     {spec: "prune: true", living: claim, isRefused: true},
+		"its claim, by deletionPolicy":  {spec: "prune: false, deletionPolicy: Delete", living: claim, isRefused: true},
+		"its chart's claim":             {spec: "prune: true", living: fmt.Sprintf(chart, ""), isRefused: true},
+		"a claim that its chart keeps":  {spec: "prune: true", living: fmt.Sprintf(chart, "helm.sh/resource-policy: keep")},
+		"a claim that it leaves behind": {spec: "prune: true, deletionPolicy: Orphan", living: claim},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := start(t, files{
 				"clusters/home/db/sync.yaml": ownAddon,
 				"db/inner.yaml": "{apiVersion: kustomize.toolkit.fluxcd.io/v1, kind: Kustomization, metadata: {name: inner, namespace: flux-system}, " +
-					"spec: {path: ./inner, " + row.spec + ", sourceRef: {kind: GitRepository, name: flux-system}}}\n",
-				"inner/all.yaml": row.inGit,
+					"spec: {path: ./deploy, " + row.spec + ", sourceRef: {kind: OCIRepository, name: upstream}}}\n",
 			}, row.living)
 			if outcome := s.remove(remove.Options{Name: "db"}); row.isRefused {
 				outcome.Refused(report.Refused, "would delete volumes", "default/own belongs to Kustomization flux-system/inner")
