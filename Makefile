@@ -6,10 +6,15 @@ LDFLAGS = -s -w -X main.version=$(VERSION)
 RELEASE_FLAGS = -trimpath -tags=disable_grpc_modules,grpcnotrace '-gcflags=all=-l -dwarf=false' '-ldflags=-funcalign=4 $(LDFLAGS)'
 # Labs at once. One takes about a core while it starts.
 PARALLEL ?= 3
-TEST = go test -tags lab -vet=off -count 1 -p 1 -parallel $(PARALLEL)
-LAB_PACKAGES = $$(grep -rl --include '*_test.go' '^//go:build lab' . | xargs dirname | sort -u)
+TEST = LAB_LIMIT=$(PARALLEL) go test -tags lab -vet=off -count 1 -p 2 -parallel $(PARALLEL)
+LAB_FILES = $(shell grep -rl --include '*_test.go' '^//go:build lab' .)
+# The journeys take longest, so they start first, and the other packages run beside them.
+LAB_PACKAGES = ./internal/e2e/ $(filter-out ./internal/e2e/,$(sort $(dir $(LAB_FILES))))
+# The race detector makes these several times slower, and each call of theirs keeps to one goroutine.
+UNWATCHED = go.yaml.in/... gopkg.in/yaml... compress/... regexp/... crypto/internal/fips140/...
+QUICK_FLAGS = -l -dwarf=false -d=checkptr=0
 
-.PHONY: build install dist lab bin/lab bin/sandbox demo test quick soak bench lint vulncheck snapshot
+.PHONY: build install dist lab bin/lab bin/sandbox demo test quick lab-tests soak bench lint vulncheck snapshot
 
 # No flag that changes the code, so that build, vet and test share one build cache.
 build:
@@ -38,14 +43,17 @@ bin/sandbox:
 demo:
 	scripts/lab.sh exec -- scripts/demo.sh
 
-test: quick lab
-	$(TEST) -timeout 60m $(LAB_PACKAGES)
+test: quick lab-tests
+
+# Only those that the quick tier leaves out.
+lab-tests: lab
+	@$(TEST) -timeout 60m -run "^($$(grep -ho '^func Test[[:alnum:]_]*' $(LAB_FILES) | cut -c6- | paste -sd '|'))$$" $(LAB_PACKAGES)
 
 # The race detector needs a build of its own, which these flags keep short. Go's
 # plugin package would bring in the system's linker, and all unused code.
 quick:
-	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test -race -vet=off -timeout 30m \
-		-tags kustomize_disable_go_plugin_support '-gcflags=all=-l -dwarf=false' ./...
+	CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 go test -race -vet=off -timeout 30m -tags kustomize_disable_go_plugin_support \
+		'-gcflags=all=$(QUICK_FLAGS)' $(UNWATCHED:%='-gcflags=%=$(QUICK_FLAGS) -race=false') ./...
 
 soak: lab
 	SOAK=1 $(TEST) -timeout 12h ./...
@@ -64,8 +72,8 @@ lint:
 	@files=$$(gofmt -l .) && [ -z "$$files" ] || { echo "gofmt: not formatted: $$files"; exit 1; }
 	go vet -tags lab ./...
 	GOLANGCI_LINT_CACHE="$(CURDIR)/bin/lint-cache" golangci-lint run
-	shellcheck .ci/run scripts/*.sh internal/lab/tools/build.sh internal/lab/podrunner/images/*.sh internal/lab/hosts/*/*.sh
-	shellcheck --external-sources --source-path=SCRIPTDIR internal/backup/scripts/*.sh internal/lab/hosts/*/*.sh
+	shellcheck --external-sources --source-path=SCRIPTDIR:internal/lab/tools .ci/run scripts/*.sh internal/backup/scripts/*.sh \
+		internal/lab/tools/*.sh internal/lab/podrunner/images/*.sh internal/lab/hosts/*/*.sh
 	actionlint .github/workflows/*.yml docs/examples/*.yml
 
 vulncheck:

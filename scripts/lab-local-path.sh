@@ -11,6 +11,7 @@ sum=h1:xRGhYXH31HtfbYWA9Qe8zAqCmHuw4dDRZNrDlWe0OQg=
 libraries=(github.com/urfave/cli/v3@v3.10.1 github.com/miekg/dns@v1.1.62 sigs.k8s.io/sig-storage-lib-external-provisioner/v11@v11.0.1)
 
 tools=$(cd "$(dirname "$0")/../internal/lab/tools" && pwd)
+. "$tools/gcflags.sh"
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/pilotlight/lab
 provisioner=$cache/local-path-$(uname -m)-$(sha256sum <"$0" | cut -c1-16)
 
@@ -34,7 +35,7 @@ if [ ! -x "$provisioner" ]; then
 
 	# Its health server would listen on every address of the machine.
 	sed -i 's|startHealthServer(ctx, healthPort, .*|_ = healthPort|' main.go
-	go build -mod=mod -trimpath -gcflags=all=-dwarf=false -ldflags '-s -w' -o "$provisioner.partial" . >&2
+	go build -mod=mod -trimpath "${gcflags[@]}" -ldflags '-s -w' -o "$provisioner.partial" . >&2
 	mv "$provisioner.partial" "$provisioner"
 fi
 echo "$provisioner"

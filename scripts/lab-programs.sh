@@ -4,7 +4,7 @@ set -euo pipefail
 
 tools=$(cd "$(dirname "$0")/../internal/lab/tools" && pwd)
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/pilotlight/lab
-key=$(cat "$tools"/{go.mod,go.sum,build.sh} | sha256sum | cut -c1-16)
+key=$(cat "$tools"/{go.mod,go.sum,build.sh,gcflags.sh} | sha256sum | cut -c1-16)
 programs=$cache/$(uname -m)-$key
 
 if [ ! -d "$programs" ]; then

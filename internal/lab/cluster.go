@@ -176,7 +176,7 @@ func (c *cluster) complain(err error) {
 }
 
 // env trades memory for less garbage collection, since cores are what labs run short of.
-func (c *cluster) env() []string { return append(c.rig.networkEnv(), "GOGC=200") }
+func (c *cluster) env() []string { return append(c.rig.networkEnv(), "GOGC=400") }
 
 // launch starts a program and waits until readyURL answers 200.
 func (c *cluster) launch(ctx context.Context, name, readyURL string, args ...string) (*process.Process, error) {

@@ -68,6 +68,9 @@ func (r *rig) open(ctx context.Context) (err error) {
 	if r.programs, err = buildPrograms(); err != nil {
 		return err
 	}
+	if err := r.awaitTurn(ctx); err != nil {
+		return err
+	}
 	r.host = loopback.NewHost()
 	if r.deadEnd, err = r.host.Reserve(); err != nil {
 		return err

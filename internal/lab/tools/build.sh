@@ -1,12 +1,13 @@
 #!/usr/bin/env bash
 # Builds the lab's programs into the folder $1. scripts/lab-programs.sh caches
-# the result under a hash of this file, go.mod and go.sum.
+# the result under a hash of this file, gcflags.sh, go.mod and go.sum.
 set -euo pipefail
 
 out=$1
 export GOTOOLCHAIN=go1.27.3 CGO_ENABLED=0 GOWORK=off
 operator=github.com/controlplaneio-fluxcd/flux-operator
 version=k8s.io/component-base/version
+. "$(dirname "$0")/gcflags.sh"
 
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
@@ -24,7 +25,7 @@ go mod vendor -e
 mkdir -p "vendor/$operator/web/dist"
 echo placeholder >"vendor/$operator/web/dist/index.html"
 
-go build -trimpath -gcflags=all=-dwarf=false -o "$out/bin/" \
+go build -trimpath "${gcflags[@]}" -o "$out/bin/" \
 	-ldflags "-s -w -X $version.gitVersion=v1.36.3 -X $version.gitMajor=1 -X $version.gitMinor=36" tool
 mv "$out/bin/server" "$out/bin/etcd"
 mv "$out/bin/cli" "$out/bin/flux-operator"
