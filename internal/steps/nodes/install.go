@@ -147,8 +147,13 @@ func (j *job) install(t *task) write {
 // the volumes that the new cluster is about to use. The certificate of the old
 // cluster goes last: until then, a later run knows that this is still to do.
 func (t *task) leaveOldCluster() write {
-	// The script's status is only that of its last command, which tidies iptables.
-	lines := []string{"test -x /usr/local/bin/k3s-killall.sh", "/usr/local/bin/k3s-killall.sh >/dev/null 2>&1 || true"}
+	lines := []string{
+		"test -x /usr/local/bin/k3s-killall.sh",
+		// The script would withdraw the routes of the host's own Tailscale, which may be the user's way in.
+		`idle=$(mktemp -d)`, `ln -s /bin/true "$idle/tailscale"`,
+		// Its status is only that of its last command, which tidies iptables.
+		`PATH="$idle:$PATH" /usr/local/bin/k3s-killall.sh >/dev/null 2>&1 || true`, `rm -r "$idle"`,
+	}
 	lines = append(lines, remount(t.Disks)...) // Some versions of that script unmount what is below the data folder, and remove the mount point.
 	return t.command("stop the pods of the old cluster", append(lines,
 		"cd "+ssh.Quote(t.dataDir()+"/agent"),

@@ -73,9 +73,14 @@ func TestTheOnlyServerIsReflashed(t *testing.T) {
 	s := running(t, 1, quick, quick)
 	const photo = "/var/lib/rancher/k3s/storage/pvc-1_media_photos/cat.jpg"
 	s.Host(2).WriteFile(photo, "cat", 0o644)
+	s.Host(2).WriteFile("/etc/routes", "advertised", 0o644)
+	s.Host(2).WriteFile("/usr/local/bin/tailscale", "#!/bin/sh\necho withdrawn >/etc/routes\n", 0o755)
 	old := s.cluster()
 	s.reflash(1)
 	s.up().Succeeded().Said("Start the cluster on pi1")
+	if routes := s.Host(2).ReadFile("/etc/routes"); routes != "advertised" {
+		t.Errorf("the routes of the agent's own Tailscale are %s", routes)
+	}
 	if s.cluster() == old || s.Host(2).ReadFile(photo) != "cat" || !slices.ContainsFunc(s.Host(2).Commands(), func(c string) bool { return strings.Contains(c, "k3s-killall.sh") }) {
 		t.Errorf("it is the old cluster, or the agent has lost its volume or kept its pods")
 	}

@@ -26,6 +26,7 @@ cat >"$bin/k3s-killall.sh" <<'END'
 for unit in /etc/systemd/system/k3s*.service; do
 	[ ! -s "$unit" ] || systemctl stop "${unit##*/}"
 done
+! command -v tailscale >/dev/null || tailscale set --advertise-routes=
 # Upstream's script ends with a call of iptables, which Raspberry Pi OS lacks.
 exit 127
 END
