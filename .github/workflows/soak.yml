@@ -17,8 +17,8 @@ jobs:
       - uses: actions/setup-go@v6
         with:
           go-version-file: go.mod
-      - name: Install micromamba, which installs Gitea
+      - name: Install micromamba, which installs Gitea and the linters
         uses: mamba-org/setup-micromamba@v2
         with:
           init-shell: none
-      - run: make soak
+      - run: .ci/run soak
