@@ -26,6 +26,9 @@ func (p programs) path(name string) string {
 	if name == "restic" {
 		return p.restic
 	}
+	if other := os.Getenv("LAB_KUBERNETES"); other != "" && strings.HasPrefix(name, "kube-") {
+		return filepath.Join(other, name)
+	}
 	return filepath.Join(p.dir, "bin", name)
 }
 
