@@ -91,6 +91,8 @@ func TestARunThatIsCutShortConverges(t *testing.T) {
 			}
 			if c.powerLoss {
 				h.PowerOn()
+			} else if c.stage == "systemctl reboot" {
+				h.Reboot() // This returns once it is back. Until then, a run rightly refuses to go on without it.
 			}
 			s.up().Succeeded()
 			s.isWhole()
