@@ -40,7 +40,7 @@ If git lists the nodes, or you name them with --server and --agent, it first
 installs k3s on them over SSH, and adds the cluster to your kubeconfig.
 
 On a terminal it asks for what is missing, shows the plan before it writes, and
-ends with the command that rebuilds the cluster. Elsewhere it never asks.
+prints the command that rebuilds the cluster. Elsewhere it never asks.
 
 Everything is checked before the first write. It is safe to stop and to run again.
 Git wins: an option that disagrees with it is refused, unless you add --update.`,
